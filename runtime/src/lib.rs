@@ -1,1 +1,2 @@
 //! What generated code calls. It knows nothing of the compiler.
+pub mod math;
