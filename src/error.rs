@@ -1,6 +1,10 @@
-//! Errors as the stages raise them.
+//! Errors: as the stages raise them, and as users see them.
 
-use crate::source::Span;
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+
+use crate::source::{Location, Span};
 
 /// What went wrong, so that a caller can tell a failed `assert` from a bug.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,3 +53,105 @@ impl Diagnostic {
         Self { help: Some(help.into()), ..self }
     }
 }
+
+/// An error in a program, its input or a call. It displays with `FILE:LINE:COLUMN`, the source line and the mend.
+#[derive(Clone)]
+pub struct Error(Box<Report>);
+
+#[derive(Clone)]
+struct Report {
+    diagnostic: Diagnostic,
+    file: String,
+    excerpt: Option<Excerpt>,
+}
+
+/// The source line of an error, cut short on both sides if it is long.
+#[derive(Clone)]
+struct Excerpt {
+    line: usize,
+    column: usize,
+    text: String,
+    marked: std::ops::Range<usize>,
+}
+
+impl Excerpt {
+    /// Characters kept on each side of the error's start.
+    const REACH: usize = 100;
+
+    fn new(source: &str, span: Span) -> Self {
+        let Location { line, column, before, after } = Location::new(source, span.start);
+        let mut text = match before.char_indices().nth_back(Self::REACH) {
+            Some((cut, _)) => format!("...{}", &before[cut..]),
+            None => before.to_owned(),
+        };
+        let kept = after.char_indices().nth(Self::REACH).map_or(after, |(cut, _)| &after[..cut]);
+        let marked = text.len()..text.len() + kept.floor_char_boundary(span.end.saturating_sub(span.start) as usize);
+        text += kept;
+        if kept.len() < after.len() {
+            text += "...";
+        }
+        Self { line, column, text, marked }
+    }
+}
+
+impl Error {
+    /// Places a diagnostic in the user's `source`, which messages call `file`. A span in the prelude is not shown.
+    pub fn new(diagnostic: Diagnostic, file: &str, source: &str) -> Self {
+        let excerpt = diagnostic.span.filter(|span| !span.in_prelude).map(|span| Excerpt::new(source, span));
+        Self(Box::new(Report { diagnostic, file: file.to_owned(), excerpt }))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.diagnostic.kind
+    }
+
+    /// What went wrong, without the place or the mend.
+    pub fn message(&self) -> &str {
+        &self.0.diagnostic.message
+    }
+
+    /// How to mend it.
+    pub fn help(&self) -> Option<&str> {
+        self.0.diagnostic.help.as_deref()
+    }
+
+    /// Counted from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.0.excerpt.as_ref().map(|excerpt| excerpt.line)
+    }
+
+    /// Counted from 1, in characters.
+    pub fn column(&self) -> Option<usize> {
+        self.0.excerpt.as_ref().map(|excerpt| excerpt.column)
+    }
+}
+
+/// For an error that has no place in the source.
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::new(Diagnostic { span: None, ..diagnostic }, "", "")
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut group = Group::with_title(Level::ERROR.primary_title(self.message()));
+        if let Some(Excerpt { line, column, text, marked }) = &self.0.excerpt {
+            // The origin is given apart from the snippet, which would count columns in the shortened line.
+            let origin = Origin::path(&self.0.file).line(*line).char_column(*column);
+            let mark = AnnotationKind::Primary.span(marked.clone());
+            group = group.element(origin).element(Snippet::source(text).line_start(*line).annotation(mark));
+        }
+        let group = group.elements(self.help().map(|help| Level::HELP.message(help)));
+        formatter.write_str(&Renderer::plain().render(&[group]))
+    }
+}
+
+/// The same as `Display`, so that `unwrap` and `?` in `main` show the source line.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl std::error::Error for Error {}

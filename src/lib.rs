@@ -6,5 +6,7 @@ pub mod limits;
 
 pub mod source;
 
-pub use error::ErrorKind;
+pub mod types;
+
+pub use error::{Error, ErrorKind};
 pub use limits::Limits;

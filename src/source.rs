@@ -7,3 +7,30 @@ pub struct Span {
     pub end: u32,
     pub in_prelude: bool,
 }
+
+impl Span {
+    /// From the start of this span to the end of a later one.
+    pub fn to(self, last: Span) -> Span {
+        Span { end: last.end, ..self }
+    }
+}
+
+/// A place in source text as an editor counts it: from 1, in characters, and without a byte-order mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Location<'source> {
+    pub line: usize,
+    pub column: usize,
+    /// The line up to this place.
+    pub before: &'source str,
+    /// The rest of the line, without its ending.
+    pub after: &'source str,
+}
+
+impl<'source> Location<'source> {
+    pub fn new(source: &'source str, offset: u32) -> Self {
+        let (before, after) = source.split_at(source.floor_char_boundary(offset as usize));
+        let line = before.bytes().filter(|&byte| byte == b'\n').count() + 1;
+        let before = before.rsplit_once('\n').map_or(before.trim_start_matches('\u{feff}'), |(_, last)| last);
+        Self { line, column: before.chars().count() + 1, before, after: after.lines().next().unwrap_or("") }
+    }
+}
