@@ -2,6 +2,8 @@
 
 pub mod error;
 
+pub mod ir;
+
 pub mod limits;
 
 pub mod source;

@@ -1,0 +1,289 @@
+//! The operations. Each is written as `(arguments) -> results`.
+//!
+//! Checks pass a value through, and what they protect uses that value. So an unused check can be dropped, and a used
+//! one cannot be lost or overtaken.
+
+use super::FuncId;
+use gradlift_runtime::math::{Binary, Indexed, Unary};
+use std::sync::Arc;
+
+/// One flag per parameter or result.
+pub type Mask = Vec<bool>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    // Reals. These also work lane by lane.
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Neg,
+    /// `(a, b, c) -> a * b + c`, rounded once.
+    MulAdd,
+    /// The product of derivative code: zero times anything is zero. Only guarded code pays for that; see
+    /// [`Op::Screen`].
+    Scale,
+    /// [`Op::MulAdd`] with the product of [`Op::Scale`].
+    ScaleAdd,
+    Sqrt,
+    Abs,
+    Floor,
+    Ceil,
+    /// NaN if either argument is.
+    Min,
+    Max,
+    Unary(Unary),
+    Binary(Binary),
+    /// `(real, int) -> real`
+    Indexed(Indexed),
+
+    // Ints and bools.
+    /// Cannot fail: overflow is known not to happen or not to matter, and a divisor is known to be positive.
+    Int(IntOp),
+    /// Fails on overflow or a zero divisor.
+    Checked(IntOp),
+    ToReal,
+    /// Toward zero. Fails for NaN or out of range.
+    ToInt,
+    /// On two reals, ints, tags or bools, or lane by lane.
+    Compare(Compare),
+    And,
+    Or,
+    Not,
+    /// `(condition, if_true, if_false)`, on scalars or lane by lane.
+    Select,
+    /// `(seed, index) -> real`
+    Uniform,
+    Normal,
+
+    // Checks.
+    /// `(index, length) -> index`. Fails unless `0 <= index < length`.
+    Bound,
+    /// `(length, length) -> length`. Fails if they differ.
+    SameLength,
+    /// `(int, ok, shown...) -> int`. Fails unless `ok`, showing up to three ints in the message.
+    Guard(Fault),
+    /// `(ok, shown...)`. A [`Op::Guard`] that is never dropped.
+    Assert(Fault),
+
+    // Arrays and boxes, with value semantics. Indices and ranges have been checked.
+    /// `(elements...) -> array`
+    Array,
+    Len,
+    /// `(array, index) -> element`. A result of lane type reads consecutive reals.
+    Index,
+    /// `(array, start, length) -> array`
+    Slice,
+    /// `(array, index, element) -> array`, in place if nothing else holds the array.
+    Set,
+    /// `(array, index) -> (array, element)`. Leaves null in the array, so that the element can be updated in place.
+    Take,
+    /// `(array, element) -> array`
+    Push,
+    /// `(reals, length) -> int`: the index of the first extreme, or of the first NaN. The length is positive.
+    ArgExtreme {
+        largest: bool,
+    },
+    /// `(fields...) -> box`
+    Pack,
+    /// `(box) -> field`. The box is not null.
+    Field(usize),
+    /// `(box) -> bool`
+    IsNull,
+
+    // Control.
+    /// `(condition) -> results...`, with a block for true and a block for false.
+    If,
+    /// `(count, initial carries...) -> (carries..., sums..., arrays...)`. The count is not negative. The body is
+    /// `(index, carries...) -> (carries..., terms..., elements...)`, for each index from 0 up.
+    For(Loop),
+    /// `(initial carries...) -> carries...`. The body is `(carries...) -> (again, carries...)`, and runs at least once.
+    While,
+    Call(FuncId),
+
+    // Derivatives. `ad` removes all of these.
+    Derive(Arc<Derivative>),
+    /// A call that has its derivative by hand.
+    Ruled(Arc<Rule>),
+    /// A call that reverse mode runs again instead of storing.
+    Checkpoint(FuncId),
+    /// `(value) -> value`
+    StopGradient,
+
+    /// `(real or array of reals) -> the same`, on each output of a derivative. Unguarded code runs [`Op::Scale`] as a
+    /// plain product and gives up here on a NaN, so that the call is run again guarded. Guarded code does nothing.
+    Screen,
+
+    // Shadows, which only reverse mode makes.
+    /// `(length) -> shadow`: a new slot. Its cells are allocated, as zeros, at first use.
+    NewShadow,
+    /// An [`Op::Pack`] whose real fields are cells.
+    PackShadow,
+    /// `(shadow, length) -> shadow`: a new slot, for a copy of the array that `shadow` belongs to.
+    Fork,
+    /// `(forked shadow)`: adds its cells, if it has any, to the `length` cells it was forked from, and frees them.
+    Rejoin,
+    /// `(shadow, length)`: makes the slot cover that many cells from the offset. It has no cells yet.
+    Extend,
+    /// `(shadow, start) -> shadow`
+    SliceShadow,
+    /// `(shadow) -> reals`: a view of the cells from the offset on, to be changed in place. Empty for a null shadow.
+    Cells,
+    /// `(box) -> reals`: a view of one real field, to be changed in place.
+    FieldCell(usize),
+    /// `(shadow) -> reals`: moves all the cells out of a slot, as an ordinary array. Empty for a null shadow.
+    Collect,
+
+    // Memory that is changed in place, whoever holds it. A value of lane type covers consecutive reals.
+    /// `(length) -> array`, whose elements must all be stored before anything else is done with it.
+    Alloc,
+    /// `(array) -> (array, copied)`. Consumes an array and gives one that nothing else holds, copying if it must.
+    Own,
+    /// `(value)`: only keeps a reference alive until here, so that an earlier [`Op::Own`] sees it.
+    Hold,
+    /// `(array, index) -> element`: an [`Op::Index`] of scalars that keeps its place among the writes.
+    Load,
+    /// `(array, index, element)`. Does not release what was there.
+    Store,
+    /// `(reals, index, real)`: adds in place.
+    Accumulate,
+    Kernel(Kernel),
+
+    // Lanes, which only `schedule` makes.
+    /// `(real or bool) -> lanes`
+    Splat,
+    /// `(one real or bool per lane...) -> lanes`
+    Join,
+    /// `(lanes) -> real or bool`
+    Lane(usize),
+    /// `(reals) -> ((l0 + l4) + (l2 + l6)) + ((l1 + l5) + (l3 + l7))`
+    SumLanes,
+    /// `(bools) -> bool`
+    AnyLane,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IntOp {
+    Add,
+    Sub,
+    Mul,
+    /// Rounds down.
+    Div,
+    /// Has the sign of the divisor.
+    Rem,
+    Min,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Compare {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+}
+
+/// Routines of the runtime that work on whole strips with the widest vectors of the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kernel {
+    /// `(reals, reals, length) -> real`: the lanes of [`Order::Lanes`], without the last terms.
+    Dot,
+    /// `(target, real, source, length)`: `target += real * source`, with the product of [`Op::Scale`].
+    AddScaled,
+    /// `(target, source, length)`
+    AddInto,
+}
+
+/// How many results of a counted loop are carries and how many are sums of reals. The rest are arrays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Loop {
+    pub carries: usize,
+    pub sums: usize,
+    pub order: Order,
+}
+
+/// The order in which a loop adds the terms of its sums, starting from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// Not settled yet.
+    Any,
+    Sequential,
+    /// While whole groups of lanes remain, term `i` goes to lane `i % LANES`. The last terms are summed in sequence,
+    /// and [`Op::SumLanes`] is added to them.
+    Lanes,
+}
+
+/// What a pass may do to the rounding of a real operation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Rounding {
+    /// As the user wrote it; but additions to a variable that a loop never otherwise reads may become a sum.
+    #[default]
+    Written,
+    /// Part of a sum or of arithmetic on tangents: it may be reordered and fused, and the sign of a zero is free.
+    Loose,
+    /// Settled. The value and its gradient both come from this code, and must give the same bits.
+    Settled,
+}
+
+/// Why a check failed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Fault {
+    /// The user's own `assert`.
+    Asserted(Arc<str>),
+    /// Any other check. Each `{}` stands for the next value shown.
+    Message(Arc<str>),
+}
+
+impl Fault {
+    pub fn message(text: &str) -> Fault {
+        Fault::Message(text.into())
+    }
+}
+
+/// A derivative of `func` in the parameters `wrt`, all of which hold reals.
+///
+/// A tangent or cotangent has the type and shape of its value. Those given are checked for that.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Derivative {
+    pub func: FuncId,
+    pub wrt: Mask,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// `(parameters..., a tangent per wrt...) -> (results..., a tangent per result that holds reals...)`
+    Forward,
+    /// `(parameters..., a cotangent per seeded result...) -> (results..., a cotangent per wrt...)`
+    Reverse { seeded: Mask },
+    /// `(parameters..., k, an array of k derivatives per wrt...) -> (results..., one per result that holds reals...)`
+    Jet,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Rule {
+    pub func: FuncId,
+    /// `(parameters..., a tangent per parameter that holds reals...) -> a tangent per result that holds reals...`
+    pub tangent: FuncId,
+    /// `(parameters..., a cotangent per result that holds reals...) -> a cotangent per parameter that holds reals...`,
+    /// for a rule that would be dear to transpose.
+    pub pullback: Option<FuncId>,
+}
+
+impl Op {
+    /// The functions that this operation or its derivatives may run.
+    pub fn callees(&self) -> impl Iterator<Item = FuncId> + use<> {
+        match self {
+            Op::Call(func) | Op::Checkpoint(func) => [Some(*func), None, None],
+            Op::Derive(derivative) => [Some(derivative.func), None, None],
+            Op::Ruled(rule) => [Some(rule.func), Some(rule.tangent), rule.pullback],
+            _ => [None; 3],
+        }
+        .into_iter()
+        .flatten()
+    }
+
+    pub fn is_loop(&self) -> bool {
+        matches!(self, Op::For(_) | Op::While)
+    }
+}

@@ -1,0 +1,166 @@
+//! Checks scopes and types. Tests run it after every pass.
+
+use super::{Block, Func, FuncId, Inst, Kernel, LANES, Mode, Op, Program, Ty, Value};
+use cranelift_entity::EntitySet;
+
+/// Checks every function that `roots` reach. The error shows the function at fault.
+pub fn verify(program: &Program, roots: &[FuncId]) -> Result<(), String> {
+    for id in program.reachable(roots) {
+        let func = &program.funcs[id];
+        let mut verifier = Verifier { program, func, defined: EntitySet::new(), in_scope: EntitySet::new() };
+        verifier.block(&func.body).map_err(|fault| format!("{fault}\n{}", program.show_func(id)))?;
+    }
+    Ok(())
+}
+
+struct Verifier<'a> {
+    program: &'a Program,
+    func: &'a Func,
+    defined: EntitySet<Value>,
+    in_scope: EntitySet<Value>,
+}
+
+impl Verifier<'_> {
+    fn block(&mut self, block: &Block) -> Result<(), String> {
+        self.define(&block.params)?;
+        for inst in &block.insts {
+            self.uses(&inst.args)?;
+            inst.blocks.iter().try_for_each(|block| self.block(block))?;
+            if !self.well_typed(inst) {
+                return Err(format!("ill-typed: {:?} = {:?} {:?}", inst.results, inst.op, inst.args));
+            }
+            self.define(&inst.results)?;
+        }
+        self.uses(&block.results)?;
+        for &value in block.params.iter().chain(block.insts.iter().flat_map(|inst| &inst.results)) {
+            self.in_scope.remove(value);
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, values: &[Value]) -> Result<(), String> {
+        for &value in values {
+            if self.func.values.is_constant(value) || !self.defined.insert(value) {
+                return Err(format!("{value} is defined twice"));
+            }
+            self.in_scope.insert(value);
+        }
+        Ok(())
+    }
+
+    fn uses(&self, values: &[Value]) -> Result<(), String> {
+        let missing = values.iter().find(|&&v| !self.func.values.is_constant(v) && !self.in_scope.contains(v));
+        missing.map_or(Ok(()), |value| Err(format!("{value} is not in scope")))
+    }
+
+    fn well_typed(&self, inst: &Inst) -> bool {
+        let types = |values| self.func.values.types(values);
+        let (args, results) = (types(&inst.args), types(&inst.results));
+        let blocks: Vec<_> = inst.blocks.iter().map(|block| (types(&block.params), types(&block.results))).collect();
+        match (&inst.op, &blocks[..]) {
+            (Op::If, [if_true, if_false]) => args == [Ty::BOOL] && if_true == if_false && *if_true == (vec![], results),
+            (Op::While, [(params, yields)]) => {
+                args == results && args == *params && *yields == [&[Ty::BOOL], &args[..]].concat()
+            }
+            (Op::For(shape), [(params, yields)]) => {
+                let kept = shape.carries + shape.sums;
+                let output = |(k, ty): (usize, &Ty)| if k < kept { *ty } else { ty.array() };
+                yields.len() >= kept
+                    && args == *params
+                    && args == [&[Ty::INT], &yields[..shape.carries]].concat()
+                    && yields[shape.carries..kept].iter().all(|&ty| ty == Ty::REAL)
+                    && yields.iter().enumerate().map(output).eq(results)
+            }
+            (op, []) => match op.callees().next() {
+                Some(callee) => self.signature(op, &self.program.funcs[callee]) == (args, results),
+                None => self.fits(op, &args, &results),
+            },
+            _ => false,
+        }
+    }
+
+    fn signature(&self, op: &Op, callee: &Func) -> (Vec<Ty>, Vec<Ty>) {
+        let (mut params, mut results) = (callee.param_types(), callee.result_types());
+        let Op::Derive(derivative) = op else { return (params, results) };
+        let chosen = |types: &[Ty], mask: &[bool]| -> Vec<Ty> {
+            types.iter().zip(mask).filter(|(_, chosen)| **chosen).map(|(&ty, _)| ty).collect()
+        };
+        let inputs = chosen(&params, &derivative.wrt);
+        let outputs: Vec<_> = results.iter().copied().filter(|&ty| self.program.boxes.holds_reals(ty)).collect();
+        match &derivative.mode {
+            Mode::Forward => {
+                params.extend(inputs);
+                results.extend(outputs);
+            }
+            Mode::Reverse { seeded } => {
+                params.extend(chosen(&results, seeded));
+                results.extend(inputs);
+            }
+            Mode::Jet => {
+                params.push(Ty::INT);
+                params.extend(inputs.iter().map(|ty| ty.array()));
+                results.extend(outputs.iter().map(|ty| ty.array()));
+            }
+        }
+        (params, results)
+    }
+
+    fn fits(&self, op: &Op, args: &[Ty], results: &[Ty]) -> bool {
+        const REAL: Ty = Ty::REAL;
+        const INT: Ty = Ty::INT;
+        const BOOL: Ty = Ty::BOOL;
+        const SHADOW: Ty = Ty::SHADOW;
+        const VECTOR: Ty = Ty::VECTOR;
+        let real = |ty: &Ty| matches!(*ty, REAL | Ty::REALS);
+        let truth = |ty: &Ty| matches!(*ty, BOOL | Ty::BOOLS);
+        let shown = |ints: &[Ty]| ints.len() <= 3 && ints.iter().all(|&ty| ty == INT);
+        let holds = |array: &Ty, item: &Ty| *array == item.array() || (*array, *item) == (VECTOR, Ty::REALS);
+        let fields = |ty: &Ty| ty.as_box().map_or(&[][..], |id| self.program.boxes.fields(id));
+        let lanes = |one: &Ty, all: &Ty| matches!((*one, *all), (REAL, Ty::REALS) | (BOOL, Ty::BOOLS));
+        let uniform = |result: &Ty| args.iter().all(|ty| ty == result);
+        use Op::*;
+        match (op, args, results) {
+            (Neg | Sqrt | Abs | Floor | Ceil | Unary(_), [_], [r])
+            | (Add | Sub | Mul | Div | Scale | Min | Max | Binary(_), [_, _], [r])
+            | (MulAdd | ScaleAdd, [_, _, _], [r]) => real(r) && uniform(r),
+            (Indexed(_), [a, INT], [r]) => real(r) && a == r,
+            (Compare(_), [Ty::REALS, Ty::REALS], [Ty::BOOLS]) => true,
+            (Compare(_), [a, b], [BOOL]) => a == b && !a.is_heap() && !a.is_lanes(),
+            (Not, [_], [r]) | (And | Or, [_, _], [r]) => truth(r) && uniform(r),
+            (Select, [c, a, b], [r]) => truth(c) && a == r && b == r && !r.is_heap() && c.is_lanes() == r.is_lanes(),
+            (Guard(_), [INT, BOOL, ints @ ..], [INT]) | (Assert(_), [BOOL, ints @ ..], []) => shown(ints),
+            (Array, _, [r]) => r.is_array() && uniform(&r.element()),
+            (Len, [a], [INT]) | (Alloc, [INT], [a]) => a.is_array(),
+            (Index | Load, [a, INT], [item]) | (Store, [a, INT, item], []) => holds(a, item),
+            (Slice, [a, INT, INT], [r]) | (Own, [a], [r, BOOL]) => a.is_array() && a == r,
+            (Set, [a, INT, item], [r]) | (Push, [a, item], [r]) | (Take, [a, INT], [r, item]) => {
+                a == r && *a == item.array()
+            }
+            (Pack | PackShadow, _, [r]) => r.as_box().is_some() && fields(r) == args,
+            (Field(k), [a], [r]) => fields(a).get(*k) == Some(r),
+            (FieldCell(k), [a], [VECTOR]) => fields(a).get(*k) == Some(&REAL),
+            (IsNull, [a], [BOOL]) => a.as_box().is_some(),
+            (StopGradient | Screen, [a], [r]) => a == r,
+            (Hold, [a], []) => a.is_heap(),
+            (Accumulate, [VECTOR, INT, item], []) => real(item),
+            (Splat, [one], [all]) | (Lane(_), [all], [one]) => lanes(one, all),
+            (Join, [one, ..], [all]) => args.len() == LANES && uniform(one) && lanes(one, all),
+            (Int(_) | Checked(_) | Bound | SameLength, [INT, INT], [INT])
+            | (ToReal, [INT], [REAL])
+            | (ToInt, [REAL], [INT])
+            | (Uniform | Normal, [INT, INT], [REAL])
+            | (ArgExtreme { .. }, [VECTOR, INT], [INT])
+            | (NewShadow, [INT], [SHADOW])
+            | (Fork | SliceShadow, [SHADOW, INT], [SHADOW])
+            | (Rejoin, [SHADOW], [])
+            | (Extend, [SHADOW, INT], [])
+            | (Cells | Collect, [SHADOW], [VECTOR])
+            | (Kernel(self::Kernel::Dot), [VECTOR, VECTOR, INT], [REAL])
+            | (Kernel(self::Kernel::AddScaled), [VECTOR, REAL, VECTOR, INT], [])
+            | (Kernel(self::Kernel::AddInto), [VECTOR, VECTOR, INT], [])
+            | (SumLanes, [Ty::REALS], [REAL])
+            | (AnyLane, [Ty::BOOLS], [BOOL]) => true,
+            _ => false,
+        }
+    }
+}
