@@ -6,6 +6,8 @@ pub mod ir;
 
 pub mod limits;
 
+pub mod lower;
+
 pub mod source;
 
 pub mod types;
