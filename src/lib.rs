@@ -1,5 +1,7 @@
 //! Native gradients of programs that are only known at run time.
 
+pub mod codegen;
+
 pub mod error;
 
 pub mod ir;

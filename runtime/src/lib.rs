@@ -1,2 +1,10 @@
 //! What generated code calls. It knows nothing of the compiler.
+
+mod context;
 pub mod math;
+mod memory;
+mod watchdog;
+
+pub use context::{Budget, Canceller, Context, Entry, Failure, Interruption, Native, Status, offsets};
+pub use memory::pool::{self, Counters};
+pub use memory::{Routine, layout};

@@ -1,0 +1,258 @@
+//! What a call of generated code runs in: its memory, its stack and its limits.
+
+use crate::memory::Heap;
+use crate::memory::pool::Counters;
+use crate::watchdog::Watchdog;
+use corosensei::stack::{DefaultStack, Stack};
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+/// A compiled function. It reads its arguments' words, and writes its results' words if it succeeds; see
+/// [`layout`](crate::layout).
+pub type Native = unsafe extern "C" fn(context: *mut c_void, args: *const u64, results: *mut u64) -> Status;
+
+/// How a call ended. From [`Status::FIRST_SITE`] up, it is the number of the check that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Status(pub u32);
+
+impl Status {
+    pub const OK: Status = Status(0);
+    /// A derivative came out NaN, so the call must be made again in guarded code.
+    pub const RETRY_GUARDED: Status = Status(1);
+    /// The system gave no stack, or no thread to keep the time.
+    pub const NO_RESOURCES: Status = Status(2);
+    pub const FIRST_SITE: Status = Status(3);
+}
+
+/// A compiled function and what it needs.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    pub native: Native,
+    /// If not, and it needs no big stack, `native` may be called directly with a null context. It then allocates
+    /// nothing, ends soon, and gives [`Status::OK`] or [`Status::RETRY_GUARDED`].
+    pub uses_context: bool,
+    /// Set if it must run on the context's stack: the bytes that it may use past its last check of the depth.
+    pub big_stack: Option<usize>,
+}
+
+/// What one call may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub stack_bytes: usize,
+    pub memory_bytes: usize,
+    pub timeout: Option<Duration>,
+}
+
+/// Why a call gave no results.
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    pub status: Status,
+    /// The values that the failed check recorded.
+    pub shown: [i64; 3],
+    pub interruption: Option<Interruption>,
+    pub budget: Budget,
+}
+
+/// A request that the running call stop. It takes the place of the stack's floor, above any address, so that one
+/// comparison checks for both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(isize)]
+pub enum Interruption {
+    Cancelled = -1,
+    TimedOut = -2,
+}
+
+impl Interruption {
+    fn of(floor: usize) -> Option<Interruption> {
+        [Interruption::Cancelled, Interruption::TimedOut].into_iter().find(|&each| each as usize == floor)
+    }
+}
+
+/// What generated code gets as its context.
+#[repr(C)]
+struct State {
+    heap: UnsafeCell<Heap>,
+    shown: UnsafeCell<[i64; 3]>,
+    /// The lowest address that the stack may reach, or an [`Interruption`].
+    floor: AtomicUsize,
+}
+
+// SAFETY: the heap's pointers lead only to memory that it owns.
+unsafe impl Send for State {}
+// SAFETY: other threads touch only `floor`. The rest is reached through the one `Context`.
+unsafe impl Sync for State {}
+
+impl State {
+    fn set_floor_unless_interrupted(&self, floor: usize) {
+        _ = self.floor.fetch_update(Relaxed, Relaxed, |old| Interruption::of(old).is_none().then_some(floor));
+    }
+}
+
+/// Where generated code finds things in its context.
+pub mod offsets {
+    use super::{Counters, Heap, State};
+    use crate::memory::pool::Pool;
+    use std::mem::offset_of;
+
+    /// The owner and data that the last [`Routine`](crate::Routine) made. The owner is null if memory ran out.
+    pub const MADE: usize = offset_of!(Heap, made);
+    /// A list of free blocks for each small class, linked through their first words.
+    pub const FREE_LISTS: usize = offset_of!(Heap, pool) + offset_of!(Pool, free);
+    /// Counts the blocks that are put back on their lists.
+    pub const RECYCLED: usize =
+        offset_of!(Heap, pool) + offset_of!(Pool, counters) + offset_of!(Counters, pool_allocations);
+    /// Three ints for the message of a failed check.
+    pub const SHOWN: usize = offset_of!(State, shown);
+    /// The lowest address that the stack may reach. It is negative when the call must stop.
+    pub const FLOOR: usize = offset_of!(State, floor);
+}
+
+/// Serves one call at a time, of any compiled function. It keeps its memory and stack for the next call.
+pub struct Context {
+    state: Arc<State>,
+    budget: Budget,
+    stack: Option<BigStack>,
+    watchdog: Option<Watchdog>,
+}
+
+/// Mapped at the first call that needs it. The system gives it pages as they are touched.
+struct BigStack {
+    memory: DefaultStack,
+    /// The bytes below the floor.
+    reserve: usize,
+}
+
+/// Stops a context's call from another thread.
+#[derive(Clone, Debug)]
+pub struct Canceller(Weak<State>);
+
+impl Canceller {
+    /// Stops the running call. If there is none, it stops the next one that loops or recurs.
+    pub fn cancel(&self) {
+        if let Some(state) = self.0.upgrade() {
+            state.floor.store(Interruption::Cancelled as usize, Relaxed);
+        }
+    }
+}
+
+impl Context {
+    pub fn new(budget: Budget) -> Context {
+        let heap = UnsafeCell::new(Heap::new(budget.memory_bytes));
+        let state = Arc::new(State { heap, shown: UnsafeCell::default(), floor: AtomicUsize::new(0) });
+        Context { state, budget, stack: None, watchdog: None }
+    }
+
+    pub fn canceller(&self) -> Canceller {
+        Canceller(Arc::downgrade(&self.state))
+    }
+
+    pub fn counters(&self) -> Counters {
+        // SAFETY: only methods that take `&mut self` change the heap.
+        unsafe { &*self.state.heap.get() }.pool.counters()
+    }
+
+    /// Runs a function within the budget, on the big stack if it needs that. After a failure nothing is left allocated.
+    ///
+    /// Read the results, then [`release`](Context::release) each array and box among them, before the next call.
+    ///
+    /// # Safety
+    /// The function's code is alive. `args` holds immortal values of its parameter types, which outlive the results,
+    /// and `results` has room for its results' words. No result of an earlier call is used again.
+    #[inline]
+    pub unsafe fn call(&mut self, entry: &Entry, args: *const u64, results: *mut u64) -> Result<(), Failure> {
+        self.heap().pool.tidy();
+        let context = Arc::as_ptr(&self.state).cast_mut().cast();
+        // SAFETY: the caller vouches for all but the context and the stack.
+        let run = || unsafe { (entry.native)(context, args, results) };
+        let status = match (entry.big_stack, self.budget.timeout) {
+            (None, None) => run(),
+            _ => self.supervise(entry, run).unwrap_or(Status::NO_RESOURCES),
+        };
+        if status == Status::OK { Ok(()) } else { Err(self.recover(status)) }
+    }
+
+    /// Gives up a result, by its first word.
+    ///
+    /// # Safety
+    /// It is an array or box that the last call gave, not one inside another, and is released once. The code is alive.
+    #[inline]
+    pub unsafe fn release(&mut self, reference: u64) {
+        // SAFETY: each result holds one count of its reference.
+        unsafe { self.heap().release(std::ptr::with_exposed_provenance_mut(reference as usize)) }
+    }
+
+    fn heap(&mut self) -> &mut Heap {
+        // SAFETY: no call is running, and other threads do not touch the heap.
+        unsafe { &mut *self.state.heap.get() }
+    }
+
+    fn supervise(&mut self, entry: &Entry, run: impl FnOnce() -> Status) -> std::io::Result<Status> {
+        if let Some(reserve) = entry.big_stack {
+            self.map_stack(reserve)?;
+        }
+        if let (Some(timeout), None) = (self.budget.timeout, &self.watchdog) {
+            let state = self.state.clone();
+            let alarm = move || state.set_floor_unless_interrupted(Interruption::TimedOut as usize);
+            self.watchdog = Some(Watchdog::spawn(timeout, alarm)?);
+        }
+        self.watchdog.iter().for_each(Watchdog::arm);
+        let status = match self.stack.as_mut().filter(|_| entry.big_stack.is_some()) {
+            Some(stack) => corosensei::on_stack(&mut stack.memory, run),
+            None => run(),
+        };
+        self.watchdog.iter().for_each(Watchdog::disarm);
+        if status == Status::OK && self.state.floor.load(Relaxed) == Interruption::TimedOut as usize {
+            self.clear(Interruption::TimedOut);
+        }
+        Ok(status)
+    }
+
+    fn map_stack(&mut self, reserve: usize) -> std::io::Result<()> {
+        /// For the runtime's own functions, signal handlers and the guard page.
+        const MARGIN: usize = 256 << 10;
+        if self.stack.as_ref().is_none_or(|stack| stack.reserve < reserve + MARGIN) {
+            let reserve = (reserve + MARGIN).next_power_of_two();
+            let memory = DefaultStack::new(self.budget.stack_bytes.min(isize::MAX as usize) + reserve)?;
+            self.stack = Some(BigStack { memory, reserve });
+            self.heap().pool.counters.system_allocations += 1;
+            self.state.set_floor_unless_interrupted(self.floor());
+        }
+        Ok(())
+    }
+
+    fn floor(&self) -> usize {
+        self.stack.as_ref().map_or(0, |stack| stack.memory.limit().get() + stack.reserve)
+    }
+
+    fn clear(&self, interruption: Interruption) {
+        _ = self.state.floor.compare_exchange(interruption as usize, self.floor(), Relaxed, Relaxed);
+    }
+
+    #[cold]
+    fn recover(&mut self, status: Status) -> Failure {
+        self.heap().pool.reset();
+        let interruption = Interruption::of(self.state.floor.load(Relaxed));
+        match interruption {
+            // The guarded call is still to be cancelled.
+            Some(Interruption::Cancelled) if status == Status::RETRY_GUARDED => {}
+            Some(interruption) => self.clear(interruption),
+            None => {}
+        }
+        // SAFETY: no call is running.
+        Failure { status, shown: unsafe { *self.state.shown.get() }, interruption, budget: self.budget }
+    }
+
+    /// Gives the system back the memory and the stack that are kept for the next call, as is wise after a call has run
+    /// into a limit.
+    pub fn shrink(&mut self) {
+        self.stack = None;
+        self.heap().pool.trim();
+    }
+}
+
+// SAFETY: the stack is plain memory while no call is running.
+unsafe impl Send for BigStack {}

@@ -1,0 +1,255 @@
+//! Counted arrays, boxes and slots. Generated code has the common cases inline and calls a [`Routine`] for the rest.
+
+pub mod layout;
+pub mod pool;
+
+use layout::{Array, BoxLayout, Buffer, Header, Kind, Slot, WORD};
+use pool::{LINE, Pool, class_of};
+use std::ptr::null_mut;
+
+#[repr(C)]
+pub(crate) struct Heap {
+    /// What the last routine made. The owner is null if memory ran out.
+    pub made: Array,
+    pub pool: Pool,
+}
+
+/// The functions that generated code calls, in the C convention. Each takes the context and then the words shown, and
+/// leaves what it makes at [`offsets::MADE`](crate::offsets::MADE).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Routine {
+    /// `(bytes)`: makes a bare block.
+    NewBlock,
+    /// `(length, kind)`: makes an array with nothing stored in it.
+    NewArray,
+    /// `(owner, data, length, kind)`: consumes an array and makes a copy.
+    CopyArray,
+    /// `(owner, data, length, kind)`: consumes an array and makes an equal one, unshared and with room for one more.
+    GrowArray,
+    /// `(slot)`: makes its cells.
+    NewCells,
+    /// `(slot)`: adds the cells that it has to its origin's, and frees them.
+    Rejoin,
+    /// `(object)`: frees an object whose last reference is gone.
+    Free,
+}
+
+impl Routine {
+    pub fn address(self) -> *const u8 {
+        macro_rules! making {
+            (|$heap:ident $(, $argument:ident: $type:ty)*| $made:expr) => {{
+                unsafe extern "C" fn routine($heap: &mut Heap $(, $argument: $type)*) {
+                    // SAFETY: generated code passes live objects of this heap.
+                    #[allow(unused_unsafe)]
+                    let made = unsafe { $made };
+                    $heap.made = made.unwrap_or(Array::EMPTY);
+                }
+                routine as *const u8
+            }};
+        }
+        match self {
+            Routine::NewBlock => making!(|heap, bytes: usize| heap.pool.allocate(bytes).map(|(block, _)| bare(block))),
+            Routine::NewArray => making!(|heap, length: usize, kind: Kind| heap.new_array(length, length, kind)),
+            Routine::CopyArray => making!(|heap, owner: *mut Buffer, data: *mut u8, length: usize, kind: Kind| {
+                heap.relocate(Array { owner, data, length }, length, kind)
+            }),
+            Routine::GrowArray => making!(|heap, owner: *mut Buffer, data: *mut u8, length: usize, kind: Kind| {
+                heap.grow(Array { owner, data, length }, kind)
+            }),
+            Routine::NewCells => making!(|heap, slot: *mut Slot| heap.cells(slot).map(bare)),
+            Routine::Rejoin => making!(|heap, slot: *mut Slot| heap.rejoin(slot).map(|()| bare(slot))),
+            Routine::Free => Heap::free as *const u8,
+        }
+    }
+}
+
+fn bare<T>(object: *mut T) -> Array {
+    Array { owner: object.cast(), ..Array::EMPTY }
+}
+
+fn elements<T>(buffer: *mut Buffer) -> *mut T {
+    buffer.wrapping_add(1).cast()
+}
+
+/// The references of the elements from `start` to `end`.
+///
+/// # Safety
+/// The elements stay there while the iterator is used.
+unsafe fn references(start: *mut u8, end: *mut u8, kind: Kind) -> impl Iterator<Item = *mut Header> {
+    let bytes = if kind == Kind::Scalars { 0 } else { end.addr() - start.addr() };
+    // SAFETY: each element starts with its reference.
+    (0..bytes).step_by(kind.stride()).map(move |offset| unsafe { start.add(offset).cast::<*mut Header>().read() })
+}
+
+/// Gives up a reference, and says whether it was the last.
+///
+/// # Safety
+/// The object is null or live.
+#[inline(always)]
+unsafe fn was_last(object: *mut Header) -> bool {
+    // SAFETY: the object is live, and is only written if it is not immortal.
+    unsafe {
+        if object.is_null() {
+            return false;
+        }
+        let count = (*object).count;
+        if count > 1 {
+            (*object).count = count - 1;
+        }
+        count == 1
+    }
+}
+
+/// Every `unsafe` method needs its objects to be immortal or live in this heap, and its arrays to be of the kind given.
+impl Heap {
+    pub fn new(limit: usize) -> Heap {
+        Heap { made: Array::EMPTY, pool: Pool::new(limit) }
+    }
+
+    pub unsafe fn release(&mut self, object: *mut Header) {
+        // SAFETY: the object is null or live.
+        unsafe {
+            if was_last(object) {
+                self.free(object);
+            }
+        }
+    }
+
+    unsafe extern "C" fn free(&mut self, object: *mut Header) {
+        // SAFETY: the object is live until it is recycled, and its descriptor tells its class.
+        unsafe {
+            let descriptor = (*object).descriptor;
+            if descriptor % (1 << Kind::BITS) == Kind::Scalars as usize {
+                self.pool.recycle(object.cast(), descriptor >> Kind::BITS);
+            } else {
+                self.free_with_contents(object);
+            }
+        }
+    }
+
+    /// Takes no stack however long a list is: the objects that wait their turn are linked through their counts.
+    #[inline(never)]
+    unsafe fn free_with_contents(&mut self, mut object: *mut Header) {
+        let mut waiting: *mut Header = null_mut();
+        // SAFETY: each object is live until it is recycled, and its descriptor tells where its references are.
+        unsafe {
+            loop {
+                let mut release = |child: *mut Header| {
+                    if was_last(child) {
+                        child.cast::<*mut Header>().write(waiting);
+                        waiting = child;
+                    }
+                };
+                let descriptor = (*object).descriptor;
+                let mut class = descriptor >> Kind::BITS;
+                match std::mem::transmute::<usize, Kind>(descriptor % (1 << Kind::BITS)) {
+                    Kind::Box => {
+                        let layout = &*std::ptr::with_exposed_provenance::<BoxLayout>(descriptor);
+                        layout.references.iter().for_each(|&offset| release(*object.byte_add(offset).cast()));
+                        class = layout.class;
+                    }
+                    Kind::Slot => {
+                        release((*object.cast::<Slot>()).cells.cast());
+                        release((*object.cast::<Slot>()).origin.cast());
+                    }
+                    Kind::Scalars => {}
+                    kind => references(elements(object.cast()), (*object.cast::<Buffer>()).end, kind).for_each(release),
+                }
+                self.pool.recycle(object.cast(), class);
+                if waiting.is_null() {
+                    return;
+                }
+                object = waiting;
+                waiting = object.cast::<*mut Header>().read();
+            }
+        }
+    }
+
+    fn new_array(&mut self, length: usize, capacity: usize, kind: Kind) -> Option<Array> {
+        let bytes = capacity.checked_mul(kind.stride())?.checked_add(size_of::<Buffer>())?;
+        let (block, size) = self.pool.allocate(bytes.checked_next_multiple_of(LINE)?)?;
+        let (owner, data) = (block.cast::<Buffer>(), elements::<u8>(block.cast()));
+        let header = Header { count: 1, descriptor: kind.descriptor(class_of(size)) };
+        // SAFETY: the block is new, and holds the header and the elements.
+        unsafe { owner.write(Buffer { header, end: data.add(length * kind.stride()), limit: block.add(size) }) };
+        Some(Array { owner, data, length })
+    }
+
+    /// Consumes an array and gives a copy with room for `capacity` elements.
+    unsafe fn relocate(&mut self, array: Array, capacity: usize, kind: Kind) -> Option<Array> {
+        let copy = self.new_array(array.length, capacity, kind)?;
+        let bytes = array.length * kind.stride();
+        self.pool.counters.bytes_copied += bytes;
+        // SAFETY: both arrays have that many bytes of elements, and the old one is live until it is released.
+        unsafe {
+            copy.data.copy_from_nonoverlapping(array.data, bytes);
+            if is_unshared(array) && array.data == elements(array.owner) && (*array.owner).end == array.data.add(bytes)
+            {
+                (*array.owner).end = array.data;
+            } else {
+                for object in references(copy.data, copy.data.add(bytes), kind) {
+                    if !object.is_null() && (*object).count != 0 {
+                        (*object).count += 1;
+                    }
+                }
+            }
+            self.release(array.owner.cast());
+        }
+        Some(copy)
+    }
+
+    unsafe fn grow(&mut self, array: Array, kind: Kind) -> Option<Array> {
+        // SAFETY: the array is live, and nothing else can see the elements past its end if it is unshared.
+        unsafe {
+            if !is_unshared(array) {
+                return self.relocate(array, array.length + 1, kind);
+            }
+            let end = array.data.add(array.length * kind.stride());
+            if (*array.owner).limit.addr() - end.addr() < kind.stride() {
+                return self.relocate(array, 2 * array.length + 1, kind);
+            }
+            references(end, (*array.owner).end, kind).for_each(|object| self.release(object));
+            (*array.owner).end = end;
+        }
+        Some(array)
+    }
+
+    unsafe fn cells(&mut self, slot: *mut Slot) -> Option<*mut Buffer> {
+        // SAFETY: the slot is live, and the new array has `length` words.
+        unsafe {
+            if (*slot).cells.is_null() {
+                let cells = self.new_array((*slot).length, (*slot).length, Kind::Scalars)?;
+                cells.data.write_bytes(0, cells.length * WORD);
+                (*slot).cells = cells.owner;
+            }
+            Some((*slot).cells)
+        }
+    }
+
+    unsafe fn rejoin(&mut self, slot: *mut Slot) -> Option<()> {
+        // SAFETY: a slot keeps its origin live, and both cover the cells that were forked.
+        unsafe {
+            let cells = std::mem::replace(&mut (*slot).cells, null_mut());
+            let Slot { origin, length: own_length, .. } = *slot;
+            if !origin.is_null() {
+                let Slot { origin_offset: offset, origin_length: length, .. } = *slot;
+                if (*origin).cells.is_null() && (*origin).length == length && own_length == length {
+                    (*origin).cells = cells;
+                    return Some(());
+                }
+                let target = std::slice::from_raw_parts_mut(elements::<f64>(self.cells(origin)?).add(offset), length);
+                let source = std::slice::from_raw_parts(elements::<f64>(cells), length);
+                target.iter_mut().zip(source).for_each(|(target, source)| *target += source);
+            }
+            self.release(cells.cast());
+        }
+        Some(())
+    }
+}
+
+/// # Safety
+/// The array is live.
+unsafe fn is_unshared(array: Array) -> bool {
+    // SAFETY: an owner that is not null is live.
+    !array.owner.is_null() && unsafe { (*array.owner).header.count == 1 }
+}

@@ -1,0 +1,286 @@
+//! Blocks of memory in size classes, kept for reuse.
+//!
+//! Small blocks are cut from chunks, and generated code takes them from their free list itself. Each large block is a
+//! system allocation. With `GRADLIFT_TRANSPARENT_POOL` set, every block is one and none is reused, so that a memory
+//! checker sees them all.
+
+use super::layout::Buffer;
+use rustc_hash::FxHashMap;
+use std::alloc::{Layout, alloc, dealloc};
+use std::ptr::null_mut;
+use std::sync::LazyLock;
+
+/// The sizes of small blocks are multiples of this, and a small class is its size in these.
+pub const GRANULE: usize = 16;
+/// The alignment of every array's first element: a cache line, and the widest vector.
+pub const LINE: usize = 64;
+pub const LARGEST_SMALL: usize = 2048 + LINE;
+
+const SMALL_CLASSES: usize = LARGEST_SMALL / GRANULE + 1;
+const CLASSES_PER_DOUBLING: usize = 4;
+const LARGEST_BLOCK: usize = 1 << 46;
+const CLASSES: usize = class_of(LARGEST_BLOCK) + 1;
+const CHUNK: usize = 64 << 10;
+/// About how much of a chunk a class takes at a time.
+const RUN: usize = 2 << 10;
+/// How far into a cache line a block starts, so that elements start at the next.
+const SKEW: usize = LINE - size_of::<Buffer>();
+
+static TRANSPARENT: LazyLock<bool> = LazyLock::new(|| std::env::var_os("GRADLIFT_TRANSPARENT_POOL").is_some());
+
+/// The smallest class whose blocks hold this many bytes.
+pub const fn class_of(bytes: usize) -> usize {
+    if bytes <= LARGEST_SMALL {
+        return bytes.div_ceil(GRANULE);
+    }
+    // A line is set aside for the header, so that a power of two of elements fills its class.
+    let last = bytes - LINE - 1;
+    let doublings = (last.ilog2() - LARGEST_SMALL.ilog2()) as usize;
+    let step = last >> (last.ilog2() - CLASSES_PER_DOUBLING.ilog2());
+    SMALL_CLASSES + doublings * CLASSES_PER_DOUBLING + step - CLASSES_PER_DOUBLING
+}
+
+const fn size_of_class(class: usize) -> usize {
+    let Some(large) = class.checked_sub(SMALL_CLASSES) else { return class * GRANULE };
+    let step = (LARGEST_SMALL - LINE) / CLASSES_PER_DOUBLING;
+    ((step * (CLASSES_PER_DOUBLING + 1 + large % CLASSES_PER_DOUBLING)) << (large / CLASSES_PER_DOUBLING)) + LINE
+}
+
+/// What a context has done with memory since it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// Requests to the system, for the stack too.
+    pub system_allocations: usize,
+    /// Objects made. Each is counted when it is freed.
+    pub pool_allocations: usize,
+    /// Bytes copied to update a shared array or to grow a full one.
+    pub bytes_copied: usize,
+    /// The most bytes in use at once. Small blocks count by the run that they were cut from.
+    pub peak_bytes: usize,
+    /// Bytes in objects that have not been freed.
+    pub live_bytes: usize,
+    /// Bytes held from the system, apart from the stack.
+    pub reserved_bytes: usize,
+}
+
+/// A free block.
+#[repr(C)]
+pub struct Link {
+    next: *mut Link,
+}
+
+#[repr(C)]
+pub struct Pool {
+    pub(crate) counters: Counters,
+    pub(crate) free: [*mut Link; CLASSES],
+    limit: usize,
+    transparent: bool,
+    chunks: Vec<*mut u8>,
+    /// How far into the chunks, laid end to end, blocks have been cut.
+    cursor: usize,
+    /// The bytes of small blocks cut so far, and of the others that are in use.
+    small_bytes: usize,
+    large_bytes: usize,
+    /// The size of each block that is a system allocation.
+    large: FxHashMap<*mut u8, usize>,
+}
+
+impl Pool {
+    pub(crate) fn new(limit: usize) -> Pool {
+        Pool {
+            counters: Counters::default(),
+            free: [null_mut(); CLASSES],
+            limit,
+            transparent: *TRANSPARENT,
+            chunks: Vec::new(),
+            cursor: 0,
+            small_bytes: 0,
+            large_bytes: 0,
+            large: FxHashMap::default(),
+        }
+    }
+
+    /// A block of at least this many bytes and its true size, or `None` past the limit. If `bytes` is a multiple of
+    /// [`LINE`], what follows a [`Buffer`] at its start is aligned to one.
+    #[inline]
+    pub(crate) fn allocate(&mut self, bytes: usize) -> Option<(*mut u8, usize)> {
+        if bytes > LARGEST_BLOCK {
+            return None;
+        }
+        let class = class_of(bytes);
+        let size = size_of_class(class);
+        if self.free[class].is_null() {
+            self.refill(class, size)?;
+        }
+        if class >= SMALL_CLASSES || self.transparent {
+            self.large_bytes += size;
+            self.note_peak();
+        }
+        Some((self.pop(class), size))
+    }
+
+    /// # Safety
+    /// The block came from this pool in this class, and nothing uses it any more.
+    #[inline]
+    pub(crate) unsafe fn recycle(&mut self, block: *mut u8, class: usize) {
+        self.counters.pool_allocations += 1;
+        if class >= SMALL_CLASSES || self.transparent {
+            self.large_bytes -= size_of_class(class);
+            if self.transparent {
+                return self.return_large(block);
+            }
+        }
+        self.push(block, class);
+    }
+
+    /// Starts cutting small blocks afresh if many are about, since reuse shuffles them. No object may be in use.
+    #[inline]
+    pub(crate) fn tidy(&mut self) {
+        if self.cursor > CHUNK {
+            self.forget_small();
+        }
+    }
+
+    /// Takes back every block, in use or not.
+    pub(crate) fn reset(&mut self) {
+        self.forget_small();
+        if std::mem::take(&mut self.large_bytes) > 0 {
+            self.free.fill(null_mut());
+            for (block, size) in self.large.iter().map(|(&block, &size)| (block, size)).collect::<Vec<_>>() {
+                match self.transparent {
+                    true => self.return_large(block),
+                    false => self.push(block, class_of(size)),
+                }
+            }
+        }
+    }
+
+    /// Gives the system back all that is not in use, as far as it can be told apart.
+    pub(crate) fn trim(&mut self) {
+        for class in SMALL_CLASSES..CLASSES {
+            while !self.free[class].is_null() {
+                let block = self.pop(class);
+                self.return_large(block);
+            }
+        }
+        for chunk in self.chunks.split_off(self.cursor.div_ceil(CHUNK)) {
+            self.return_to_system(chunk, CHUNK);
+        }
+    }
+
+    pub(crate) fn counters(&self) -> Counters {
+        let mut live_bytes = self.small_bytes + self.large_bytes;
+        for (class, &first) in self.free[..SMALL_CLASSES].iter().enumerate() {
+            // SAFETY: free lists link free blocks.
+            let blocks = unsafe { std::iter::successors(first.as_ref(), |link| link.next.as_ref()) };
+            live_bytes -= blocks.count() * size_of_class(class);
+        }
+        Counters { live_bytes, ..self.counters }
+    }
+
+    fn pop(&mut self, class: usize) -> *mut u8 {
+        let block = self.free[class];
+        // SAFETY: callers have seen that the list is not empty.
+        self.free[class] = unsafe { (*block).next };
+        block.cast()
+    }
+
+    fn push(&mut self, block: *mut u8, class: usize) {
+        let block = block.cast::<Link>();
+        // SAFETY: callers pass a block of this pool that nothing uses.
+        unsafe { block.write(Link { next: self.free[class] }) };
+        self.free[class] = block;
+    }
+
+    #[inline(never)]
+    fn refill(&mut self, class: usize, size: usize) -> Option<()> {
+        if class >= SMALL_CLASSES || self.transparent {
+            let block = self.take_from_system(size)?;
+            self.large.insert(block, size);
+            self.push(block, class);
+            return Some(());
+        }
+        let blocks = RUN.div_ceil(size);
+        let run = (blocks * size).next_multiple_of(LINE);
+        let start = if self.cursor % CHUNK + run > CHUNK { self.cursor.next_multiple_of(CHUNK) } else { self.cursor };
+        if start / CHUNK == self.chunks.len() {
+            let chunk = self.take_from_system(CHUNK)?;
+            self.chunks.push(chunk);
+        }
+        let first = self.chunks[start / CHUNK].wrapping_add(start % CHUNK);
+        (0..blocks).rev().for_each(|k| self.push(first.wrapping_add(k * size), class));
+        self.cursor = start + run;
+        self.small_bytes += blocks * size;
+        self.note_peak();
+        Some(())
+    }
+
+    fn forget_small(&mut self) {
+        self.free[..SMALL_CLASSES].fill(null_mut());
+        (self.cursor, self.small_bytes) = (0, 0);
+    }
+
+    fn note_peak(&mut self) {
+        self.counters.peak_bytes = self.counters.peak_bytes.max(self.small_bytes + self.large_bytes);
+    }
+
+    fn take_from_system(&mut self, size: usize) -> Option<*mut u8> {
+        let fits = |pool: &Pool| pool.counters.reserved_bytes + size <= pool.limit;
+        if !fits(self) {
+            self.trim();
+        }
+        // SAFETY: the size is not zero.
+        let start = fits(self).then(|| unsafe { alloc(system_layout(size)) }).filter(|start| !start.is_null())?;
+        self.counters.system_allocations += 1;
+        self.counters.reserved_bytes += size;
+        Some(start.wrapping_add(SKEW))
+    }
+
+    fn return_large(&mut self, block: *mut u8) {
+        let size = self.large.remove(&block).expect("the block is a system allocation");
+        self.return_to_system(block, size);
+    }
+
+    fn return_to_system(&mut self, block: *mut u8, size: usize) {
+        self.counters.reserved_bytes -= size;
+        // SAFETY: callers pass what `take_from_system` gave for this size, and forget it.
+        unsafe { dealloc(block.wrapping_sub(SKEW), system_layout(size)) };
+    }
+}
+
+fn system_layout(size: usize) -> Layout {
+    Layout::from_size_align(size + SKEW, LINE).expect("no block is that large")
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.reset();
+        self.trim();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_gets_the_smallest_class_that_holds_it() {
+        for bytes in (1..70_000).chain((17..46).flat_map(|power| [0, LINE, LINE + 1].map(|more| (1 << power) + more))) {
+            let class = class_of(bytes);
+            assert!(size_of_class(class - 1) < bytes && bytes <= size_of_class(class), "{bytes}");
+        }
+    }
+
+    #[test]
+    fn idle_blocks_give_way_at_the_limit() {
+        let mut pool = Pool::new(1 << 20);
+        let (block, size) = pool.allocate(600 << 10).unwrap();
+        assert_eq!((block.addr() + size_of::<Buffer>()) % LINE, 0);
+        assert!(pool.allocate(700 << 10).is_none());
+        // SAFETY: the block is not used again.
+        unsafe { pool.recycle(block, class_of(size)) };
+        assert!(pool.allocate(700 << 10).is_some());
+        pool.reset();
+        assert_eq!(pool.counters().live_bytes, 0);
+    }
+}

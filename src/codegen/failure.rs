@@ -1,0 +1,113 @@
+//! The places where generated code can fail, and their messages.
+
+use crate::error::{Diagnostic, ErrorKind};
+use crate::ir::{Fault, IntOp};
+use crate::source::Span;
+use gradlift_runtime::{Failure, Interruption, Status};
+use rustc_hash::FxHashMap;
+
+/// What a check found, with the values that it records.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// `(index, length)`
+    Index,
+    /// `(length, length)`
+    Lengths,
+    /// `(left, right)`
+    Arithmetic(IntOp),
+    /// `(bits of the real)`
+    Conversion,
+    Fault(Fault),
+    Memory,
+    /// The stack is full, or the call was interrupted.
+    Stopped,
+}
+
+#[derive(Default)]
+pub struct Sites {
+    sites: Vec<(Cause, Span)>,
+    statuses: FxHashMap<(Cause, Span), Status>,
+}
+
+impl Sites {
+    pub fn status(&mut self, cause: Cause, span: Span) -> Status {
+        *self.statuses.entry((cause, span)).or_insert_with_key(|site| {
+            self.sites.push(site.clone());
+            Status(Status::FIRST_SITE.0 + self.sites.len() as u32 - 1)
+        })
+    }
+
+    pub fn diagnose(&self, failure: &Failure) -> Option<Diagnostic> {
+        match failure.status {
+            Status::RETRY_GUARDED => None,
+            Status::NO_RESOURCES => {
+                let message = "the system could not give the call its stack or its timer";
+                Some(Diagnostic::new(ErrorKind::Limit, message).help("lower the limit on the stack"))
+            }
+            Status(number) => {
+                let (cause, span) = &self.sites[(number - Status::FIRST_SITE.0) as usize];
+                Some(cause.describe(failure).at(*span))
+            }
+        }
+    }
+}
+
+impl Cause {
+    fn describe(&self, failure: &Failure) -> Diagnostic {
+        let Failure { shown: shown @ [first, second, _], budget, .. } = *failure;
+        let runtime = |message: String| Diagnostic::new(ErrorKind::Runtime, message);
+        let limit = |message: String| Diagnostic::new(ErrorKind::Limit, message);
+        match self {
+            Cause::Index => {
+                let error = runtime(format!("index {first} is out of bounds for an array of length {second}"));
+                match first {
+                    _ if second == 0 => error,
+                    ..0 => error.help("indices are never negative; the last element is `a[len(a) - 1]`"),
+                    _ if first == second => error.help(format!("indices start at 0, so the last is {}", second - 1)),
+                    _ => error,
+                }
+            }
+            Cause::Lengths => runtime(format!("the arrays have different lengths: {first} and {second}")),
+            Cause::Arithmetic(op) => {
+                let expression = match op {
+                    IntOp::Add => format!("{first} + {second}"),
+                    IntOp::Sub => format!("{first} - {second}"),
+                    IntOp::Mul => format!("{first} * {second}"),
+                    IntOp::Rem => format!("{first} % {second}"),
+                    _ => format!("div({first}, {second})"),
+                };
+                match second {
+                    0 => runtime(format!("division by zero in `{expression}`")),
+                    _ => runtime(format!("integer overflow in `{expression}`"))
+                        .help("an int has 64 bits; convert with `real(n)` for larger numbers"),
+                }
+            }
+            Cause::Conversion => match f64::from_bits(first.cast_unsigned()) {
+                real if real.is_nan() => runtime("NaN cannot be converted to an int".into()),
+                real => runtime(format!("{real:e} is out of range for an int")),
+            },
+            Cause::Fault(Fault::Asserted(message)) => {
+                Diagnostic::new(ErrorKind::Assert, format!("assertion failed: {message}"))
+            }
+            Cause::Fault(Fault::Message(message)) => runtime(
+                shown.iter().fold(message.to_string(), |text, value| text.replacen("{}", &value.to_string(), 1)),
+            ),
+            Cause::Memory => limit(format!("out of memory: the limit is {}", show_bytes(budget.memory_bytes)))
+                .help("raise the limit on memory, or use `checkpoint` to store less for a gradient"),
+            Cause::Stopped => match failure.interruption {
+                Some(Interruption::Cancelled) => Diagnostic::new(ErrorKind::Cancelled, "the call was cancelled"),
+                Some(Interruption::TimedOut) => {
+                    limit(format!("out of time: the timeout is {:?}", budget.timeout.unwrap_or_default()))
+                }
+                None => limit(format!("stack overflow: recursion went past {}", show_bytes(budget.stack_bytes)))
+                    .help("check that the recursion ends; a tail call or a loop takes no stack"),
+            },
+        }
+    }
+}
+
+fn show_bytes(bytes: usize) -> String {
+    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+    let (shift, unit) = units.into_iter().find(|&(shift, _)| bytes.trailing_zeros() >= shift).unwrap_or((0, "bytes"));
+    format!("{} {unit}", bytes >> shift)
+}

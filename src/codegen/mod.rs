@@ -1,0 +1,74 @@
+//! From scheduled IR to machine code.
+//!
+//! To call a root: lay its arguments' words side by side as [`gradlift_runtime::layout`] says, pass
+//! [`Code::entry`] to [`gradlift_runtime::Context::call`], read the results' words, and release those that are arrays
+//! or boxes. [`Code::diagnose`] explains a failure.
+
+pub mod failure;
+
+use crate::error::{Diagnostic, ErrorKind, Outcome};
+use crate::ir::{Base, FuncId, Program, Ty};
+use gradlift_runtime::layout::{ARRAY_WORDS, SHADOW_WORDS};
+use gradlift_runtime::math::Level;
+use gradlift_runtime::{Entry, Failure};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Whether zero times anything is zero in derivative code. If not, a call that meets a NaN there asks to be run
+    /// again guarded.
+    pub guarded: bool,
+    /// The instructions that the code and the runtime's kernels may use.
+    pub level: Level,
+    pub listing: Option<Listing>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { guarded: false, level: Level::detect(), listing: None }
+    }
+}
+
+/// A readable form of the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Clif,
+    Asm,
+}
+
+/// Machine code. It is `Send` and `Sync`, and dropping it frees it.
+pub struct Code {
+    entries: Vec<Entry>,
+    sites: failure::Sites,
+    listing: String,
+}
+
+impl Code {
+    /// The function for the root at this place in the list given to [`compile`].
+    pub fn entry(&self, root: usize) -> &Entry {
+        &self.entries[root]
+    }
+
+    /// Explains a failed call of this code, or gives `None` if the call must be made again in guarded code.
+    pub fn diagnose(&self, failure: &Failure) -> Option<Diagnostic> {
+        self.sites.diagnose(failure)
+    }
+
+    /// The text that [`Options::listing`] asked for.
+    pub fn listing(&self) -> &str {
+        &self.listing
+    }
+}
+
+/// Compiles what the roots reach, which has no derivative operations left and whose counted loops have only carries.
+pub fn compile(_program: &Program, _roots: &[FuncId], _options: &Options) -> Outcome<Code> {
+    Err(Diagnostic::new(ErrorKind::Internal, "code generation is not written yet"))
+}
+
+/// The words that a leaf takes as an argument, result, element or field.
+pub fn words(ty: Ty) -> usize {
+    match ty.base {
+        _ if ty.is_array() => ARRAY_WORDS,
+        Base::Shadow => SHADOW_WORDS,
+        _ => 1,
+    }
+}
