@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::source::{Location, Span};
 
@@ -51,6 +51,10 @@ impl Diagnostic {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub fn maybe_help(self, help: Option<impl Into<String>>) -> Self {
+        Self { help: help.map(Into::into), ..self }
     }
 }
 
@@ -135,13 +139,16 @@ impl From<Diagnostic> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut group = Group::with_title(Level::ERROR.primary_title(self.message()));
-        if let Some(Excerpt { line, column, text, marked }) = &self.0.excerpt {
-            // The origin is given apart from the snippet, which would count columns in the shortened line.
-            let origin = Origin::path(&self.0.file).line(*line).char_column(*column);
-            let mark = AnnotationKind::Primary.span(marked.clone());
-            group = group.element(origin).element(Snippet::source(text).line_start(*line).annotation(mark));
-        }
+        let group = match &self.0.excerpt {
+            None => Group::with_title(Level::ERROR.primary_title(self.message())),
+            // The place goes in the title, because the snippet would count columns in the shortened line.
+            Some(Excerpt { line, column, text, marked }) => {
+                let level = Level::ERROR.with_name(format!("{}:{line}:{column}: error", self.0.file));
+                let snippet = Snippet::source(text).line_start(*line);
+                Group::with_title(level.primary_title(self.message()))
+                    .element(snippet.annotation(AnnotationKind::Primary.span(marked.clone())))
+            }
+        };
         let group = group.elements(self.help().map(|help| Level::HELP.message(help)));
         formatter.write_str(&Renderer::plain().render(&[group]))
     }

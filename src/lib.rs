@@ -10,7 +10,11 @@ pub mod limits;
 
 pub mod lower;
 
+pub mod prelude;
+
 pub mod source;
+
+pub mod syntax;
 
 pub mod types;
 

@@ -13,6 +13,10 @@ impl Span {
     pub fn to(self, last: Span) -> Span {
         Span { end: last.end, ..self }
     }
+
+    pub fn text(self, source: &str) -> &str {
+        &source[self.start as usize..self.end as usize]
+    }
 }
 
 /// A place in source text as an editor counts it: from 1, in characters, and without a byte-order mark.
@@ -33,4 +37,11 @@ impl<'source> Location<'source> {
         let before = before.rsplit_once('\n').map_or(before.trim_start_matches('\u{feff}'), |(_, last)| last);
         Self { line, column: before.chars().count() + 1, before, after: after.lines().next().unwrap_or("") }
     }
+}
+
+/// Puts source text in backticks for a message, cut short if it is long.
+pub fn quoted(text: &str) -> String {
+    let line = text.lines().next().unwrap_or_default();
+    let kept = &line[..line.floor_char_boundary(100)];
+    format!("`{kept}{}`", if kept.len() < text.len() { "..." } else { "" })
 }

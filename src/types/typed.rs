@@ -19,9 +19,11 @@
 //! - `#[derivative(rule)]` may be on a function that takes functions, and `#[derivative(rule, pullback)]` names a
 //!   second function. Their signatures are not checked, and they must declare the generics of the function they serve.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use super::prelude::prelude;
 use crate::source::Span;
+pub use crate::syntax::ast::{Comparison, Operator};
 
 /// Names a function or a constant, of the user or of the prelude.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -40,14 +42,19 @@ pub struct LocalId(pub u32);
 pub struct Program {
     /// Not generic, and no function occurs in its parameter or result types.
     pub entry: FunctionId,
-    pub(super) functions: Vec<OnceLock<Function>>,
+    /// The user's functions, whose ids follow the prelude's.
+    pub(super) functions: Vec<Function>,
+    /// The prelude's definitions, then the user's.
     pub(super) definitions: Vec<Definition>,
 }
 
 impl Program {
     /// A prelude function is checked when it is first asked for, once per process.
     pub fn function(&self, id: FunctionId) -> &Function {
-        self.functions[id.0 as usize].get().expect("checked")
+        match prelude().user_index(id) {
+            Some(index) => &self.functions[index],
+            None => prelude().function(id),
+        }
     }
 
     pub fn definition(&self, id: DefinitionId) -> &Definition {
@@ -56,17 +63,18 @@ impl Program {
 
     /// Finds any function of the prelude, even one that is invisible to users or hidden by their items.
     pub fn prelude_function(&self, name: &str) -> Option<FunctionId> {
-        todo!("{name}")
+        prelude().items.functions.get(name).copied()
     }
 
     /// Finds a struct or enum of the prelude, such as `List`.
     pub fn prelude_definition(&self, name: &str) -> Option<DefinitionId> {
-        todo!("{name}")
+        let mut definitions = prelude().items.definitions.iter();
+        definitions.position(|definition| definition.name == name).map(|index| DefinitionId(index as u32))
     }
 
     /// Spells a type as source does. `generics` names each [`Type::Generic`] in it.
     pub fn show(&self, ty: &Type, generics: &[Generic]) -> String {
-        todo!("{ty:?} {generics:?}")
+        super::show::show(ty, &self.definitions, generics)
     }
 }
 
@@ -91,6 +99,17 @@ impl Type {
 
     pub fn unit() -> Self {
         Type::Tuple(Arc::default())
+    }
+
+    /// The types directly inside this one. A function's result comes last.
+    pub fn parts(&self) -> impl Iterator<Item = &Type> {
+        let (items, last): (&[Type], _) = match self {
+            Type::Real | Type::Int | Type::Bool | Type::Generic(_) => (&[], None),
+            Type::Tuple(items) | Type::Named(_, items) => (items, None),
+            Type::Array(element) => (&[], Some(&**element)),
+            Type::Function(parameters, result) => (parameters, Some(&**result)),
+        };
+        items.iter().chain(last)
     }
 
     /// Replaces each generic by its argument.
@@ -133,6 +152,18 @@ pub struct Definition {
     pub generics: Vec<Generic>,
     pub shape: Shape,
     pub span: Span,
+}
+
+impl Definition {
+    /// Empty for an enum.
+    pub fn fields(&self) -> &[Field] {
+        if let Shape::Struct(fields) = &self.shape { fields } else { &[] }
+    }
+
+    /// Empty for a struct.
+    pub fn variants(&self) -> &[Variant] {
+        if let Shape::Enum(variants) = &self.shape { variants } else { &[] }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -336,27 +367,6 @@ pub struct Step {
     pub ty: Type,
     /// Of the operator.
     pub span: Span,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Operator {
-    Add,
-    Subtract,
-    Multiply,
-    /// Never of ints.
-    Divide,
-    /// Only of ints.
-    Remainder,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
 }
 
 /// What a `for` loop runs over. It is evaluated once, before the loop.
