@@ -12,6 +12,8 @@ pub mod lower;
 
 pub mod prelude;
 
+pub mod opt;
+
 pub mod source;
 
 pub mod syntax;

@@ -65,6 +65,10 @@ impl Builder {
         &mut self.open
     }
 
+    pub fn blocks(&self) -> &[Block] {
+        &self.open
+    }
+
     /// Adds a parameter to the current block.
     pub fn param(&mut self, ty: Ty) -> Value {
         let param = self.values.fresh(ty);

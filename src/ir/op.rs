@@ -283,6 +283,22 @@ impl Op {
         .flatten()
     }
 
+    /// Whether this is a check that passes its first argument through.
+    pub fn is_check(&self) -> bool {
+        matches!(self, Op::Bound | Op::SameLength | Op::Guard(_))
+    }
+
+    /// Whether this takes two arguments, in either order.
+    pub fn commutes(&self) -> bool {
+        match self {
+            Op::Int(op) | Op::Checked(op) => matches!(op, IntOp::Add | IntOp::Mul | IntOp::Min | IntOp::Max),
+            _ => matches!(
+                self,
+                Op::Add | Op::Mul | Op::Scale | Op::And | Op::Or | Op::Compare(Compare::Eq | Compare::Ne)
+            ),
+        }
+    }
+
     pub fn is_loop(&self) -> bool {
         matches!(self, Op::For(_) | Op::While)
     }

@@ -1,0 +1,172 @@
+//! Rules for ints, bools and checks. A check that would fail is left to fail.
+
+use super::{SHORT, Simplifier};
+use crate::ir::{Compare, Fault, Inst, IntOp, List, Op, Ty, Value};
+use std::cmp::Ordering;
+
+impl Simplifier<'_> {
+    pub(super) fn fold_int(&mut self, op: IntOp, checked: bool, a: Value, b: Value) -> Option<Value> {
+        let same_kind = |op| if checked { Op::Checked(op) } else { Op::Int(op) };
+        Some(match (op, self.int(a), self.int(b)) {
+            (_, Some(a), Some(b)) => self.b.int(evaluate(op, a, b)?),
+            (IntOp::Add | IntOp::Sub, _, Some(0)) | (IntOp::Mul | IntOp::Div, _, Some(1)) => a,
+            (IntOp::Mul, _, Some(0)) | (IntOp::Rem, _, Some(1)) => self.b.int(0),
+            (IntOp::Div | IntOp::Rem, _, Some(1..)) if checked => self.op(Op::Int(op), &[a, b]),
+            (IntOp::Max, _, Some(0)) => self.as_length(a)?,
+            (IntOp::Min | IntOp::Max, ..) if a == b => a,
+            (IntOp::Sub, ..) if a == b => self.b.int(0),
+            (IntOp::Sub, _, Some(offset)) => {
+                let offset = self.b.int(offset.checked_neg()?);
+                self.op(same_kind(IntOp::Add), &[a, offset])
+            }
+            (IntOp::Add, _, Some(second)) => {
+                let &[base, first] = self.args_of(a, &Op::Int(IntOp::Add))? else { return None };
+                let offset = self.b.int(self.int(first)?.checked_add(second)?);
+                self.op(same_kind(IntOp::Add), &[base, offset])
+            }
+            (IntOp::Add, ..) => [(a, b), (b, a)].into_iter().find_map(|(difference, added)| {
+                self.args_of(difference, &Op::Int(IntOp::Sub)).filter(|args| args[1] == added).map(|args| args[0])
+            })?,
+            (IntOp::Sub, ..) => match (self.args_of(a, &Op::Int(IntOp::Add)), self.args_of(b, &Op::Int(IntOp::Sub))) {
+                (Some(&[same, rest] | &[rest, same]), _) if same == b => rest,
+                (_, Some(&[same, rest])) if same == a => rest,
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+
+    pub(super) fn fold_logic(&mut self, op: &Op, args: &[Value], ty: Ty) -> Option<Value> {
+        let truth = |value: Value| self.b.values.bits(value).map(|bits| bits != 0);
+        Some(match (op, args) {
+            (Op::ToInt, &[x]) => self.b.int(self.real(x).filter(|x| x.abs() < i64::MAX as f64)? as i64),
+            (&Op::Compare(compare), &[a, b]) => {
+                let order = match (self.real(a).zip(self.real(b)), self.int(a).zip(self.int(b))) {
+                    (Some((a, b)), _) => a.partial_cmp(&b),
+                    (_, Some((a, b))) => Some(a.cmp(&b)),
+                    _ if a == b && matches!(self.b.ty(a), Ty::INT | Ty::TAG | Ty::BOOL) => Some(Ordering::Equal),
+                    _ if compare == Compare::Le && self.int(a) == Some(0) => return self.is_length(b),
+                    _ => return None,
+                };
+                self.b.values.constant(ty, holds(compare, order).into())
+            }
+            (Op::And | Op::Or, &[a, b]) if a == b => a,
+            (Op::And | Op::Or, &[a, b]) => [b, a][usize::from(truth(b)? == (*op == Op::And))],
+            (Op::Not, &[a]) => match truth(a) {
+                Some(known) => self.b.values.constant(ty, (!known).into()),
+                None => self.args_of(a, &Op::Not)?[0],
+            },
+            (Op::Select, &[_, a, b]) if a == b => a,
+            (Op::Select, &[condition, a, b]) if let Some(known) = truth(condition) => [b, a][usize::from(known)],
+            (Op::Select, &[condition, a, b]) if let Some(&[opposite]) = self.args_of(condition, &Op::Not) => {
+                self.op(Op::Select, &[opposite, b, a])
+            }
+            (Op::Select, &[condition, a, b]) if ty == self.b.ty(condition) => match (truth(a), truth(b)) {
+                (Some(true), _) => self.op(Op::Or, &[condition, b]),
+                (_, Some(false)) => self.op(Op::And, &[condition, a]),
+                (Some(false), Some(true)) => self.op(Op::Not, &[condition]),
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+
+    pub(super) fn fold_check(&mut self, inst: &mut Inst) -> Option<Value> {
+        let (a, b) = (inst.args[0], inst.args[1]);
+        match inst.op {
+            Op::Bound => {
+                let fits = self.int(a).zip(self.int(b)).is_some_and(|(index, length)| (0..length).contains(&index));
+                (fits || self.args_of(a, &Op::Bound).is_some_and(|args| args[1] == b)).then_some(a)
+            }
+            Op::SameLength => {
+                let (a, b) = (self.latest(a), self.latest(b));
+                inst.args.copy_from_slice(&[a, b]);
+                if a == b {
+                    return Some(a);
+                }
+                // An assertion stays without being used, which frees the result to be the constant.
+                let short = [a, b].into_iter().find(|&length| self.is_short(length))?;
+                let same = self.op(Op::Compare(Compare::Eq), &[a, b]);
+                self.require(Fault::message("the lengths differ: {} and {}"), &[same, a, b]);
+                Some(short)
+            }
+            _ if self.int(b) != Some(1) => None,
+            _ => Some(self.latest(a)),
+        }
+    }
+
+    pub(super) fn is_short(&self, length: Value) -> bool {
+        self.int(length).is_some_and(|length| (0..=SHORT as i64).contains(&length))
+    }
+
+    pub(super) fn require(&mut self, fault: Fault, args: &[Value]) {
+        let (op, span, rounding) = (Op::Assert(fault), self.b.span, self.b.rounding);
+        self.inst(Inst { op, args: args.into(), blocks: Vec::new(), results: List::new(), span, rounding });
+    }
+
+    /// Records a check that shows an int to be a length.
+    pub(super) fn note_length_check(&mut self, inst: &Inst) {
+        let pairs = match (&inst.op, &inst.args[..]) {
+            (Op::SameLength, &[a, b]) => [(a, b), (b, a)],
+            (Op::Guard(_), &[count, ok, ..]) => match self.args_of(ok, &Op::Compare(Compare::Le)) {
+                Some(&[zero, tested]) if tested == count && self.int(zero) == Some(0) => [(count, count); 2],
+                _ => return,
+            },
+            _ => return,
+        };
+        for (length, other) in pairs {
+            // Otherwise a length that is the same in every iteration would seem to vary.
+            if self.places[other].depth <= self.places[length].depth && !self.b.values.is_constant(length) {
+                self.note_latest(length, inst.result());
+            }
+        }
+    }
+
+    fn note_latest(&mut self, length: Value, latest: Value) {
+        self.assumed.push((length, self.checked.get(length)));
+        self.checked.set(length, latest);
+    }
+
+    /// An int as the latest check on it passed it on.
+    pub(super) fn latest(&mut self, length: Value) -> Value {
+        let latest = self.checked.get(length);
+        if latest != length {
+            // The shortcut keeps long chains of checks linear.
+            self.note_latest(length, latest);
+        }
+        self.replaced.get(latest)
+    }
+
+    /// The latest form of an int that is known not to be negative.
+    pub(super) fn as_length(&mut self, value: Value) -> Option<Value> {
+        let latest = self.latest(value);
+        (latest != value || self.args_of(value, &Op::Len).is_some()).then_some(latest)
+    }
+
+    fn is_length(&mut self, value: Value) -> Option<Value> {
+        self.args_of(value, &Op::Len)?;
+        Some(self.b.bool(true))
+    }
+}
+
+fn evaluate(op: IntOp, a: i64, b: i64) -> Option<i64> {
+    let rounds_up = || a % b != 0 && (a < 0) != (b < 0);
+    match op {
+        IntOp::Add => a.checked_add(b),
+        IntOp::Sub => a.checked_sub(b),
+        IntOp::Mul => a.checked_mul(b),
+        IntOp::Div => a.checked_div(b).map(|quotient| quotient - i64::from(rounds_up())),
+        IntOp::Rem => a.checked_rem(b).map(|rest| if rounds_up() { rest + b } else { rest }),
+        IntOp::Min => Some(a.min(b)),
+        IntOp::Max => Some(a.max(b)),
+    }
+}
+
+fn holds(compare: Compare, order: Option<Ordering>) -> bool {
+    match compare {
+        Compare::Eq => order.is_some_and(Ordering::is_eq),
+        Compare::Ne => order.is_none_or(Ordering::is_ne),
+        Compare::Lt => order.is_some_and(Ordering::is_lt),
+        Compare::Le => order.is_some_and(Ordering::is_le),
+    }
+}

@@ -1,0 +1,88 @@
+//! Unrolls loops with a small constant count, so that short arrays become scalars.
+
+use super::{SHORT, Simplifier};
+use crate::ir::{Block, Inst, LANES, List, Op, Order, Renaming, Rounding};
+
+/// The most instructions to make of a loop that is too short for lanes.
+const BUDGET: usize = 2000;
+/// The same for a loop that fills the lanes, or that holds loops which may stay.
+const TIGHT_BUDGET: usize = 320;
+
+impl Simplifier<'_> {
+    pub(super) fn should_unroll(&mut self, inst: &Inst) -> bool {
+        let (Op::For(shape), Some(count)) = (&inst.op, self.int(inst.args[0])) else { return false };
+        let count = count as usize;
+        if count <= 1 {
+            return true;
+        }
+        if count > SHORT || *self.growth == 0 || (count >= LANES && shape.sums > 0 && shape.order == Order::Lanes) {
+            return false;
+        }
+        let body = &inst.blocks[0];
+        let mut has_long_loop = false;
+        let size = self.unrolled_size(body, count, &mut has_long_loop).saturating_mul(count);
+        let budget = match count >= LANES || has_long_loop {
+            false => BUDGET,
+            true if self.handles_short_arrays(inst) => TIGHT_BUDGET * if count < LANES { 2 } else { 1 },
+            true => 0,
+        };
+        let fits = size <= budget.min(*self.growth);
+        if fits {
+            *self.growth = self.growth.saturating_sub(count * body.size());
+        }
+        fits
+    }
+
+    /// An inner loop of unknown count may become short too, as in a triangle; it is taken to run half as often.
+    fn unrolled_size(&self, block: &Block, outer_count: usize, has_long_loop: &mut bool) -> usize {
+        let size = |inst: &Inst| {
+            let count = if let Op::For(_) = inst.op { Some(self.replaced.get(inst.args[0])) } else { None };
+            let copies = match count {
+                Some(count) if self.is_short(count) => self.int(count).map_or(1, |count| count as usize),
+                _ if inst.op.is_loop() => {
+                    let may_shorten = count.is_some_and(|count| !self.b.values.is_constant(count))
+                        && count.is_some_and(|count| self.places[count].depth == 0);
+                    *has_long_loop |= !may_shorten;
+                    if may_shorten { outer_count.div_ceil(2) } else { 1 }
+                }
+                _ => 1,
+            };
+            let inside = inst.blocks.iter().map(|block| self.unrolled_size(block, outer_count, has_long_loop));
+            inside.fold(0, usize::saturating_add).saturating_mul(copies).saturating_add(1)
+        };
+        block.insts.iter().map(size).fold(0, usize::saturating_add)
+    }
+
+    fn handles_short_arrays(&self, inst: &Inst) -> bool {
+        let mut found = inst.builds().next().is_some();
+        inst.visit_uses(&mut |value| found |= self.args_of(self.replaced.get(value), &Op::Array).is_some());
+        found
+    }
+
+    pub(super) fn unroll(&mut self, inst: Inst) {
+        let (Op::For(shape), Some(count)) = (&inst.op, self.int(inst.args[0])) else { unreachable!("a known count") };
+        let kept = shape.carries + shape.sums;
+        let mut state = List::from(&inst.args[1..]);
+        state.resize(kept, self.b.real(0.0));
+        let mut arrays = vec![List::new(); inst.results.len() - kept];
+        let mut renaming = Renaming::default();
+        for index in 0..count {
+            let args = [&[self.b.int(index)], &state[..shape.carries]].concat();
+            self.b.open();
+            let yields = self.b.inline(None, &mut renaming, &inst.blocks[0], &args);
+            let copy = self.b.close(&yields);
+            let yields = self.splice(copy);
+            self.b.span = inst.span;
+            self.b.rounding = if shape.order == Order::Any { Rounding::Loose } else { Rounding::Settled };
+            state[..shape.carries].copy_from_slice(&yields[..shape.carries]);
+            for k in shape.carries..kept {
+                state[k] = self.op(Op::Add, &[state[k], yields[k]]);
+            }
+            arrays.iter_mut().zip(&yields[kept..]).for_each(|(array, &element)| array.push(element));
+        }
+        for (elements, &array) in arrays.iter().zip(&inst.results[kept..]) {
+            state.push(self.typed(Op::Array, elements, self.b.ty(array)));
+        }
+        inst.results.iter().zip(state).for_each(|(&result, value)| self.replaced.alias(result, value));
+    }
+}
