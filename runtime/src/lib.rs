@@ -1,6 +1,7 @@
 //! What generated code calls. It knows nothing of the compiler.
 
 mod context;
+pub mod kernels;
 pub mod math;
 mod memory;
 mod watchdog;

@@ -15,10 +15,12 @@ impl Level {
     /// The best level of this CPU.
     pub fn detect() -> Level {
         #[cfg(target_arch = "x86_64")]
-        if pulp::x86::V4::is_available() {
-            return Level::Avx512;
-        } else if pulp::x86::V3::is_available() {
-            return Level::Avx2;
+        {
+            use std::arch::is_x86_feature_detected as has;
+            if has!("avx2") && has!("fma") {
+                let has_avx512 = has!("avx512f") && has!("avx512dq") && has!("avx512vl");
+                return if has_avx512 { Level::Avx512 } else { Level::Avx2 };
+            }
         }
         Level::Baseline
     }

@@ -1,0 +1,218 @@
+//! The list of functions, and their entry points.
+
+use super::exponential::{self, tail};
+use super::simd::entry::{entry_point, native};
+use super::simd::{Packed, Real, Register as V};
+use super::{Level, erf, gamma, logarithm, polygamma, power, sinc, trigonometric};
+
+fn lanes(registers: [V; 4]) -> [f64; 8] {
+    // SAFETY: both types are eight reals.
+    unsafe { std::mem::transmute(registers) }
+}
+
+/// The usual path of a function that has only a scalar one.
+#[inline(always)]
+fn never<S>(_: Real<S>) -> Option<Real<S>> {
+    None
+}
+
+/// Declares an enum from rows of a variant, its name, its usual path and its path for rare arguments.
+macro_rules! functions {
+    ($(#[$comment:meta])* $kind:ident($($parameter:ident: $type:ty),*), $scalar:ident, $wide:ident {
+        $($(#[$variant_comment:meta])* $variant:ident $name:literal $usual:path, $rare:expr;)*
+    }) => {
+        $(#[$comment])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $kind {
+            $($(#[$variant_comment])* $variant),*
+        }
+
+        impl $kind {
+            pub const ALL: &[$kind] = &[$($kind::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $($kind::$variant => $name),*
+                }
+            }
+
+            /// The value, with the bits that generated code gets at the best level of this CPU.
+            pub fn eval(self, $($parameter: $type),*) -> f64 {
+                self.eval_at(Level::detect(), $($parameter),*)
+            }
+
+            /// The value, with the bits that generated code gets at a level.
+            pub fn eval_at(self, level: Level, $($parameter: $type),*) -> f64 {
+                self.scalar(level)($($parameter),*)
+            }
+
+            /// The address of the scalar function, whose arguments and result are those of [`Self::eval`].
+            pub fn address(self, level: Level) -> *const u8 {
+                self.scalar(level) as *const u8
+            }
+
+            fn scalar(self, level: Level) -> native!(type fn($($type),*) -> f64) {
+                match self {
+                    $($kind::$variant => $scalar!(level, $usual, $rare)),*
+                }
+            }
+
+            /// The address of the function of eight lanes, whose signature is given with the enum.
+            pub fn wide_address(self, level: Level) -> *const u8 {
+                match self {
+                    $($kind::$variant => $wide!(level, $usual, $kind::$variant) as *const u8),*
+                }
+            }
+        }
+    };
+}
+
+/// A scalar entry point. The rare path stays out of line, so that the usual one needs no stack frame.
+macro_rules! scalar {
+    ($level:ident, $usual:path, $rare:expr, $($parameter:ident: $type:ty),*) => {{
+        native! {
+            #[cold]
+            #[inline(never)]
+            fn rare($($parameter: $type),*) -> f64 {
+                let function: fn($($type),*) -> f64 = $rare;
+                function($($parameter),*)
+            }
+        }
+        entry_point!($level, fn($($parameter: $type),*) -> f64 {
+            let usual: Option<Real<One>> = $usual($($parameter.into()),*);
+            match usual {
+                Some(value) => value.into(),
+                None => rare($($parameter),*),
+            }
+        })
+    }};
+}
+
+macro_rules! scalar_unary {
+    ($level:ident, $usual:path, $rare:expr) => { scalar!($level, $usual, $rare, x: f64) };
+}
+
+macro_rules! scalar_binary {
+    ($level:ident, $usual:path, $rare:expr) => { scalar!($level, $usual, $rare, x: f64, y: f64) };
+}
+
+macro_rules! scalar_indexed {
+    ($level:ident, $usual:path, $rare:expr) => { scalar!($level, $usual, $rare, x: f64, n: i64) };
+}
+
+macro_rules! wide_unary {
+    ($level:ident, $usual:path, $function:expr) => {
+        entry_point!($level, fn(a: V, b: V, c: V, d: V, out: &mut [f64; 8]) -> () {
+            match $usual(Real(Eight::join(&[a, b, c, d]))) {
+                Some(values) => values.store(out),
+                None => unary_by_lane(a, b, c, d, out, $function, LEVEL),
+            }
+        })
+    };
+}
+
+macro_rules! wide_binary {
+    ($level:ident, $usual:path, $function:expr) => {
+        entry_point!($level, fn(a: V, b: V, c: V, d: V, e: V, f: V, g: V, h: V, out: &mut [f64; 8]) -> () {
+            match $usual(Real(Eight::join(&[a, b, c, d])), Real(Eight::join(&[e, f, g, h]))) {
+                Some(values) => values.store(out),
+                None => binary_by_lane(a, b, c, d, e, f, g, h, out, $function, LEVEL),
+            }
+        })
+    };
+}
+
+macro_rules! wide_indexed {
+    ($level:ident, $usual:path, $function:expr) => {
+        entry_point!($level, fn(a: V, b: V, c: V, d: V, n: i64, out: &mut [f64; 8]) -> () {
+            match $usual(Real(Eight::join(&[a, b, c, d])), n) {
+                Some(values) => values.store(out),
+                None => indexed_by_lane(a, b, c, d, n, out, $function, LEVEL),
+            }
+        })
+    };
+}
+
+// These take the registers as the wide entries do, which can then jump here without a stack frame.
+native! {
+    #[inline(never)]
+    fn unary_by_lane(a: V, b: V, c: V, d: V, out: &mut [f64; 8], function: Unary, level: Level) {
+        let scalar = function.scalar(level);
+        *out = lanes([a, b, c, d]).map(|x| scalar(x));
+    }
+}
+
+native! {
+    #[inline(never)]
+    fn binary_by_lane(
+        a: V, b: V, c: V, d: V, e: V, f: V, g: V, h: V, out: &mut [f64; 8], function: Binary, level: Level,
+    ) {
+        let (scalar, x, y) = (function.scalar(level), lanes([a, b, c, d]), lanes([e, f, g, h]));
+        *out = std::array::from_fn(|lane| scalar(x[lane], y[lane]));
+    }
+}
+
+native! {
+    #[inline(never)]
+    fn indexed_by_lane(a: V, b: V, c: V, d: V, n: i64, out: &mut [f64; 8], function: Indexed, level: Level) {
+        let scalar = function.scalar(level);
+        *out = lanes([a, b, c, d]).map(|x| scalar(x, n));
+    }
+}
+
+functions! {
+    /// A function of one real. Its wide form is `fn(V, V, V, V, out: *mut [f64; 8])`.
+    Unary(x: f64), scalar_unary, wide_unary {
+        Cbrt "cbrt" power::cbrt, libm::cbrt;
+        Exp "exp" exponential::exp, |nan| nan;
+        Expm1 "expm1" exponential::expm1, |x| tail(x, 0.0);
+        Log "log" logarithm::log, libm::log;
+        Log1p "log1p" logarithm::log1p, libm::log1p;
+        Log2 "log2" logarithm::log2, libm::log2;
+        Log10 "log10" logarithm::log10, libm::log10;
+        Sin "sin" trigonometric::sin, libm::sin;
+        Cos "cos" trigonometric::cos, libm::cos;
+        Tan "tan" trigonometric::tan, libm::tan;
+        Asin "asin" never, libm::asin;
+        Acos "acos" never, libm::acos;
+        Atan "atan" trigonometric::atan, |nan| nan;
+        Sinh "sinh" exponential::sinh, |x| tail(x.abs(), -1.0).copysign(x);
+        Cosh "cosh" exponential::cosh, |x| tail(x.abs(), -1.0);
+        Tanh "tanh" exponential::tanh, |nan| nan;
+        /// The slope of `tanh`, accurate in the tails too.
+        Sech2 "sech2" exponential::sech2, |x| tail(-2.0 * x.abs(), 2.0);
+        Asinh "asinh" logarithm::asinh, libm::asinh;
+        Acosh "acosh" logarithm::acosh, |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) };
+        Atanh "atanh" logarithm::atanh, libm::atanh;
+        Erf "erf" erf::erf, |nan| nan;
+        Erfc "erfc" erf::erfc, |nan| nan;
+        /// The logarithm of |Γ|.
+        Lgamma "lgamma" gamma::lgamma, gamma::rare_lgamma;
+        Sigmoid "sigmoid" exponential::sigmoid, |x| tail(x, 0.0);
+        Softplus "softplus" exponential::softplus, |nan| nan;
+        /// Halves go away from zero.
+        Round "round" power::round, |integer| integer;
+    }
+}
+
+functions! {
+    /// A function of two reals. Its wide form takes four `V` for each, then `out: *mut [f64; 8]`.
+    Binary(x: f64, y: f64), scalar_binary, wide_binary {
+        Pow "pow" power::pow, libm::pow;
+        /// The ordinate comes first, as in C.
+        Atan2 "atan2" trigonometric::atan2, libm::atan2;
+        Hypot "hypot" power::hypot, libm::hypot;
+    }
+}
+
+functions! {
+    /// A function of a real and an integer. Its wide form is `fn(V, V, V, V, n: i64, out: *mut [f64; 8])`.
+    Indexed(x: f64, n: i64), scalar_indexed, wide_indexed {
+        /// `x` to the power `n`.
+        PowInt "pow_int" power::pow_int, power::rare_pow_int;
+        /// The n-th derivative of the digamma function.
+        Polygamma "polygamma" gamma::polygamma, polygamma::rare_polygamma;
+        /// The n-th derivative of `sin(x) / x`.
+        Sinc "sinc" sinc::sinc, sinc::rare_sinc;
+    }
+}

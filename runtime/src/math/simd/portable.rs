@@ -1,0 +1,100 @@
+//! Lanes that need no particular CPU: a single real, and two narrower vectors side by side.
+
+use super::{Packed, Register, Simd, Table};
+
+macro_rules! inlined {
+    ($(fn $name:ident $parameters:tt -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name $parameters -> $result {
+            $body
+        }
+    )*};
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Scalar<const FUSED: bool>(pub f64);
+
+impl<const FUSED: bool> Scalar<FUSED> {
+    inlined! {
+        fn bits(self) -> u64 = self.0.to_bits();
+        fn from_bits(bits: u64) -> Self = Self(f64::from_bits(bits));
+    }
+}
+
+impl<const FUSED: bool> Simd for Scalar<FUSED> {
+    const LANES: usize = 1;
+    const FUSED: bool = FUSED;
+    type Mask = bool;
+
+    inlined! {
+        fn splat(value: f64) -> Self = Self(value);
+        fn load(values: &[f64]) -> Self = Self(values[0]);
+        fn store(self, values: &mut [f64]) -> () = values[0] = self.0;
+        fn lookup(self, table: &Table) -> Self = Self(table.0[self.bits() as usize & 15]);
+        fn add(self, other: Self) -> Self = Self(self.0 + other.0);
+        fn sub(self, other: Self) -> Self = Self(self.0 - other.0);
+        fn mul(self, other: Self) -> Self = Self(self.0 * other.0);
+        fn div(self, other: Self) -> Self = Self(self.0 / other.0);
+        fn sqrt(self) -> Self = Self(self.0.sqrt());
+        fn mul_add(self, factor: Self, addend: Self) -> Self =
+            Self(if FUSED { self.0.mul_add(factor.0, addend.0) } else { self.0 * factor.0 + addend.0 });
+        fn min(self, other: Self) -> Self = if self.0 < other.0 { self } else { other };
+        fn max(self, other: Self) -> Self = if self.0 > other.0 { self } else { other };
+        fn and_bits(self, other: Self) -> Self = Self::from_bits(self.bits() & other.bits());
+        fn xor_bits(self, other: Self) -> Self = Self::from_bits(self.bits() ^ other.bits());
+        fn add_bits(self, other: Self) -> Self = Self::from_bits(self.bits().wrapping_add(other.bits()));
+        fn sub_bits(self, other: Self) -> Self = Self::from_bits(self.bits().wrapping_sub(other.bits()));
+        fn shift_left(self, count: i32) -> Self = Self::from_bits(self.bits() << count);
+        fn shift_right(self, count: i32) -> Self = Self::from_bits(self.bits() >> count);
+        fn less(self, other: Self) -> bool = self.0 < other.0;
+        fn equal(self, other: Self) -> bool = self.0 == other.0;
+        fn ordered(self, other: Self) -> bool = !self.0.is_nan() & !other.0.is_nan();
+        fn both(first: bool, second: bool) -> bool = first & second;
+        fn select(mask: bool, chosen: Self, otherwise: Self) -> Self = if mask { chosen } else { otherwise };
+        fn bitmask(mask: bool) -> u32 = mask as u32;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pair<S>(S, S);
+
+macro_rules! on_both_halves {
+    ($result:ty: $($name:ident),*) => {
+        inlined! { $(fn $name(self, other: Self) -> $result = Pair(self.0.$name(other.0), self.1.$name(other.1));)* }
+    };
+}
+
+impl<S: Simd> Simd for Pair<S> {
+    const LANES: usize = 2 * S::LANES;
+    const FUSED: bool = S::FUSED;
+    type Mask = Pair<S::Mask>;
+
+    on_both_halves!(Self: add, sub, mul, div, min, max, and_bits, xor_bits, add_bits, sub_bits);
+    on_both_halves!(Self::Mask: less, equal, ordered);
+
+    inlined! {
+        fn splat(value: f64) -> Self = Pair(S::splat(value), S::splat(value));
+        fn load(values: &[f64]) -> Self = Pair(S::load(values), S::load(&values[S::LANES..]));
+        fn store(self, values: &mut [f64]) -> () = {
+            self.0.store(values);
+            self.1.store(&mut values[S::LANES..]);
+        };
+        fn lookup(self, table: &Table) -> Self = Pair(self.0.lookup(table), self.1.lookup(table));
+        fn sqrt(self) -> Self = Pair(self.0.sqrt(), self.1.sqrt());
+        fn mul_add(self, factor: Self, addend: Self) -> Self =
+            Pair(self.0.mul_add(factor.0, addend.0), self.1.mul_add(factor.1, addend.1));
+        fn shift_left(self, count: i32) -> Self = Pair(self.0.shift_left(count), self.1.shift_left(count));
+        fn shift_right(self, count: i32) -> Self = Pair(self.0.shift_right(count), self.1.shift_right(count));
+        fn both(first: Self::Mask, second: Self::Mask) -> Self::Mask =
+            Pair(S::both(first.0, second.0), S::both(first.1, second.1));
+        fn select(mask: Self::Mask, chosen: Self, otherwise: Self) -> Self =
+            Pair(S::select(mask.0, chosen.0, otherwise.0), S::select(mask.1, chosen.1, otherwise.1));
+        fn bitmask(mask: Self::Mask) -> u32 = S::bitmask(mask.0) | S::bitmask(mask.1) << S::LANES;
+    }
+}
+
+impl<S: Packed> Packed for Pair<S> {
+    inlined! {
+        fn join(registers: &[Register]) -> Self = Pair(S::join(registers), S::join(&registers[S::LANES / 2..]));
+    }
+}
