@@ -4,9 +4,17 @@
 //! [`Code::entry`] to [`gradlift_runtime::Context::call`], read the results' words, and release those that are arrays
 //! or boxes. [`Code::diagnose`] explains a failure.
 
-pub mod failure;
+mod calls;
+mod emit;
+mod failure;
+mod ownership;
+mod prune;
+mod target;
+#[cfg(test)]
+mod tests;
+mod unit;
 
-use crate::error::{Diagnostic, ErrorKind, Outcome};
+use crate::error::{Diagnostic, Outcome};
 use crate::ir::{Base, FuncId, Program, Ty};
 use gradlift_runtime::layout::{ARRAY_WORDS, SHADOW_WORDS};
 use gradlift_runtime::math::Level;
@@ -40,6 +48,7 @@ pub struct Code {
     entries: Vec<Entry>,
     sites: failure::Sites,
     listing: String,
+    _memory: unit::Memory,
 }
 
 impl Code {
@@ -60,8 +69,8 @@ impl Code {
 }
 
 /// Compiles what the roots reach, which has no derivative operations left and whose counted loops have only carries.
-pub fn compile(_program: &Program, _roots: &[FuncId], _options: &Options) -> Outcome<Code> {
-    Err(Diagnostic::new(ErrorKind::Internal, "code generation is not written yet"))
+pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcome<Code> {
+    unit::compile(program, roots, options)
 }
 
 /// The words that a leaf takes as an argument, result, element or field.

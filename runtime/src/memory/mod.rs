@@ -3,6 +3,7 @@
 pub mod layout;
 pub mod pool;
 
+use crate::{kernels, math::Level};
 use layout::{Array, BoxLayout, Buffer, Header, Kind, Slot, WORD};
 use pool::{LINE, Pool, class_of};
 use std::ptr::null_mut;
@@ -239,7 +240,7 @@ impl Heap {
                 }
                 let target = std::slice::from_raw_parts_mut(elements::<f64>(self.cells(origin)?).add(offset), length);
                 let source = std::slice::from_raw_parts(elements::<f64>(cells), length);
-                target.iter_mut().zip(source).for_each(|(target, source)| *target += source);
+                kernels::add_into(Level::detect(), target, source);
             }
             self.release(cells.cast());
         }

@@ -1,0 +1,214 @@
+//! Arrays, as their owner, data and length.
+
+use super::checks::SWEEP;
+use super::{Emitter, Label, Place, Word, Words, footprint, word_types};
+use crate::ir::{Base, Inst, Kernel, Op, Ty};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{F64, I8, I64};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode};
+use gradlift_runtime::layout::{Buffer, Kind, WORD};
+use gradlift_runtime::pool::{GRANULE, LARGEST_SMALL, LINE};
+use gradlift_runtime::{Routine, kernels, offsets};
+use smallvec::smallvec;
+use std::mem::offset_of;
+
+const END: usize = offset_of!(Buffer, end);
+const LIMIT: usize = offset_of!(Buffer, limit);
+/// Constant indices below this go into the address.
+const NEAR: i64 = 1 << 24;
+
+fn kind(array: Ty) -> Kind {
+    match array.element().base {
+        _ if array.element().is_array() => Kind::Arrays,
+        Base::Shadow => Kind::Shadows,
+        Base::Box(_) => Kind::Boxes,
+        _ => Kind::Scalars,
+    }
+}
+
+impl Emitter<'_, '_> {
+    pub(super) fn array(&mut self, inst: &Inst) -> Words {
+        let args = self.all_words(&inst.args);
+        let ty = self.ty(if matches!(inst.op, Op::Array | Op::Alloc) { inst.result() } else { inst.args[0] });
+        let kind = kind(ty);
+        match inst.op {
+            Op::Array if args.is_empty() => smallvec![self.size(0); 3],
+            Op::Array => {
+                let length = self.size(inst.args.len());
+                let array = self.new_array(length, kind);
+                self.store(&args, Place::at(array[0], size_of::<Buffer>()));
+                array
+            }
+            Op::Alloc => self.new_array(args[0], kind),
+            Op::Len => smallvec![args[2]],
+            Op::Index | Op::Load => {
+                let place = self.element(args[1], args[3], kind);
+                self.load(word_types(self.ty(inst.result())), place)
+            }
+            Op::Slice => {
+                let start = self.element(args[1], args[3], kind);
+                smallvec![args[0], self.address(start), args[4]]
+            }
+            Op::Store => {
+                let place = self.element(args[1], args[3], kind);
+                self.store(&args[4..], place);
+                Words::new()
+            }
+            Op::Accumulate => {
+                let mut place = self.element(args[1], args[3], kind);
+                for &term in &args[4..] {
+                    let old = self.load(&[self.type_of(term)], place)[0];
+                    let sum = self.b.ins().fadd(term, old);
+                    place = self.store(&[sum], place);
+                }
+                Words::new()
+            }
+            Op::Own => self.unshare(&args, kind),
+            Op::Push => self.push(&args[..3], &args[3..], kind),
+            _ => {
+                let mut results: Words = self.unshare(&args, kind)[..3].into();
+                let place = self.element(results[1], args[3], kind);
+                let old = self.load(word_types(ty.element()), place);
+                if inst.op == Op::Set {
+                    self.store(&args[4..], place);
+                    if kind != Kind::Scalars {
+                        self.release(old[0], ty.element());
+                    }
+                } else {
+                    let blank = vec![self.size(0); kind.stride() / footprint(I64)];
+                    self.store(&blank, place);
+                    results.extend(old);
+                }
+                results
+            }
+        }
+    }
+
+    pub(super) fn element(&mut self, data: Word, index: Word, kind: Kind) -> Place {
+        let near = |word| self.known(word).filter(|known| (-NEAR..NEAR).contains(known));
+        let (varying, fixed) = match self.definition(index) {
+            _ if near(index).is_some() => (None, near(index)),
+            Some(InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] | [b, a] }) if near(b).is_some() => {
+                (Some(a), near(b))
+            }
+            _ => (Some(index), None),
+        };
+        let stride = kind.stride() as i64;
+        let base = varying.map_or(data, |index| {
+            let bytes = self.times(index, stride);
+            self.b.ins().iadd(data, bytes)
+        });
+        Place(base, (fixed.unwrap_or(0) * stride) as i32)
+    }
+
+    fn new_array(&mut self, length: Word, kind: Kind) -> Words {
+        let (slow, done) = (self.cold_label(), self.label(&[I64]));
+        let (header, longest) = (size_of::<Buffer>(), (LARGEST_SMALL - size_of::<Buffer>()) / kind.stride());
+        // A size gives the offset of its free list, and its class as a descriptor holds it, by the same shift.
+        const { assert!(WORD == 1 << Kind::BITS) };
+        let shift = (GRANULE / WORD).ilog2();
+        let lists = self.in_context(offsets::FREE_LISTS);
+        let (used, size, list, descriptor);
+        if let Some(length) = self.known(length).map(|known| known as usize).filter(|&known| known <= longest) {
+            let bytes = (header + length * kind.stride()).next_multiple_of(LINE);
+            (used, size) = (self.size(length * kind.stride()), self.size(bytes));
+            (list, descriptor) = (lists.plus(bytes >> shift), self.size(kind.descriptor(bytes / GRANULE)));
+        } else {
+            let is_small = self.b.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, length, longest as i64);
+            self.proceed_if(is_small, slow, &[]);
+            used = self.times(length, kind.stride() as i64);
+            let padded = self.b.ins().iadd_imm_s(used, (header + LINE - 1) as i64);
+            size = self.b.ins().band_imm_s(padded, -(LINE as i64));
+            let class = self.b.ins().ushr_imm_s(size, i64::from(shift));
+            (list, descriptor) =
+                (Place(self.b.ins().iadd(lists.0, class), lists.1), self.b.ins().iadd_imm_s(class, kind as i64));
+        }
+        let block = self.pop_block(list, slow);
+        let data = self.address(Place::at(block, header));
+        let words = [self.size(1), descriptor, self.b.ins().iadd(data, used), self.b.ins().iadd(block, size)];
+        self.store(&words, Place(block, 0));
+        self.jump(done, &[block]);
+
+        self.enter(slow);
+        let kind = self.size(kind as usize);
+        let made = self.run(Routine::NewArray, &[length, kind]);
+        self.jump(done, &made[..1]);
+        let owner = self.enter(done)[0];
+        self.pooled.insert(owner);
+        smallvec![owner, self.address(Place::at(owner, header)), length]
+    }
+
+    fn proceed_if_unshared(&mut self, owner: Word, shared: Label) {
+        let count = self.count_of(owner, shared);
+        let is_unshared = self.b.ins().icmp_imm_s(IntCC::Equal, count, 1);
+        self.proceed_if(is_unshared, shared, &[]);
+    }
+
+    /// Ends the path on which an array can be changed as it is, and writes the one on which a routine replaces it.
+    /// Gives the array, and whether it was replaced.
+    fn keep_or_replace(&mut self, array: &[Word], kind: Kind, slow: Label, routine: Routine) -> Words {
+        let (done, no) = (self.label(&[I64, I64, I8]), self.constant(I8, 0));
+        self.jump(done, &[array[0], array[1], no]);
+        self.enter(slow);
+        self.poll_aside();
+        let kind = self.size(kind as usize);
+        let mut made = self.run(routine, &[array[0], array[1], array[2], kind]);
+        made.push(self.constant(I8, 1));
+        self.jump(done, &made);
+        let mut results = self.enter(done);
+        self.pooled.insert(results[0]);
+        results.insert(2, array[2]);
+        results
+    }
+
+    fn unshare(&mut self, array: &[Word], kind: Kind) -> Words {
+        let slow = self.cold_label();
+        self.proceed_if_unshared(array[0], slow);
+        self.keep_or_replace(array, kind, slow, Routine::CopyArray)
+    }
+
+    fn push(&mut self, array: &[Word], element: &[Word], kind: Kind) -> Words {
+        let slow = self.cold_label();
+        self.proceed_if_unshared(array[0], slow);
+        let end = self.element(array[1], array[2], kind);
+        let (new_end, limit) = (self.address(end.plus(kind.stride())), self.load_word(Place::at(array[0], LIMIT)));
+        let has_room = self.b.ins().icmp(IntCC::UnsignedLessThanOrEqual, new_end, limit);
+        self.proceed_if(has_room, slow, &[]);
+        if kind != Kind::Scalars {
+            let (end, owners_end) = (self.address(end), self.load_word(Place::at(array[0], END)));
+            let is_vacant = self.b.ins().icmp(IntCC::Equal, end, owners_end);
+            self.proceed_if(is_vacant, slow, &[]);
+        }
+        let array = self.keep_or_replace(array, kind, slow, Routine::GrowArray);
+        let end = self.element(array[1], array[2], kind);
+        let new_end = self.store(element, end);
+        if kind != Kind::Scalars {
+            let new_end = self.address(new_end);
+            self.store(&[new_end], Place::at(array[0], END));
+        }
+        smallvec![array[0], array[1], self.b.ins().iadd_imm_s(array[2], 1)]
+    }
+
+    pub(super) fn kernel(&mut self, inst: &Inst) -> Words {
+        self.needs.work += SWEEP;
+        // A kernel takes each array as its data alone.
+        let mut args: Words =
+            inst.args.iter().map(|&arg| self.words(arg)[usize::from(self.ty(arg).is_array())]).collect();
+        let level = self.unit.target.level;
+        match inst.op {
+            Op::ArgExtreme { largest } => {
+                args.push(self.size(largest.into()));
+                self.call_math("arg_extreme", kernels::arg_extreme_address(level), &args, &[I64])
+            }
+            Op::Kernel(Kernel::Dot) => self.call_math("dot", kernels::dot_address(level), &args, &[F64]),
+            Op::Kernel(Kernel::AddScaled) => self.call_math("axpy", kernels::axpy_address(level), &args, &[]),
+            Op::Kernel(Kernel::AddInto) => self.call_math("add_into", kernels::add_into_address(level), &args, &[]),
+            _ => unreachable!("{:?} is not a kernel", inst.op),
+        }
+    }
+
+    pub(super) fn has_nan(&mut self, data: Word, length: Word) -> Word {
+        self.needs.work += SWEEP;
+        self.call_math("has_nan", kernels::has_nan_address(self.unit.target.level), &[data, length], &[I8])[0]
+    }
+}

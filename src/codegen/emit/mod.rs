@@ -1,0 +1,265 @@
+//! Translates one function to Cranelift's IR.
+//!
+//! Each value is a few machine words: one for a scalar or box, two for a shadow, three for an array, and four vectors
+//! of two for lanes. Cranelift's optimiser is off, so what is written here is what runs.
+
+mod arrays;
+mod checks;
+mod control;
+mod functions;
+mod ints;
+mod objects;
+mod reals;
+mod shadows;
+
+pub use functions::{Convention, function};
+
+use super::ownership::Plan;
+use super::unit::{Needs, Unit};
+use crate::ir::{Base, Func, FuncId, Inst, LANES, Op, Ty, Value};
+use crate::source::Span;
+use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
+use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, InstructionData, MemFlagsData, Opcode, Type};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_frontend::FunctionBuilder;
+use gradlift_runtime::layout::WORD;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+type Word = clif::Value;
+type Words = SmallVec<[Word; 4]>;
+type Label = clif::Block;
+
+/// The vectors that lanes take.
+const PARTS: usize = LANES / 2;
+/// Vectors are aligned only as their elements are.
+const ACCESS: MemFlagsData = MemFlagsData::new().with_notrap();
+
+/// An address, as a word and a constant.
+#[derive(Clone, Copy)]
+struct Place(Word, i32);
+
+impl Place {
+    fn at(base: Word, offset: usize) -> Place {
+        Place(base, 0).plus(offset)
+    }
+
+    fn plus(self, bytes: usize) -> Place {
+        Place(self.0, self.1 + bytes as i32)
+    }
+}
+
+struct Emitter<'a, 'unit> {
+    unit: &'a mut Unit<'unit>,
+    id: FuncId,
+    func: &'a Func,
+    plan: &'a Plan,
+    b: FunctionBuilder<'a>,
+    frame: functions::Frame,
+    bindings: SecondaryMap<Value, Words>,
+    /// References that are known to be objects of the pool.
+    pooled: EntitySet<Word>,
+    failures: Vec<checks::Failing>,
+    imports: FxHashMap<FuncId, clif::FuncRef>,
+    signatures: FxHashMap<clif::Signature, clif::SigRef>,
+    needs: Needs,
+    /// Of the instruction being translated.
+    span: Span,
+}
+
+fn word_types(ty: Ty) -> &'static [Type] {
+    match ty.base {
+        _ if ty.is_heap() => &[I64; 3][..super::words(ty)],
+        Base::Real => &[F64],
+        Base::Bool => &[I8],
+        Base::Reals | Base::Bools => &[F64X2; PARTS],
+        _ => &[I64],
+    }
+}
+
+/// The bytes that a word takes in memory.
+fn footprint(ty: Type) -> usize {
+    WORD.max(ty.bytes() as usize)
+}
+
+fn block_args(words: &[Word]) -> SmallVec<[BlockArg; 8]> {
+    words.iter().map(|&word| word.into()).collect()
+}
+
+impl Emitter<'_, '_> {
+    /// Translates an instruction that has no blocks and is not a call.
+    fn operation(&mut self, inst: &Inst) {
+        use Op::*;
+        let words = match inst.op {
+            Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max => {
+                self.arithmetic(inst)
+            }
+            Unary(_) | Binary(_) | Indexed(_) | Uniform | Normal => self.special_function(inst),
+            Splat | Join | Lane(_) | SumLanes | AnyLane => self.across_lanes(inst),
+            Compare(_) | And | Or | Not | Select => self.logic(inst),
+            Int(_) | Checked(_) | ToReal | ToInt => smallvec![self.integer(inst)],
+            Bound | SameLength | Guard(_) | Assert(_) | Screen => self.check(inst),
+            Array | Alloc | Len | Index | Load | Slice | Store | Accumulate | Set | Take | Push | Own => {
+                self.array(inst)
+            }
+            ArgExtreme { .. } | Kernel(_) => self.kernel(inst),
+            Pack | PackShadow | Field(_) | FieldCell(_) | IsNull => self.boxed(inst),
+            NewShadow | Fork | Rejoin | Extend | SliceShadow | Cells | Collect => self.shadow(inst),
+            Hold => Words::new(),
+            If | For(_) | While | Call(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient => {
+                unreachable!("{:?} is not a plain operation", inst.op)
+            }
+        };
+        self.bind(&inst.results, &words);
+    }
+
+    fn ty(&self, value: Value) -> Ty {
+        self.func.values.ty(value)
+    }
+
+    /// Shares the words out among the values.
+    fn bind(&mut self, values: &[Value], mut words: &[Word]) {
+        for &value in values {
+            let own = words.split_off(..word_types(self.ty(value)).len()).expect("there are words for every value");
+            self.bindings[value] = own.into();
+        }
+    }
+
+    /// A constant is made afresh at each use, where it becomes an immediate or a load and holds no register.
+    fn words(&mut self, value: Value) -> Words {
+        let Some(bits) = self.func.values.bits(value) else { return self.bindings[value].clone() };
+        let types = word_types(self.ty(value));
+        let bits = if self.ty(value) == Ty::BOOLS && bits != 0 { u64::MAX } else { bits };
+        smallvec![self.constant(types[0], bits); types.len()]
+    }
+
+    fn word(&mut self, value: Value) -> Word {
+        self.words(value)[0]
+    }
+
+    fn all_words(&mut self, values: &[Value]) -> Words {
+        values.iter().flat_map(|&value| self.words(value)).collect()
+    }
+
+    fn constant(&mut self, ty: Type, bits: u64) -> Word {
+        match ty {
+            F64X2 => {
+                let bytes = (u128::from(bits) << 64 | u128::from(bits)).to_le_bytes();
+                let pooled = self.b.func.dfg.constants.insert(bytes[..].into());
+                self.b.ins().vconst(F64X2, pooled)
+            }
+            F64 if bits == 0 => self.b.ins().f64const(0.0),
+            // One load, where `f64const` would go through an integer register.
+            F64 => {
+                let vector = self.constant(F64X2, bits);
+                self.b.ins().extractlane(vector, 0)
+            }
+            _ => self.b.ins().iconst(ty, bits.cast_signed()),
+        }
+    }
+
+    fn size(&mut self, size: usize) -> Word {
+        self.constant(I64, size as u64)
+    }
+
+    fn type_of(&self, word: Word) -> Type {
+        self.b.func.dfg.value_type(word)
+    }
+
+    fn definition(&self, word: Word) -> Option<InstructionData> {
+        let dfg = &self.b.func.dfg;
+        dfg.value_def(word).inst().map(|inst| dfg.insts[inst])
+    }
+
+    /// The value of an integer constant.
+    fn known(&self, word: Word) -> Option<i64> {
+        match self.definition(word)? {
+            InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => Some(imm.bits()),
+            _ => None,
+        }
+    }
+
+    fn load_word(&mut self, place: Place) -> Word {
+        self.b.ins().load(I64, ACCESS, place.0, place.1)
+    }
+
+    fn load(&mut self, types: &[Type], mut place: Place) -> Words {
+        let load = |&ty: &Type| {
+            let word = self.b.ins().load(ty, ACCESS, place.0, place.1);
+            place = place.plus(footprint(ty));
+            word
+        };
+        types.iter().map(load).collect()
+    }
+
+    /// Gives the place after the words.
+    fn store(&mut self, words: &[Word], mut place: Place) -> Place {
+        for &word in words {
+            let ty = self.type_of(word);
+            let wide = if ty == I8 { self.b.ins().uextend(I64, word) } else { word };
+            self.b.ins().store(ACCESS, wide, place.0, place.1);
+            place = place.plus(footprint(ty));
+        }
+        place
+    }
+
+    fn address(&mut self, Place(base, offset): Place) -> Word {
+        if offset == 0 { base } else { self.b.ins().iadd_imm_s(base, i64::from(offset)) }
+    }
+
+    fn context(&mut self) -> Word {
+        self.needs.context = true;
+        self.frame.context
+    }
+
+    fn in_context(&mut self, offset: usize) -> Place {
+        Place::at(self.context(), offset)
+    }
+
+    fn label(&mut self, types: &[Type]) -> Label {
+        let label = self.b.create_block();
+        types.iter().for_each(|&ty| _ = self.b.append_block_param(label, ty));
+        label
+    }
+
+    fn cold_label(&mut self) -> Label {
+        let label = self.b.create_block();
+        self.b.set_cold_block(label);
+        label
+    }
+
+    /// A label that receives these values.
+    fn label_for(&mut self, values: &[Value]) -> Label {
+        let types: Vec<_> = values.iter().flat_map(|&value| word_types(self.ty(value))).copied().collect();
+        self.label(&types)
+    }
+
+    /// Continues at a label, and gives its parameters.
+    fn enter(&mut self, label: Label) -> Words {
+        self.b.switch_to_block(label);
+        self.b.block_params(label).into()
+    }
+
+    fn jump(&mut self, label: Label, words: &[Word]) {
+        self.b.ins().jump(label, &block_args(words));
+    }
+
+    /// Goes to `yes` if the condition is not zero.
+    fn branch(&mut self, condition: Word, yes: (Label, &[Word]), no: (Label, &[Word])) {
+        let (condition, negated) = self.without_negation(condition);
+        let (yes, no) = if negated { (no, yes) } else { (yes, no) };
+        match self.known(condition) {
+            Some(0) => self.jump(no.0, no.1),
+            Some(_) => self.jump(yes.0, yes.1),
+            None => _ = self.b.ins().brif(condition, yes.0, &block_args(yes.1), no.0, &block_args(no.1)),
+        }
+    }
+
+    /// Carries on if the condition is not zero, and else leaves for the label. What follows is as cold as this is.
+    fn proceed_if(&mut self, condition: Word, otherwise: Label, words: &[Word]) {
+        let here = self.b.current_block().expect("a block is open");
+        let next = if self.b.func.layout.is_cold(here) { self.cold_label() } else { self.label(&[]) };
+        self.branch(condition, (next, &[]), (otherwise, words));
+        self.enter(next);
+    }
+}

@@ -1,0 +1,245 @@
+//! Reals and bools, one at a time or in lanes.
+//!
+//! A lane of bools is a mask of all ones or all zeros. Scalars borrow vector instructions wherever their own would
+//! branch.
+
+use super::{Emitter, PARTS, Word, Words};
+use crate::ir::{Compare, Inst, Op, Ty, Value};
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::types::{F64, F64X2, I8, I64, I64X2};
+use cranelift_codegen::ir::{Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode, Type};
+use gradlift_runtime::math::random;
+use smallvec::{SmallVec, smallvec};
+
+const SIGN: u64 = 1 << 63;
+
+impl Emitter<'_, '_> {
+    /// Applies `operation` to the arguments' first words, then their second words, and so on.
+    fn each_part(&mut self, args: &[Value], mut operation: impl FnMut(&mut Self, &[Word]) -> Word) -> Words {
+        let args: SmallVec<[Words; 3]> = args.iter().map(|&arg| self.words(arg)).collect();
+        (0..args[0].len()).map(|part| operation(self, &args.iter().map(|arg| arg[part]).collect::<Words>())).collect()
+    }
+
+    pub(super) fn arithmetic(&mut self, inst: &Inst) -> Words {
+        let guarded = self.unit.options.guarded && matches!(inst.op, Op::Scale | Op::ScaleAdd);
+        let constant = |position: usize| inst.args.get(position).and_then(|&arg| self.func.values.bits(arg));
+        let (mut args, mut second) = (inst.args.clone(), constant(1));
+        if matches!(inst.op, Op::Add | Op::Mul | Op::Scale | Op::Min | Op::Max) && constant(0).is_some() {
+            args.swap(0, 1);
+            second = constant(0);
+        }
+        let second = second.map(f64::from_bits);
+        let fuses = self.unit.target.level.has_fma();
+        self.each_part(&args, |this, args| {
+            let (a, mut b, ty) = (args[0], args[args.len().min(2) - 1], this.type_of(args[0]));
+            if let (Some(constant), F64, false) = (second, ty, matches!(inst.op, Op::Min | Op::Max)) {
+                // In this position it becomes an operand in memory.
+                b = this.b.ins().f64const(constant);
+            }
+            let [a, b] = if guarded { this.guard_factors(a, b) } else { [a, b] };
+            match inst.op {
+                Op::Add => this.b.ins().fadd(a, b),
+                Op::Sub => this.b.ins().fsub(a, b),
+                Op::Mul | Op::Scale => this.b.ins().fmul(a, b),
+                Op::Div => this.b.ins().fdiv(a, b),
+                Op::ScaleAdd if !fuses => {
+                    let product = this.b.ins().fmul(a, b);
+                    this.b.ins().fadd(product, args[2])
+                }
+                Op::MulAdd | Op::ScaleAdd => this.b.ins().fma(a, b, args[2]),
+                Op::Neg => this.b.ins().fneg(a),
+                Op::Abs => {
+                    let magnitude = this.constant(ty, !SIGN);
+                    this.b.ins().band(a, magnitude)
+                }
+                Op::Sqrt => this.b.ins().sqrt(a),
+                Op::Floor => this.b.ins().floor(a),
+                Op::Ceil => this.b.ins().ceil(a),
+                _ => {
+                    let (a, b) = (this.widen(a), this.widen(b));
+                    let extreme = this.extreme(inst.op == Op::Max, a, b, second);
+                    this.narrow(ty, extreme)
+                }
+            }
+        })
+    }
+
+    /// Makes both factors zero where one is zero and the product would be NaN.
+    fn guard_factors(&mut self, a: Word, b: Word) -> [Word; 2] {
+        let (ty, zero) = (self.type_of(a), self.constant(F64X2, 0));
+        let factors = [self.widen(a), self.widen(b)];
+        let product = self.b.ins().fmul(factors[0], factors[1]);
+        let is_nan = self.mask(FloatCC::Unordered, product, product);
+        let [a_is_zero, b_is_zero] = factors.map(|factor| self.mask(FloatCC::Equal, factor, zero));
+        let has_zero = self.b.ins().bor(a_is_zero, b_is_zero);
+        let poisoned = self.b.ins().band(is_nan, has_zero);
+        factors.map(|factor| {
+            let cleared = self.b.ins().band_not(factor, poisoned);
+            self.narrow(ty, cleared)
+        })
+    }
+
+    /// NaN if either is, and -0 counts as less than 0. `known` is the value of `b`, if it is constant.
+    fn extreme(&mut self, largest: bool, a: Word, b: Word, known: Option<f64>) -> Word {
+        if !self.unit.target.is_x86() {
+            return if largest { self.b.ins().fmax(a, b) } else { self.b.ins().fmin(a, b) };
+        }
+        // One instruction, which gives `fallback` for a NaN or a tie.
+        let pick = |this: &mut Self, preferred, fallback| {
+            let (low, high) = if largest { (fallback, preferred) } else { (preferred, fallback) };
+            let wins = this.mask(FloatCC::LessThan, low, high);
+            this.b.ins().bitselect(wins, preferred, fallback)
+        };
+        let leaning_to_a = pick(self, b, a);
+        match known {
+            Some(known) if known.abs() > 0.0 || (!largest && known.to_bits() == 0) => leaning_to_a,
+            Some(known) if known.to_bits() == 0 => self.b.ins().fadd(leaning_to_a, b),
+            _ => {
+                let leaning_to_b = pick(self, a, b);
+                if !largest {
+                    return self.b.ins().bor(leaning_to_a, leaning_to_b);
+                }
+                let common = self.b.ins().band(leaning_to_a, leaning_to_b);
+                let is_nan = self.mask(FloatCC::Unordered, a, b);
+                self.b.ins().bor(common, is_nan)
+            }
+        }
+    }
+
+    /// A vector whose first lane is this real, or the vector itself.
+    fn widen(&mut self, word: Word) -> Word {
+        match self.definition(word) {
+            _ if self.type_of(word) == F64X2 => word,
+            Some(InstructionData::BinaryImm8 { opcode: Opcode::Extractlane, arg, imm: 0 }) => arg,
+            Some(InstructionData::UnaryIeee64 { imm, .. }) => self.constant(F64X2, imm.bits()),
+            _ => self.b.ins().splat(F64X2, word),
+        }
+    }
+
+    fn narrow(&mut self, ty: Type, vector: Word) -> Word {
+        if ty == F64 { self.b.ins().extractlane(vector, 0) } else { vector }
+    }
+
+    fn reinterpret(&mut self, ty: Type, word: Word) -> Word {
+        self.b.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), word)
+    }
+
+    fn mask(&mut self, relation: FloatCC, a: Word, b: Word) -> Word {
+        let mask = self.b.ins().fcmp(relation, a, b);
+        self.reinterpret(F64X2, mask)
+    }
+
+    /// A real or a bool as a lane holds it.
+    fn lane(&mut self, word: Word) -> Word {
+        if self.type_of(word) != I8 {
+            return word;
+        }
+        let mask = self.b.ins().bmask(I64, word);
+        self.reinterpret(F64, mask)
+    }
+
+    pub(super) fn logic(&mut self, inst: &Inst) -> Words {
+        let operands = self.ty(inst.args[inst.args.len() - 1]);
+        self.each_part(&inst.args, |this, args| match (&inst.op, operands) {
+            (Op::Compare(compare), Ty::REALS) => this.mask(relations(*compare).0, args[0], args[1]),
+            (Op::Compare(compare), Ty::REAL) => this.b.ins().fcmp(relations(*compare).0, args[0], args[1]),
+            (Op::Compare(compare), _) => this.compare_ints(relations(*compare).1, args[0], args[1]),
+            (Op::And, _) => this.b.ins().band(args[0], args[1]),
+            (Op::Or, _) => this.b.ins().bor(args[0], args[1]),
+            (Op::Not, Ty::BOOL) => this.not(args[0]),
+            (Op::Not, _) => this.b.ins().bnot(args[0]),
+            (_, Ty::REALS | Ty::BOOLS) => this.b.ins().bitselect(args[0], args[1], args[2]),
+            _ => this.select(args[0], args[1], args[2]),
+        })
+    }
+
+    fn select(&mut self, condition: Word, yes: Word, no: Word) -> Word {
+        if self.type_of(yes) != F64 || !self.unit.target.is_x86() {
+            return self.b.ins().select(condition, yes, no);
+        }
+        let (tested, negated) = self.without_negation(condition);
+        let Some(InstructionData::FloatCompare { cond, args, .. }) = self.definition(tested) else {
+            let mask = self.lane(condition);
+            return self.b.ins().bitselect(mask, yes, no);
+        };
+        let (yes, no) = if negated { (no, yes) } else { (yes, no) };
+        let [a, b] = args.map(|arg| self.widen(arg));
+        // Where the operands are also the choices, the same vectors make it a single minimum or maximum.
+        let [yes, no] = [yes, no].map(|choice| match choice {
+            _ if choice == args[0] => a,
+            _ if choice == args[1] => b,
+            _ => self.widen(choice),
+        });
+        let mask = self.mask(cond, a, b);
+        let chosen = self.b.ins().bitselect(mask, yes, no);
+        self.narrow(F64, chosen)
+    }
+
+    pub(super) fn across_lanes(&mut self, inst: &Inst) -> Words {
+        let args = self.all_words(&inst.args);
+        match inst.op {
+            Op::Splat => {
+                let lane = self.lane(args[0]);
+                smallvec![self.b.ins().splat(F64X2, lane); PARTS]
+            }
+            Op::Join => {
+                let pair = |pair: &[Word]| {
+                    let [low, high] = [pair[0], pair[1]].map(|word| self.lane(word));
+                    let low = self.widen(low);
+                    self.b.ins().insertlane(low, high, 1)
+                };
+                args.chunks(2).map(pair).collect()
+            }
+            Op::Lane(lane) if self.ty(inst.result()) == Ty::REAL => {
+                smallvec![self.b.ins().extractlane(args[lane / 2], lane as u8 % 2)]
+            }
+            Op::Lane(lane) => {
+                let masks = self.reinterpret(I64X2, args[lane / 2]);
+                let mask = self.b.ins().extractlane(masks, lane as u8 % 2);
+                smallvec![self.b.ins().icmp_imm_s(IntCC::NotEqual, mask, 0)]
+            }
+            Op::SumLanes => {
+                let halves = [0, 1].map(|part| self.b.ins().fadd(args[part], args[part + 2]));
+                let pair = self.b.ins().fadd(halves[0], halves[1]);
+                let [even, odd] = [0, 1].map(|lane| self.b.ins().extractlane(pair, lane));
+                smallvec![self.b.ins().fadd(even, odd)]
+            }
+            _ => {
+                let halves = [0, 1].map(|part| self.b.ins().bor(args[part], args[part + 2]));
+                let pair = self.b.ins().bor(halves[0], halves[1]);
+                let pair = self.reinterpret(I64X2, pair);
+                smallvec![self.b.ins().vany_true(pair)]
+            }
+        }
+    }
+
+    pub(super) fn special_function(&mut self, inst: &Inst) -> Words {
+        let (level, wide) = (self.unit.target.level, self.ty(inst.result()).is_lanes());
+        let (name, address) = match inst.op {
+            Op::Unary(function) if wide => (function.name(), function.wide_address(level)),
+            Op::Binary(function) if wide => (function.name(), function.wide_address(level)),
+            Op::Indexed(function) if wide => (function.name(), function.wide_address(level)),
+            Op::Unary(function) => (function.name(), function.address(level)),
+            Op::Binary(function) => (function.name(), function.address(level)),
+            Op::Indexed(function) => (function.name(), function.address(level)),
+            Op::Uniform => ("uniform", random::uniform_address()),
+            _ => ("normal", random::normal_address()),
+        };
+        let mut args = self.all_words(&inst.args);
+        if !wide {
+            return self.call_math(name, address, &args, &[F64]);
+        }
+        args.push(self.scratch(&[F64X2; PARTS]));
+        self.call_math(&format!("wide {name}"), address, &args, &[]);
+        self.read_scratch(&[F64X2; PARTS])
+    }
+}
+
+fn relations(compare: Compare) -> (FloatCC, IntCC) {
+    match compare {
+        Compare::Eq => (FloatCC::Equal, IntCC::Equal),
+        Compare::Ne => (FloatCC::NotEqual, IntCC::NotEqual),
+        Compare::Lt => (FloatCC::LessThan, IntCC::SignedLessThan),
+        Compare::Le => (FloatCC::LessThanOrEqual, IntCC::SignedLessThanOrEqual),
+    }
+}

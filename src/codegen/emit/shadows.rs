@@ -1,0 +1,95 @@
+//! Shadows, as their slot and offset.
+
+use super::checks::SWEEP;
+use super::{Emitter, Place, Word, Words};
+use crate::ir::{Inst, Op};
+use cranelift_codegen::ir::InstBuilder;
+use cranelift_codegen::ir::types::I64;
+use gradlift_runtime::Routine;
+use gradlift_runtime::layout::{Buffer, Kind, Slot};
+use gradlift_runtime::pool::class_of;
+use smallvec::smallvec;
+use std::mem::offset_of;
+
+const LENGTH: usize = offset_of!(Slot, length);
+const CELLS: usize = offset_of!(Slot, cells);
+const ORIGIN: usize = offset_of!(Slot, origin);
+
+impl Emitter<'_, '_> {
+    pub(super) fn shadow(&mut self, inst: &Inst) -> Words {
+        let args = self.all_words(&inst.args);
+        match inst.op {
+            Op::NewShadow => {
+                let null = self.size(0);
+                self.new_slot(args[0], &[null])
+            }
+            Op::Fork => self.new_slot(args[2], &args),
+            Op::SliceShadow => smallvec![args[0], self.b.ins().iadd(args[1], args[2])],
+            Op::Extend => self.with_slot(args[0], 0, |this| {
+                let (old, new) = (this.load_word(Place::at(args[0], LENGTH)), this.b.ins().iadd(args[1], args[2]));
+                let length = this.b.ins().smax(old, new);
+                this.store(&[length], Place::at(args[0], LENGTH));
+                Words::new()
+            }),
+            Op::Rejoin => self.with_slot(args[0], 0, |this| {
+                this.needs.work += SWEEP;
+                let (done, cells) = (this.label(&[]), this.load_word(Place::at(args[0], CELLS)));
+                this.proceed_if(cells, done, &[]);
+                this.run(Routine::Rejoin, &args[..1]);
+                this.jump(done, &[]);
+                this.enter(done)
+            }),
+            Op::Cells => {
+                let view = self.with_slot(args[0], 2, |this| {
+                    let (cells, length) = (this.cells(args[0]), this.load_word(Place::at(args[0], LENGTH)));
+                    smallvec![cells, this.b.ins().isub(length, args[1])]
+                });
+                let first = self.element(view[0], args[1], Kind::Scalars).plus(size_of::<Buffer>());
+                smallvec![view[0], self.address(first), view[1]]
+            }
+            _ => {
+                let array = self.with_slot(args[0], 2, |this| {
+                    let (cells, null) = (this.cells(args[0]), this.size(0));
+                    this.store(&[null], Place::at(args[0], CELLS));
+                    smallvec![cells, this.load_word(Place::at(args[0], LENGTH))]
+                });
+                smallvec![array[0], self.address(Place::at(array[0], size_of::<Buffer>())), array[1]]
+            }
+        }
+    }
+
+    fn new_slot(&mut self, length: Word, origin: &[Word]) -> Words {
+        let slot = self.new_object(size_of::<Slot>(), Kind::Slot.descriptor(class_of(size_of::<Slot>())));
+        let zero = self.size(0);
+        self.store(&[length], Place::at(slot, LENGTH));
+        self.store(&[zero], Place::at(slot, CELLS));
+        self.store(origin, Place::at(slot, ORIGIN));
+        smallvec![slot, zero]
+    }
+
+    /// Gives the `count` words that `action` does, or zeros if the slot is null.
+    fn with_slot(&mut self, slot: Word, count: usize, action: impl FnOnce(&mut Self) -> Words) -> Words {
+        if self.pooled.contains(slot) {
+            return action(self);
+        }
+        let (null, done) = (self.cold_label(), self.label(&[I64; 2][..count]));
+        self.proceed_if(slot, null, &[]);
+        let words = action(self);
+        self.jump(done, &words);
+        self.enter(null);
+        let zeros = [self.size(0); 2];
+        self.jump(done, &zeros[..count]);
+        self.enter(done)
+    }
+
+    /// The owner of a slot's cells, which are made if need be.
+    fn cells(&mut self, slot: Word) -> Word {
+        let (missing, done) = (self.cold_label(), self.label(&[I64]));
+        let cells = self.load_word(Place::at(slot, CELLS));
+        self.branch(cells, (done, &[cells]), (missing, &[]));
+        self.enter(missing);
+        let made = self.run(Routine::NewCells, &[slot]);
+        self.jump(done, &made[..1]);
+        self.enter(done)[0]
+    }
+}
