@@ -51,6 +51,12 @@ impl Builder {
         self.open.push(block);
     }
 
+    /// Opens a block with the parameters of `block`, and gives that one's instructions, to be written again.
+    pub fn rewrite(&mut self, block: &mut Block) -> Vec<Inst> {
+        self.reopen(Block { params: std::mem::take(&mut block.params), ..Block::default() });
+        std::mem::take(&mut block.insts)
+    }
+
     pub fn close(&mut self, results: &[Value]) -> Block {
         Block { results: results.into(), ..self.open.pop().expect("a block is open") }
     }

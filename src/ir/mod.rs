@@ -7,7 +7,10 @@
 //! that wants another one adds a function, and whatever the roots do not reach is ignored.
 
 mod builder;
+mod edit;
 mod effects;
+mod in_place;
+mod linear;
 mod op;
 mod print;
 pub mod shape;
@@ -16,6 +19,8 @@ mod verify;
 
 pub use builder::{Builder, Renaming, Yields};
 pub use effects::{Effect, Effects};
+pub use in_place::Versions;
+pub use linear::find_nonlinearity;
 pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};
 pub use verify::verify;
@@ -129,6 +134,11 @@ impl Program {
 
     /// The functions that `roots` reach by any kind of call, callees before their callers where recursion allows.
     pub fn reachable(&self, roots: &[FuncId]) -> Vec<FuncId> {
+        self.reachable_through(roots, |_| true)
+    }
+
+    /// Like [`Program::reachable`], but only through some operations.
+    pub fn reachable_through(&self, roots: &[FuncId], follow: impl Fn(&Op) -> bool) -> Vec<FuncId> {
         let (mut seen, mut order) = (EntitySet::new(), Vec::new());
         let mut stack: Vec<_> = roots.iter().rev().map(|&root| (root, false)).collect();
         while let Some((func, finished)) = stack.pop() {
@@ -136,7 +146,9 @@ impl Program {
                 order.push(func);
             } else if seen.insert(func) {
                 stack.push((func, true));
-                self.funcs[func].body.visit(&mut |inst| stack.extend(inst.op.callees().map(|callee| (callee, false))));
+                self.funcs[func].body.visit(&mut |inst| {
+                    stack.extend(inst.op.callees().filter(|_| follow(&inst.op)).map(|callee| (callee, false)));
+                });
             }
         }
         order
@@ -195,6 +207,11 @@ impl Block {
             inst.visit_uses(visitor);
         }
         self.results.iter().for_each(|&result| visitor(result));
+    }
+
+    /// The values that this block defines itself, leaving out those of nested blocks.
+    pub fn defined(&self) -> impl Iterator<Item = Value> + '_ {
+        self.params.iter().chain(self.insts.iter().flat_map(|inst| &inst.results)).copied()
     }
 
     /// Replaces every use of a value.

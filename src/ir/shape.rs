@@ -12,6 +12,9 @@ pub(super) type Walkers = FxHashMap<(&'static str, BoxId, Span), FuncId>;
 pub trait Walk {
     const NAME: &'static str;
 
+    /// Which of the values is a shadow, whose real fields are visited as views of one cell.
+    const SHADOW: Option<usize> = None;
+
     /// The type made from a value of type `ty`, if the walk makes anything.
     fn output(&self, program: &mut Program, ty: Ty) -> Option<Ty>;
 
@@ -55,8 +58,11 @@ fn box_walker<W: Walk>(how: &W, program: &mut Program, types: &[Ty], output: Opt
     let boxes = b.params(types);
     let mut made = List::new();
     for k in 0..program.boxes.fields(ids[0]).len() {
-        let field = |(&value, &id)| b.typed(Op::Field(k), &[value], program.boxes.fields(id)[k]);
-        let fields: List = boxes.iter().zip(&ids).map(field).collect();
+        let field = |position: usize| match program.boxes.fields(ids[position])[k] {
+            Ty::REAL if W::SHADOW == Some(position) => b.op(Op::FieldCell(k), &[boxes[position]]),
+            ty => b.typed(Op::Field(k), &[boxes[position]], ty),
+        };
+        let fields: List = (0..boxes.len()).map(field).collect();
         made.extend(walk(how, program, &mut b, &fields));
     }
     let packed = output.map(|ty| b.typed(how.pack(), &made, ty));

@@ -1,6 +1,7 @@
-//! Checks scopes and types. Tests run it after every pass.
+//! Checks scopes, types, and that transposed blocks are linear. Tests run it after every pass.
 
-use super::{Block, Func, FuncId, Inst, Kernel, LANES, Mode, Op, Program, Ty, Value};
+use super::{Block, Func, FuncId, Inst, Kernel, LANES, Mode, Op, Program, Ty, Value, find_nonlinearity};
+use crate::source::Span;
 use cranelift_entity::EntitySet;
 
 /// Checks every function that `roots` reach. The error shows the function at fault.
@@ -9,6 +10,9 @@ pub fn verify(program: &Program, roots: &[FuncId]) -> Result<(), String> {
         let func = &program.funcs[id];
         let mut verifier = Verifier { program, func, defined: EntitySet::new(), in_scope: EntitySet::new() };
         verifier.block(&func.body).map_err(|fault| format!("{fault}\n{}", program.show_func(id)))?;
+        if !func.linear.is_empty() && find_nonlinearity(program, id, &func.linear, Span::default()).is_some() {
+            return Err(format!("a transposed block is not linear\n{}", program.show_func(id)));
+        }
     }
     Ok(())
 }
@@ -32,7 +36,7 @@ impl Verifier<'_> {
             self.define(&inst.results)?;
         }
         self.uses(&block.results)?;
-        for &value in block.params.iter().chain(block.insts.iter().flat_map(|inst| &inst.results)) {
+        for value in block.defined() {
             self.in_scope.remove(value);
         }
         Ok(())

@@ -1,0 +1,254 @@
+//! Differentiation, from IR to IR.
+//!
+//! Forward mode and jets give pure code, so they are expanded at once. Reverse mode gives code that accumulates in
+//! place, which is never differentiated: its operation stays as it is until every derivative around it has been
+//! taken, and those follow from the symmetry of second derivatives (see `nested`).
+
+mod activity;
+mod companions;
+mod flow;
+mod forward;
+mod nested;
+mod reverse;
+mod slopes;
+
+use crate::error::{Diagnostic, ErrorKind, Outcome};
+use crate::ir::{self, Block, BoxId, Derivative, Func, FuncId, Inst, Mode, Op, Program, Value};
+use activity::{Demands, Request};
+use cranelift_entity::EntitySet;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// The passes that run between derivatives, so that each differentiates good code.
+pub trait Passes {
+    /// Optimises what `root` reaches, unless that has been done and it is not among the `changed`.
+    fn optimize(&mut self, program: &mut Program, root: FuncId, changed: &[FuncId]);
+
+    /// Fixes the rounding of a function, so that its value has the same bits alone and beside its gradient.
+    fn settle(&mut self, func: &mut Func);
+
+    /// Whether primal and transposed code may run together, where that spares the tape.
+    fn joins_sweeps(&self) -> bool;
+}
+
+/// Removes every derivative operation from what `roots` run, and gives the functions that this changed last.
+pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, budget: usize) -> Outcome<Vec<FuncId>> {
+    check_rules(program, roots)?;
+    let mut expander = Expander {
+        program,
+        passes,
+        budget,
+        depth: 0,
+        pure: EntitySet::new(),
+        settled: EntitySet::new(),
+        expansions: FxHashMap::default(),
+        tangents: FxHashMap::default(),
+        shadow_boxes: FxHashMap::default(),
+        demands: Demands::default(),
+    };
+    let funcs = expander.expand_all(roots)?;
+    Ok(funcs.into_iter().filter(|&func| expander.remove_markers(func)).collect())
+}
+
+fn check_rules(program: &Program, roots: &[FuncId]) -> Outcome<()> {
+    let mut rules = FxHashMap::default();
+    for func in program.reachable(roots) {
+        program.funcs[func].body.visit(&mut |inst| match &inst.op {
+            Op::Ruled(rule) if rule.pullback.is_none() => _ = rules.entry(rule.tangent).or_insert(inst),
+            _ => {}
+        });
+    }
+    for (rule, call) in rules {
+        let tangents: Vec<_> = (0..program.funcs[rule].body.params.len()).map(|k| k >= call.args.len()).collect();
+        if let Some(span) = ir::find_nonlinearity(program, rule, &tangents, call.span) {
+            return Err(Diagnostic::new(ErrorKind::Type, "a derivative rule must be linear in its tangents")
+                .at(span)
+                .help("make its result a sum of tangents, each times a factor that does not depend on the tangents"));
+        }
+    }
+    Ok(())
+}
+
+/// How deep derivatives may nest. Each level at least doubles the code, unless a rule keeps asking for more.
+const MAX_DEPTH: usize = 64;
+
+struct Expander<'a> {
+    program: &'a mut Program,
+    passes: &'a mut dyn Passes,
+    /// The operations that derivatives may still add.
+    budget: usize,
+    depth: usize,
+    /// Functions that have no forward derivative or jet left.
+    pure: EntitySet<FuncId>,
+    settled: EntitySet<FuncId>,
+    expansions: FxHashMap<Arc<Derivative>, FuncId>,
+    tangents: FxHashMap<Request, FuncId>,
+    shadow_boxes: FxHashMap<BoxId, BoxId>,
+    demands: Demands,
+}
+
+impl Expander<'_> {
+    /// Expands every derivative that will run, leaving the operations in place. Gives the functions that will run.
+    fn expand_all(&mut self, roots: &[FuncId]) -> Outcome<Vec<FuncId>> {
+        let (mut seen, mut funcs) = (EntitySet::new(), Vec::new());
+        let mut pending: Vec<_> = roots.iter().rev().copied().collect();
+        while let Some(root) = pending.pop() {
+            for func in self.settle(root)?.into_iter().filter(|&func| seen.insert(func)) {
+                funcs.push(func);
+                for inst in self.find(func, |op| matches!(op, Op::Derive(_) | Op::Ruled(_))) {
+                    pending.push(match &inst.op {
+                        Op::Ruled(rule) => rule.func,
+                        _ => self.expansion_of(&inst)?,
+                    });
+                }
+            }
+        }
+        Ok(funcs)
+    }
+
+    /// The functions that run as part of `root`, and that a derivative of it goes through.
+    fn called(&self, root: FuncId) -> Vec<FuncId> {
+        self.program.reachable_through(&[root], |op| matches!(op, Op::Call(_) | Op::Checkpoint(_)))
+    }
+
+    fn find(&self, func: FuncId, wanted: impl Fn(&Op) -> bool) -> Vec<Inst> {
+        let mut found = Vec::new();
+        self.program.funcs[func].body.visit(&mut |inst| found.extend(wanted(&inst.op).then(|| inst.clone())));
+        found
+    }
+
+    /// Optimises what `root` calls and expands its forward derivatives and jets. Gives those functions.
+    fn prepare(&mut self, root: FuncId) -> Outcome<Vec<FuncId>> {
+        let is_pure = |op: &Op| matches!(op, Op::Derive(what) if !matches!(what.mode, Mode::Reverse { .. }));
+        let mut changed = Vec::new();
+        for _ in 0..MAX_DEPTH {
+            self.passes.optimize(self.program, root, &std::mem::take(&mut changed));
+            let funcs = self.called(root);
+            for &func in &funcs {
+                if self.pure.contains(func) {
+                    continue;
+                }
+                let found = self.find(func, is_pure);
+                if found.is_empty() {
+                    self.pure.insert(func);
+                    continue;
+                }
+                found.iter().try_for_each(|inst| self.expansion_of(inst).map(drop))?;
+                self.program.funcs[func].body.visit_mut(&mut |inst| match &inst.op {
+                    Op::Derive(what) if is_pure(&inst.op) => {
+                        self.expansions.get(what).inspect(|&&expansion| inst.op = Op::Call(expansion));
+                    }
+                    _ => {}
+                });
+                changed.push(func);
+            }
+            if changed.is_empty() {
+                return Ok(funcs);
+            }
+        }
+        Err(endless_nesting())
+    }
+
+    /// Prepares what `root` calls, and fixes its rounding. Gives those functions.
+    fn settle(&mut self, root: FuncId) -> Outcome<Vec<FuncId>> {
+        let funcs = self.prepare(root)?;
+        for &func in funcs.iter().filter(|&&func| self.settled.insert(func)) {
+            self.passes.settle(&mut self.program.funcs[func]);
+        }
+        Ok(funcs)
+    }
+
+    /// The function that does what a derivative operation says.
+    fn expansion_of(&mut self, inst: &Inst) -> Outcome<FuncId> {
+        let Op::Derive(derivative) = &inst.op else { unreachable!("only a derivative has an expansion") };
+        self.expansion(derivative, inst.span)
+    }
+
+    fn expansion(&mut self, derivative: &Arc<Derivative>, span: crate::source::Span) -> Outcome<FuncId> {
+        if let Some(&func) = self.expansions.get(derivative) {
+            return Ok(func);
+        }
+        if self.depth == MAX_DEPTH {
+            return Err(endless_nesting().at(span));
+        }
+        self.depth += 1;
+        let func = match &derivative.mode {
+            Mode::Forward => forward::expand(self, derivative, span),
+            Mode::Reverse { seeded } => reverse::expand(self, derivative, seeded, span),
+            Mode::Jet => Err(Diagnostic::new(ErrorKind::Internal, "jets are not expanded")),
+        };
+        self.depth -= 1;
+        let func = func.map_err(|error| Diagnostic { span: error.span.or(Some(span)), ..error })?;
+        self.expansions.insert(derivative.clone(), func);
+        Ok(func)
+    }
+
+    /// Gives a reserved function its body.
+    fn define(&mut self, id: FuncId, func: Func) -> Outcome<FuncId> {
+        self.budget = self.budget.checked_sub(func.body.size()).ok_or_else(|| {
+            Diagnostic::new(ErrorKind::Limit, "derivatives grow this program past the limit on operations")
+                .help("each nested derivative multiplies the code; `jet` gives high orders without that")
+        })?;
+        self.program.funcs[id] = func;
+        Ok(id)
+    }
+
+    /// Turns what only mattered to derivatives into plain code. Says whether there was any.
+    fn remove_markers(&mut self, func: FuncId) -> bool {
+        let body = &mut self.program.funcs[func].body;
+        let mut stopped = FxHashMap::default();
+        let changed = remove_markers(body, &self.expansions, &mut stopped);
+        if !stopped.is_empty() {
+            body.replace_uses(&mut |value| stopped.get(&value).copied().unwrap_or(value));
+        }
+        changed
+    }
+}
+
+fn remove_markers(
+    block: &mut Block,
+    expansions: &FxHashMap<Arc<Derivative>, FuncId>,
+    stopped: &mut FxHashMap<Value, Value>,
+) -> bool {
+    let mut changed = false;
+    block.insts.retain_mut(|inst| {
+        inst.op = Op::Call(match &inst.op {
+            Op::Derive(derivative) => expansions[derivative],
+            Op::Ruled(rule) => rule.func,
+            Op::Checkpoint(func) => *func,
+            Op::StopGradient => {
+                stopped.insert(inst.result(), stopped.get(&inst.args[0]).copied().unwrap_or(inst.args[0]));
+                changed = true;
+                return false;
+            }
+            _ => {
+                inst.blocks.iter_mut().for_each(|block| changed |= remove_markers(block, expansions, stopped));
+                return true;
+            }
+        });
+        changed = true;
+        true
+    });
+    changed
+}
+
+fn endless_nesting() -> Diagnostic {
+    Diagnostic::new(ErrorKind::Type, "these derivatives nest without end")
+        .help("a rule may call its function, but not differentiate it; `jet` gives derivatives of any order")
+}
+
+/// The items that a mask picks.
+fn picked<'a, T: Copy>(items: &'a [T], mask: &'a [bool]) -> impl Iterator<Item = T> + 'a {
+    items.iter().zip(mask).filter(|(_, picked)| **picked).map(|(&item, _)| item)
+}
+
+/// One item for each place that a mask picks, and `None` for the others.
+fn spread<T>(mask: &[bool], items: impl IntoIterator<Item = T>) -> Vec<Option<T>> {
+    let mut items = items.into_iter();
+    mask.iter().map(|&picked| if picked { items.next() } else { None }).collect()
+}
+
+/// Which of these types can have a derivative.
+fn real_mask(program: &Program, types: &[ir::Ty]) -> ir::Mask {
+    types.iter().map(|&ty| program.boxes.holds_reals(ty)).collect()
+}

@@ -1,0 +1,294 @@
+//! Reverse mode in the style of CHAD: a function becomes a primal block, which also gives residuals, and a transposed
+//! block, which is linear from the cotangents of the results to those of the parameters.
+//!
+//! Cotangents of reals are values. Cotangents of arrays and boxes accumulate in place, in *shadows* that the primal
+//! block passes along with the references (`primal`), so a read transposes in O(1) wherever the array came from.
+//! `transpose` writes the linear code as if every primal value were still at hand, and `residuals` then stores or
+//! recomputes those that are not. Where a cotangent is known in advance, `joint` runs both blocks together and stores
+//! nothing.
+
+mod boundary;
+mod joint;
+mod primal;
+mod residuals;
+mod transpose;
+mod writes;
+
+use super::activity::{Activity, Request};
+use super::companions::Companions;
+use super::{Expander, picked, slopes};
+use crate::error::Outcome;
+use crate::ir::{Block, Builder, Derivative, Effects, Func, FuncId, List, Mask, Op, Ty, Value, shape};
+use crate::source::Span;
+use cranelift_entity::EntitySet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use writes::{Writes, Written};
+
+/// The function that does what [`Mode::Reverse`](crate::ir::Mode::Reverse) says.
+pub fn expand(expander: &mut Expander, derivative: &Derivative, seeded: &[bool], span: Span) -> Outcome<FuncId> {
+    let mut funcs = expander.settle(derivative.func)?;
+    let program = &mut *expander.program;
+    let source = &program.funcs[derivative.func];
+    let (name, param_types, result_types) =
+        (format!("{}.vjp", source.name), source.param_types(), source.result_types());
+    let mut func = derivative.func;
+    if !expander.passes.joins_sweeps() {
+        // Only callees are split, so make this function one.
+        let mut b = Builder::new(span);
+        let params = b.params(&param_types);
+        let results = b.inst(Op::Call(func), &params, Vec::new(), &result_types);
+        func = program.funcs.push(b.finish(program.funcs[func].name.clone(), &results));
+        funcs.push(func);
+    }
+    let groups = program.call_groups(&[func]);
+    let mut reverse = Reverse {
+        writes: Writes::new(program, &funcs),
+        effects: Effects::new(program, &[func]),
+        recursive: groups.into_iter().filter(|(_, recurs)| *recurs).flat_map(|(group, _)| group).collect(),
+        splits: FxHashMap::default(),
+        joints: FxHashMap::default(),
+        expander,
+    };
+    let request = Request { func, given: derivative.wrt.clone(), wanted: seeded.into() };
+    let joint = reverse.joint(request, false)?;
+
+    let mut b = Builder::new(span);
+    let params = b.params(&param_types);
+    let seeds: List = picked(&result_types, seeded).map(|ty| b.param(ty)).collect();
+    let (on_heap, reals): (List, List) = picked(&params, &derivative.wrt).partition(|&param| b.ty(param).is_heap());
+    let shadows: List = on_heap.iter().map(|&param| boundary::fresh_shadow(expander, &mut b, param)).collect();
+    let types = [&result_types[..], &b.values.types(&reals)].concat();
+    let mut results = b.inst(Op::Call(joint), &[&params[..], &shadows, &seeds].concat(), Vec::new(), &types);
+    let mut cotangents = results.drain(result_types.len()..).collect::<List>().into_iter();
+    let mut shadows = shadows.into_iter();
+    for param in picked(&params, &derivative.wrt) {
+        results.push(match b.ty(param).is_heap() {
+            true => boundary::collect(expander.program, &mut b, param, shadows.next().expect("one each")),
+            false => b.op(Op::Screen, &[cotangents.next().expect("one each")]),
+        });
+    }
+    let id = expander.program.reserve();
+    expander.define(id, Func { sealed: true, ..b.finish(name, &results) })
+}
+
+/// A request, and whether it comes from inside one term of a sum.
+type Key = (Request, bool);
+
+/// What the functions of one derivative share.
+struct Reverse<'a, 'b> {
+    expander: &'a mut Expander<'b>,
+    writes: Writes,
+    effects: Effects,
+    recursive: FxHashSet<FuncId>,
+    splits: FxHashMap<Key, Split>,
+    joints: FxHashMap<Key, FuncId>,
+}
+
+#[derive(Clone)]
+struct Split {
+    /// `(parameters..., given shadows...) -> (results..., wanted shadows..., residuals...)`
+    primal: FuncId,
+    /// `(resupplied..., residuals..., cotangents of wanted reals...) -> cotangents of given reals...`
+    transposed: FuncId,
+    /// The primal block's arguments that the caller passes again, since it often has them for nothing.
+    resupplied: Mask,
+    residuals: Vec<Ty>,
+}
+
+/// Differentiates one function. The primal code keeps its values, so whatever is known of them stays true.
+struct Sweep<'r, 'a, 'b> {
+    reverse: &'r mut Reverse<'a, 'b>,
+    b: Builder,
+    activity: Activity,
+    written: Written,
+    /// Versions of an array that a loop updates in place, and that all have one shadow.
+    unshared: EntitySet<Value>,
+    shadows: FxHashMap<Value, Value>,
+    /// What the primal code tells the transposed code about an instruction, by its first result.
+    notes: FxHashMap<Value, Note>,
+    /// The cotangents gathered so far in the block being transposed.
+    cotangents: BTreeMap<Value, Value>,
+    inside_term: bool,
+}
+
+#[derive(Clone)]
+enum Note {
+    /// A push, and the index that it wrote.
+    PushedAt(Value),
+    /// A call of a primal block.
+    Called { request: Request, transposed: FuncId, args: List },
+    /// A sum that stored nothing, and runs again when its cotangent is known.
+    Replay,
+    /// An instruction that already ran together with its transpose.
+    Joint,
+}
+
+impl<'a, 'b> Reverse<'a, 'b> {
+    /// Starts a function that takes the parameters of the requested one, then their shadows.
+    fn begin(&mut self, request: &Request, inside_term: bool) -> (Sweep<'_, 'a, 'b>, String, Block) {
+        let activity = Activity::new(self.expander.program, request, &mut self.expander.demands);
+        let Func { name, values, body, .. } = self.expander.program.funcs[request.func].clone();
+        let mut sweep = Sweep {
+            b: Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)),
+            activity,
+            written: self.writes.written(request.func),
+            unshared: EntitySet::new(),
+            shadows: FxHashMap::default(),
+            notes: FxHashMap::default(),
+            cotangents: BTreeMap::new(),
+            inside_term,
+            reverse: self,
+        };
+        let shadows: List = sweep.on_heap(&body.params, &request.given).iter().map(|&p| sweep.declare(p)).collect();
+        sweep.b.current().params = body.params.iter().copied().chain(shadows).collect();
+        sweep.supply(&body.params);
+        (sweep, name, body)
+    }
+
+    /// `(parameters..., given shadows..., wanted cotangents...) -> (results..., cotangents of given reals...)`
+    fn joint(&mut self, request: Request, inside_term: bool) -> Outcome<FuncId> {
+        let key = (request, inside_term);
+        if let Some(&func) = self.joints.get(&key) {
+            return Ok(func);
+        }
+        let id = self.expander.program.reserve();
+        self.joints.insert(key.clone(), id);
+        let (mut sweep, name, body) = self.begin(&key.0, inside_term);
+        let seed = |result| (result, sweep.b.param(sweep.b.ty(result)));
+        let seeds: Vec<_> = picked(&body.results, &key.0.wanted).map(seed).collect();
+        sweep.joint_insts(body.insts, &seeds)?;
+        let mut results = body.results;
+        results.extend(sweep.reals(&body.params, &key.0.given).iter().map(|&param| sweep.take_or_zero(param)));
+        let func = sweep.b.finish(format!("{name}.joint"), &results);
+        self.expander.define(id, func)
+    }
+
+    fn split(&mut self, request: Request, inside_term: bool) -> Outcome<Split> {
+        let key = (request, inside_term);
+        if let Some(split) = self.splits.get(&key) {
+            return Ok(split.clone());
+        }
+        let (request, program) = (&key.0, &mut *self.expander.program);
+        let (primal, transposed) = (program.reserve(), program.reserve());
+        // A recursive call needs the signatures before the residuals are known, so they go in a box.
+        let tape = self.recursive.contains(&request.func).then(|| Ty::boxed(program.boxes.reserve()));
+        let (mut sweep, name, body) = self.begin(request, inside_term);
+        let params = sweep.b.current().params.clone();
+        let resupplied = params.iter().map(|&p| sweep.can_hold(p) && (tape.is_none() || sweep.b.ty(p) != Ty::REAL));
+        let mut split = Split { primal, transposed, resupplied: resupplied.collect(), residuals: Vec::from_iter(tape) };
+        sweep.reverse.splits.insert(key.clone(), split.clone());
+
+        body.insts.into_iter().try_for_each(|inst| sweep.mirror(inst))?;
+        let mut results = body.results.clone();
+        results.extend(sweep.on_heap(&body.results, &request.wanted).iter().map(|&result| sweep.companion(result)));
+        let mut forward = sweep.b.close(&results);
+
+        sweep.b.open();
+        for result in sweep.reals(&body.results, &request.wanted) {
+            let seed = sweep.b.param(Ty::REAL);
+            sweep.give(result, seed);
+        }
+        sweep.transpose(&mut forward.insts)?;
+        let gradients: List =
+            sweep.reals(&body.params, &request.given).iter().map(|&p| sweep.take_or_zero(p)).collect();
+        let mut backward = sweep.b.close(&gradients);
+
+        let (mut stored, mut loaded) = (List::new(), List::new());
+        loaded.extend(tape.map(|ty| sweep.b.values.fresh(ty)));
+        let plan = sweep.plan_residuals(&forward, &backward, &picked(&params, &split.resupplied).collect::<List>());
+        plan.apply(&mut sweep.b, &mut backward, |b, value| {
+            stored.push(value);
+            if tape.is_some() {
+                return b.typed(Op::Field(stored.len() - 1), &loaded, b.ty(value));
+            }
+            loaded.push(value);
+            value
+        });
+        let mut b = sweep.b;
+        if let Some(id) = tape.and_then(Ty::as_box) {
+            self.expander.program.boxes.define(id, b.values.types(&stored));
+            b.reopen(forward);
+            results.push(b.typed(Op::Pack, &stored, Ty::boxed(id)));
+            forward = b.close(&results);
+        } else {
+            let mut used = EntitySet::new();
+            backward.visit_uses(&mut |value| _ = used.insert(value));
+            split.resupplied.iter_mut().zip(&params).for_each(|(again, &param)| *again &= used.contains(param));
+            split.residuals = b.values.types(&stored);
+            forward.results.extend(stored);
+        }
+        let known: List = picked(&params, &split.resupplied).chain(loaded).collect();
+        let linear = (0..known.len() + backward.params.len()).map(|k| k >= known.len()).collect();
+        backward.params.insert_many(0, known);
+
+        let func =
+            |suffix, body| Func { name: format!("{name}.{suffix}"), values: b.values.clone(), body, ..Func::default() };
+        self.expander.define(primal, func("primal", forward))?;
+        self.expander.define(transposed, Func { linear, ..func("transposed", backward) })?;
+        self.splits.insert(key, split.clone());
+        Ok(split)
+    }
+}
+
+impl Sweep<'_, '_, '_> {
+    fn on_heap(&self, values: &[Value], mask: &[bool]) -> List {
+        picked(values, mask).filter(|&value| self.b.ty(value).is_heap()).collect()
+    }
+
+    fn reals(&self, values: &[Value], mask: &[bool]) -> List {
+        picked(values, mask).filter(|&value| !self.b.ty(value).is_heap()).collect()
+    }
+
+    /// The arguments of a call, then the shadows that go with them.
+    fn with_shadows(&mut self, args: &[Value], request: &Request) -> List {
+        args.iter().copied().chain(self.on_heap(args, &request.given).iter().map(|&arg| self.companion(arg))).collect()
+    }
+
+    fn can_hold(&self, value: Value) -> bool {
+        !self.written.likely.contains(value)
+    }
+
+    /// Adds to the cotangent of a real.
+    fn give(&mut self, value: Value, cotangent: Value) {
+        if self.activity.is_active(value) {
+            let total = slopes::add(&mut self.b, self.cotangents.get(&value).copied(), cotangent);
+            self.cotangents.insert(value, total);
+        }
+    }
+
+    /// Adds a cotangent of any type, which has the shape of its value.
+    fn give_whole(&mut self, value: Value, cotangent: Value) {
+        if !self.b.ty(value).is_heap() {
+            self.give(value, cotangent);
+        } else if self.activity.is_active(value) {
+            let shadow = self.companion(value);
+            boundary::scatter(self.reverse.expander.program, &mut self.b, cotangent, shadow);
+        }
+    }
+
+    /// Gives a result the cotangent that came with the call.
+    fn seed(&mut self, result: Value, seed: Value) {
+        shape::assert_same_shape(self.reverse.expander.program, &mut self.b, result, seed);
+        self.give_whole(result, seed);
+        self.keep_alive(result);
+    }
+
+    /// Lets the writes before this point see that an array is still read.
+    fn keep_alive(&mut self, array: Value) {
+        if self.written.possible.contains(array) && !self.unshared.contains(array) {
+            self.b.effect(Op::Hold, &[array]);
+        }
+    }
+
+    fn take_or_zero(&mut self, value: Value) -> Value {
+        self.cotangents.remove(&value).unwrap_or_else(|| self.b.real(0.0))
+    }
+
+    /// Runs `inner` on a nested block, and gives the cotangents that it leaves for values from outside.
+    fn scoped(&mut self, inner: impl FnOnce(&mut Self) -> Outcome<()>) -> Outcome<BTreeMap<Value, Value>> {
+        let outer = std::mem::take(&mut self.cotangents);
+        inner(self)?;
+        Ok(std::mem::replace(&mut self.cotangents, outer))
+    }
+}

@@ -1,0 +1,291 @@
+//! The transposed block: the instructions in reverse, each passing cotangents from its results to its arguments.
+
+use super::{Note, Sweep, boundary};
+use crate::ad::activity::extend_to_copies;
+use crate::ad::companions::Companions;
+use crate::ad::nested::{self, Changes};
+use crate::ad::{picked, real_mask, slopes, spread};
+use crate::error::Outcome;
+use crate::ir::{
+    Block, Builder, Derivative, Inst, IntOp, List, Mask, Mode, Op, Order, Renaming, Rounding, Rule, Ty, Value, Yields,
+    shape,
+};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+impl Sweep<'_, '_, '_> {
+    /// Writes the transpose of primal instructions, and adds to their outputs the residuals that it needs.
+    pub(super) fn transpose(&mut self, insts: &mut [Inst]) -> Outcome<()> {
+        for inst in insts.iter_mut().rev() {
+            self.b.span = inst.span;
+            self.b.rounding = Rounding::Loose;
+            if inst.op == Op::Own {
+                let shadow = self.companion(inst.result());
+                self.b.branch(inst.results[1], |b, copied| {
+                    copied.then(|| b.effect(Op::Rejoin, &[shadow]));
+                    List::new()
+                });
+            } else if self.activity.concerns(inst) {
+                self.transpose_inst(inst)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn transpose_inst(&mut self, inst: &mut Inst) -> Outcome<()> {
+        let result = inst.result();
+        let seeds: Changes = inst.results.iter().map(|result| self.cotangents.remove(result)).collect();
+        match (&inst.op, self.notes.remove(&result)) {
+            (_, Some(Note::Joint)) => {}
+            (_, Some(Note::Replay)) => self.replay(inst, &seeds)?,
+            (_, Some(Note::PushedAt(index))) => self.overwritten(result, index, inst.args[1]),
+            (_, Some(Note::Called { request, transposed, mut args })) => {
+                let wanted = picked(&inst.results, &request.wanted).zip(picked(&seeds, &request.wanted));
+                for (result, seed) in wanted {
+                    args.extend((self.b.ty(result) == Ty::REAL).then(|| seed.unwrap_or_else(|| self.b.real(0.0))));
+                }
+                let reals = self.reals(&inst.args, &request.given);
+                let cotangents = self.b.inst(Op::Call(transposed), &args, Vec::new(), &self.b.values.types(&reals));
+                reals.into_iter().zip(cotangents).for_each(|(arg, cotangent)| self.give(arg, cotangent));
+            }
+            (Op::If, _) => self.transpose_branch(inst, &seeds)?,
+            (Op::For(_) | Op::While, _) => self.transpose_loop(inst, &seeds)?,
+            (Op::Checkpoint(_) | Op::Ruled(_) | Op::Derive(_), _) => self.transpose_opaque(inst, seeds)?,
+            (Op::Set, _) if self.b.ty(result) == Ty::VECTOR => self.overwritten(result, inst.args[1], inst.args[2]),
+            (Op::Array, _) if self.b.ty(result) == Ty::VECTOR => {
+                let cells = self.of_shadow(Op::Collect, result);
+                for (index, &element) in (0..).zip(&inst.args) {
+                    let index = self.b.int(index);
+                    let cotangent = self.b.op(Op::Index, &[cells, index]);
+                    self.give(element, cotangent);
+                }
+            }
+            (Op::Pack, _) => {
+                for (k, &field) in inst.args.iter().enumerate() {
+                    if self.b.ty(field) == Ty::REAL {
+                        let args = [self.of_shadow(Op::FieldCell(k), result), self.b.int(0)];
+                        let cotangent = self.b.op(Op::Load, &args);
+                        self.give(field, cotangent);
+                    }
+                }
+            }
+            _ => seeds[0].into_iter().for_each(|seed| self.transpose_scalar(inst, seed)),
+        }
+        Ok(())
+    }
+
+    fn of_shadow(&mut self, op: Op, value: Value) -> Value {
+        let shadow = self.companion(value);
+        self.b.op(op, &[shadow])
+    }
+
+    fn transpose_scalar(&mut self, inst: &Inst, seed: Value) {
+        let (cells, index) = match inst.op {
+            Op::Index => (self.of_shadow(Op::Cells, inst.args[0]), inst.args[1]),
+            Op::Field(k) => (self.of_shadow(Op::FieldCell(k), inst.args[0]), self.b.int(0)),
+            _ => {
+                for (k, &arg) in inst.args.iter().enumerate() {
+                    if self.activity.is_active(arg) {
+                        let cotangent = slopes::scale(&mut self.b, inst, k, seed);
+                        self.give(arg, cotangent);
+                    }
+                }
+                return;
+            }
+        };
+        self.b.effect(Op::Accumulate, &[cells, index, seed]);
+    }
+
+    /// What has reached a cell since a write belongs to the element written, and not to the one before it.
+    fn overwritten(&mut self, array: Value, index: Value, element: Value) {
+        let (cells, zero) = (self.of_shadow(Op::Cells, array), self.b.real(0.0));
+        let cotangent = self.b.op(Op::Load, &[cells, index]);
+        self.b.effect(Op::Store, &[cells, index, zero]);
+        self.give(element, cotangent);
+    }
+
+    fn give_seeds(&mut self, values: &[Value], seeds: &[Option<Value>]) {
+        for (&value, &seed) in values.iter().zip(seeds) {
+            seed.into_iter().for_each(|seed| self.give(value, seed));
+        }
+    }
+
+    fn transpose_branch(&mut self, inst: &mut Inst, seeds: &[Option<Value>]) -> Outcome<()> {
+        let (mut blocks, mut gathered) = (Vec::new(), Vec::new());
+        for primal in &mut inst.blocks {
+            self.b.open();
+            gathered.push(self.scoped(|this| {
+                this.give_seeds(&primal.results, seeds);
+                this.transpose(&mut primal.insts)
+            })?);
+            blocks.push(self.b.close(&[]));
+        }
+        let exported = inst.results.len();
+        for (side, backward) in blocks.iter_mut().enumerate() {
+            let plan = self.plan_residuals(&inst.blocks[side], backward, &[]);
+            // Only one side runs, so the second may use the places that the first has added.
+            let mut spare: Vec<_> = (exported..inst.results.len()).collect();
+            plan.apply(&mut self.b, backward, |b, value| {
+                let (ty, blank) = (b.ty(value), b.blank(b.ty(value)));
+                let place = spare.iter().position(|&k| b.ty(inst.results[k]) == ty).map(|k| spare.swap_remove(k));
+                let place = place.unwrap_or_else(|| {
+                    inst.add_branch_result(&mut b.values, blank, blank);
+                    inst.results.len() - 1
+                });
+                inst.blocks[side].results[place] = value;
+                inst.results[place]
+            });
+        }
+        let branch = Inst { op: Op::If, args: inst.args.clone(), blocks, results: List::new(), ..*inst };
+        self.push_branch(branch, &gathered);
+        Ok(())
+    }
+
+    /// Writes a branch, and passes on the cotangents that its two sides gathered.
+    pub(super) fn push_branch(&mut self, mut branch: Inst, gathered: &[BTreeMap<Value, Value>]) {
+        let zero = self.b.real(0.0);
+        let output = |&value: &Value| {
+            let [if_true, if_false] = [0, 1].map(|side| gathered[side].get(&value).copied().unwrap_or(zero));
+            (value, branch.add_branch_result(&mut self.b.values, if_true, if_false))
+        };
+        let values: BTreeSet<_> = gathered.iter().flat_map(BTreeMap::keys).collect();
+        let outputs: Vec<_> = values.into_iter().map(output).collect();
+        self.b.push(branch);
+        outputs.into_iter().for_each(|(value, cotangent)| self.give(value, cotangent));
+    }
+
+    fn transpose_loop(&mut self, inst: &mut Inst, seeds: &[Option<Value>]) -> Outcome<()> {
+        let count = if inst.op == Op::While { count_iterations(&mut self.b, inst) } else { inst.args[0] };
+        let serial = inst.carries().any(|carry| self.activity.is_active(carry.param));
+        let is_active_real = |this: &Self, value| this.activity.is_active(value) && this.b.ty(value) == Ty::REAL;
+        let seed_of: BTreeMap<_, _> =
+            inst.results.iter().zip(seeds).filter_map(|(&result, &seed)| Some((result, seed?))).collect();
+        let carries: Vec<_> = inst.carries().filter(|carry| is_active_real(self, carry.param)).collect();
+        let initial: List = carries.iter().map(|c| seed_of.get(&c.last).copied().unwrap_or(self.b.real(0.0))).collect();
+        let builds: Vec<_> =
+            inst.builds().filter(|&(e, a)| is_active_real(self, e) && self.activity.is_active(a)).collect();
+        let builds: Vec<_> = builds.into_iter().map(|(e, array)| (e, self.of_shadow(Op::Collect, array))).collect();
+        let last = self.b.offset(count, -1);
+
+        let (step, carried) = self.b.open_for(&initial);
+        let index = if serial { self.b.int_op(IntOp::Sub, last, step) } else { step };
+        let mut next = List::new();
+        let gathered = self.scoped(|this| {
+            carries.iter().zip(carried).for_each(|(carry, cotangent)| this.give(carry.next, cotangent));
+            for (term, total) in inst.sums() {
+                seed_of.get(&total).into_iter().for_each(|&seed| this.give(term, seed));
+            }
+            for (element, cells) in builds {
+                let cotangent = this.b.op(Op::Index, &[cells, index]);
+                this.give(element, cotangent);
+            }
+            this.transpose(&mut inst.blocks[0].insts)?;
+            next.extend(carries.iter().map(|carry| this.take_or_zero(carry.param)));
+            Ok(())
+        })?;
+
+        let mut backward = self.b.close(&[]);
+        let counter = &inst.blocks[0].params[..usize::from(inst.op != Op::While)];
+        let mut plan = self.plan_residuals(&inst.blocks[0], &backward, counter);
+        counter.iter().for_each(|&counter| plan.provide_as(counter, index));
+        plan.apply(&mut self.b, &mut backward, |b, value| {
+            let column = store_column(b, inst, value);
+            b.op(Op::Index, &[column, index])
+        });
+        self.b.reopen(backward);
+        self.b.span = inst.span;
+        let yields = Yields { carries: next, terms: gathered.values().copied().collect(), elements: List::new() };
+        let outputs = self.b.close_for(count, &initial, Order::Any, yields);
+        carries.iter().zip(outputs.carries).for_each(|(carry, cotangent)| self.give(carry.initial, cotangent));
+        gathered.into_keys().zip(outputs.terms).for_each(|(value, total)| self.give(value, total));
+        Ok(())
+    }
+
+    fn replay(&mut self, inst: &Inst, seeds: &[Option<Value>]) -> Outcome<()> {
+        let mut copies = Renaming::default();
+        self.b.copy(None, &mut copies, inst);
+        self.activity.extend_to(&copies);
+        extend_to_copies(&mut self.written.likely, &copies);
+        extend_to_copies(&mut self.written.possible, &copies);
+        let copy = self.b.current().insts.pop().expect("the copy was just written");
+        self.joint_inst(copy, seeds)
+    }
+
+    /// Transposes a call that is not looked into. Its results have fresh shadows, so its cotangents are plain values.
+    fn transpose_opaque(&mut self, inst: &Inst, mut seeds: Changes) -> Outcome<()> {
+        for (seed, &result) in seeds.iter_mut().zip(&inst.results) {
+            if self.activity.is_active(result) && self.b.ty(result).is_heap() {
+                let shadow = self.companion(result);
+                *seed = Some(boundary::collect(self.reverse.expander.program, &mut self.b, result, shadow));
+            }
+        }
+        if seeds.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let active: Mask = inst.args.iter().map(|&arg| self.activity.is_active(arg)).collect();
+        let cotangents = match &inst.op {
+            &Op::Checkpoint(func) => {
+                let results =
+                    self.b.values.types(&inst.results).into_iter().map(|ty| self.b.values.fresh(ty)).collect();
+                self.joint_call(func, Inst { results, ..inst.clone() }, &seeds)?;
+                Vec::new()
+            }
+            Op::Ruled(rule) => self.transpose_rule(rule, inst, &active, &seeds),
+            Op::Derive(what) => nested::pull_back(self.reverse.expander, &mut self.b, what, inst, &active, &seeds)?,
+            _ => unreachable!("no other operation is opaque"),
+        };
+        for (&arg, cotangent) in inst.args.iter().zip(cotangents) {
+            cotangent.into_iter().for_each(|cotangent| self.give_whole(arg, cotangent));
+        }
+        // Cells now hold what was read later, so no write that ran above may have taken an argument for its own.
+        for &arg in inst.args.iter().filter(|&&arg| self.shadows.contains_key(&arg)) {
+            self.b.effect(Op::Hold, &[arg]);
+        }
+        Ok(())
+    }
+
+    /// A rule is linear in its tangents, so its transpose is its reverse derivative in them, at any point.
+    fn transpose_rule(&mut self, rule: &Rule, inst: &Inst, active: &[bool], seeds: &[Option<Value>]) -> Changes {
+        let (program, b) = (&mut *self.reverse.expander.program, &mut self.b);
+        let [inputs, outputs] = [&inst.args, &inst.results].map(|values| real_mask(program, &b.values.types(values)));
+        let mut args = inst.args.clone();
+        if let Some(pullback) = rule.pullback {
+            for (result, seed) in picked(&inst.results, &outputs).zip(picked(seeds, &outputs)) {
+                args.push(seed.unwrap_or_else(|| shape::zero_like(program, b, result)));
+            }
+            let types: Vec<_> = picked(&inst.args, &inputs).map(|arg| b.ty(arg)).collect();
+            return spread(&inputs, b.inst(Op::Call(pullback), &args, Vec::new(), &types));
+        }
+        args.extend(picked(&inst.args, &inputs).map(|arg| shape::zero_like(program, b, arg)));
+        args.extend(seeds.iter().flatten().copied());
+        let wrt = inst.args.iter().map(|_| false).chain(picked(active, &inputs)).collect();
+        let seeded = picked(seeds, &outputs).map(|seed| seed.is_some()).collect();
+        let mut types: Vec<_> = picked(&inst.results, &outputs).map(|result| b.ty(result)).collect();
+        let tangents = types.len();
+        types.extend(picked(&inst.args, active).map(|arg| b.ty(arg)));
+        let transpose = Derivative { func: rule.tangent, wrt, mode: Mode::Reverse { seeded } };
+        spread(active, b.inst(Op::Derive(Arc::new(transpose)), &args, Vec::new(), &types).into_iter().skip(tangents))
+    }
+}
+
+/// Adds a carry to a while loop, whose next value `step` appends to the body. Gives its last value.
+fn add_carry(b: &mut Builder, the_loop: &mut Inst, ty: Ty, step: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
+    let (initial, param) = (b.blank(ty), b.values.fresh(ty));
+    b.open();
+    let next = step(b, param);
+    let Block { insts, .. } = b.close(&[]);
+    the_loop.blocks[0].insts.extend(insts);
+    the_loop.add_carry(&mut b.values, initial, param, next)
+}
+
+fn count_iterations(b: &mut Builder, the_loop: &mut Inst) -> Value {
+    add_carry(b, the_loop, Ty::INT, |b, count| b.offset(count, 1))
+}
+
+/// Makes a loop keep a value of its body from every iteration, and gives the array of them.
+fn store_column(b: &mut Builder, the_loop: &mut Inst, value: Value) -> Value {
+    match the_loop.op {
+        Op::While => add_carry(b, the_loop, b.ty(value).array(), |b, column| b.op(Op::Push, &[column, value])),
+        _ => the_loop.add_build(&mut b.values, value),
+    }
+}

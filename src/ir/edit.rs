@@ -1,0 +1,70 @@
+//! Adds outputs to branches and loops, and removes them.
+
+use super::{Inst, Op, Value, Values};
+
+impl Inst {
+    /// Adds a carry to a loop, and gives its last value.
+    pub fn add_carry(&mut self, values: &mut Values, initial: Value, param: Value, next: Value) -> Value {
+        let (position, condition) = match &mut self.op {
+            Op::For(shape) => {
+                shape.carries += 1;
+                (shape.carries - 1, 0)
+            }
+            _ => (self.args.len(), 1),
+        };
+        let last = values.fresh(values.ty(param));
+        self.args.push(initial);
+        self.blocks[0].params.push(param);
+        self.blocks[0].results.insert(condition + position, next);
+        self.results.insert(position, last);
+        last
+    }
+
+    /// Adds a sum to a counted loop, and gives its total.
+    pub fn add_sum(&mut self, values: &mut Values, term: Value) -> Value {
+        let Op::For(shape) = &mut self.op else { unreachable!("only a counted loop has sums") };
+        let (position, total) = (shape.carries + shape.sums, values.fresh(values.ty(term)));
+        shape.sums += 1;
+        self.blocks[0].results.insert(position, term);
+        self.results.insert(position, total);
+        total
+    }
+
+    /// Makes a counted loop build one more array, and gives it.
+    pub fn add_build(&mut self, values: &mut Values, element: Value) -> Value {
+        let array = values.fresh(values.ty(element).array());
+        self.blocks[0].results.push(element);
+        self.results.push(array);
+        array
+    }
+
+    /// Adds a result to a branch, and gives it.
+    pub fn add_branch_result(&mut self, values: &mut Values, if_true: Value, if_false: Value) -> Value {
+        let result = values.fresh(values.ty(if_true));
+        self.blocks[0].results.push(if_true);
+        self.blocks[1].results.push(if_false);
+        self.results.push(result);
+        result
+    }
+
+    /// Removes a result of a branch or a loop, together with what gives it.
+    pub fn remove_output(&mut self, k: usize) {
+        let (is_carry, control, condition) = match &mut self.op {
+            Op::For(shape) if k < shape.carries => {
+                shape.carries -= 1;
+                (true, 1, 0)
+            }
+            Op::For(shape) => {
+                shape.sums -= usize::from(k < shape.carries + shape.sums);
+                (false, 1, 0)
+            }
+            op => (*op == Op::While, 0, usize::from(*op == Op::While)),
+        };
+        if is_carry {
+            self.args.remove(control + k);
+            self.blocks[0].params.remove(control + k);
+        }
+        self.blocks.iter_mut().for_each(|block| _ = block.results.remove(condition + k));
+        self.results.remove(k);
+    }
+}
