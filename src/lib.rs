@@ -1,5 +1,7 @@
 //! Native gradients of programs that are only known at run time.
 
+pub mod ad;
+
 pub mod codegen;
 
 pub mod error;
@@ -10,9 +12,13 @@ pub mod limits;
 
 pub mod lower;
 
+pub mod pipeline;
+
 pub mod prelude;
 
 pub mod opt;
+
+pub mod schedule;
 
 pub mod source;
 

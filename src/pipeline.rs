@@ -1,0 +1,79 @@
+//! From first-order IR to the IR that code is generated from.
+
+use crate::error::{Diagnostic, ErrorKind, Outcome};
+use crate::ir::{self, Effects, Func, FuncId, Program};
+use crate::opt::{self, Optimizer};
+use crate::{Limits, ad, schedule};
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub optimize: bool,
+    /// Whether to check the IR after every pass.
+    pub verify: bool,
+    /// Whether the CPU has a fused multiply-add.
+    pub fma: bool,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// Each function split into a primal and a transposed block, with nothing inlined or joined.
+    Adjoint,
+    Optimized,
+}
+
+pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: Stage) -> Outcome<()> {
+    let settings = Settings { optimize: settings.optimize && until == Stage::Optimized, ..*settings };
+    let optimizer = Optimizer::new(settings.optimize, settings.verify, settings.limits);
+    let mut passes = Passes { optimizer, settings };
+    let verify = |program: &Program, stage| match settings.verify {
+        true => ir::verify(program, roots)
+            .map_err(|fault| Diagnostic::new(ErrorKind::Internal, format!("{stage}: {fault}"))),
+        false => Ok(()),
+    };
+
+    verify(program, "after lowering")?;
+    let changed = ad::expand(program, roots, &mut passes, settings.limits.operations)?;
+    verify(program, "after differentiation")?;
+    if until == Stage::Adjoint {
+        clean_up(program, roots, &program.reachable(roots));
+        return Ok(());
+    }
+
+    changed.into_iter().for_each(|func| passes.optimizer.forget(func));
+    roots.iter().for_each(|&root| passes.optimizer.run(program, root));
+    passes.optimizer.finish(program, roots);
+
+    let mut looping = program.reachable(roots);
+    looping.retain(|&func| program.funcs[func].body.any(&mut |inst| inst.op.is_loop()));
+    looping.iter().for_each(|&func| schedule::schedule(&mut program.funcs[func], settings.optimize));
+    if settings.optimize {
+        clean_up(program, roots, &looping);
+    }
+    verify(program, "after scheduling")
+}
+
+fn clean_up(program: &mut Program, roots: &[FuncId], funcs: &[FuncId]) {
+    let effects = Effects::new(program, roots);
+    funcs.iter().for_each(|&func| opt::clean_up(&mut program.funcs[func], &effects));
+}
+
+struct Passes {
+    optimizer: Optimizer,
+    settings: Settings,
+}
+
+impl ad::Passes for Passes {
+    fn optimize(&mut self, program: &mut Program, root: FuncId, changed: &[FuncId]) {
+        changed.iter().for_each(|&func| self.optimizer.forget(func));
+        self.optimizer.run(program, root);
+    }
+
+    fn settle(&mut self, func: &mut Func) {
+        schedule::settle(func, self.settings.optimize, self.settings.optimize && self.settings.fma);
+    }
+
+    fn joins_sweeps(&self) -> bool {
+        self.settings.optimize
+    }
+}

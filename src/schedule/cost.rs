@@ -1,0 +1,63 @@
+//! A rough count of cycles, good enough to choose which loop of a nest fills the lanes.
+
+use crate::ir::{Block, Inst, IntOp, Op, Ty, Value, Values};
+use rustc_hash::FxHashMap;
+
+/// The iterations assumed of a loop whose count is not known.
+pub const TYPICAL_COUNT: f64 = 32.0;
+
+/// Starting a loop, and mispredicting its end now and then.
+const LOOP_OVERHEAD: f64 = 4.0;
+
+/// The latency of a real operation, which bounds a loop that carries one.
+const LATENCY: f64 = 4.0;
+
+#[derive(Default)]
+pub struct Costs {
+    /// The likely value of counts that the scheduler has derived from others.
+    counts: FxHashMap<Value, f64>,
+}
+
+impl Costs {
+    pub fn expect(&mut self, count: Value, likely: f64) {
+        self.counts.insert(count, likely);
+    }
+
+    pub fn count(&self, values: &Values, count: Value) -> f64 {
+        values.as_int(count).map_or_else(|| self.counts.get(&count).copied().unwrap_or(TYPICAL_COUNT), |n| n as f64)
+    }
+
+    pub fn iteration(&self, values: &Values, body: &Block) -> f64 {
+        let carries_reals = body.results.iter().any(|&result| matches!(values.ty(result), Ty::REAL | Ty::REALS));
+        self.block(values, body).max(if carries_reals { LATENCY } else { 0.0 }) + 0.5
+    }
+
+    fn block(&self, values: &Values, block: &Block) -> f64 {
+        block.insts.iter().map(|inst| self.inst(values, inst)).sum()
+    }
+
+    fn inst(&self, values: &Values, inst: &Inst) -> f64 {
+        let lanes = inst.args.iter().chain(&inst.results).any(|&value| values.ty(value).is_lanes());
+        let (scalar, wide) = match inst.op {
+            Op::For(_) => {
+                return LOOP_OVERHEAD + self.count(values, inst.args[0]) * self.iteration(values, &inst.blocks[0]);
+            }
+            Op::While => return LOOP_OVERHEAD + TYPICAL_COUNT * self.iteration(values, &inst.blocks[0]),
+            Op::If => return 1.0 + inst.blocks.iter().map(|block| self.block(values, block)).fold(0.0, f64::max),
+            Op::Unary(_) | Op::Binary(_) | Op::Indexed(_) => (16.0, 40.0),
+            Op::Uniform | Op::Normal | Op::Call(_) | Op::Kernel(_) | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
+            Op::Alloc | Op::NewShadow | Op::Collect | Op::Own => (20.0, 0.0),
+            Op::ArgExtreme { .. } => (TYPICAL_COUNT, 0.0),
+            Op::Div | Op::Sqrt => (4.0, 16.0),
+            Op::Accumulate | Op::Min | Op::Max | Op::Select => (1.2, 4.5),
+            // The transpose of a gather is a scatter, which is dearer still.
+            Op::Join => (0.0, 10.0),
+            Op::SumLanes => (0.0, 3.0),
+            Op::Splat | Op::Lane(_) => (0.0, 0.5),
+            Op::Hold | Op::Len => (0.0, 0.0),
+            Op::Int(_) => (0.2, 0.0),
+            _ => (0.5, 2.0),
+        };
+        if lanes { wide } else { scalar }
+    }
+}

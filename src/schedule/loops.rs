@@ -1,0 +1,175 @@
+//! Chooses the loops that fill the lanes, and turns sums into carries.
+//!
+//! Each counted loop is widened on trial, and the wide body is kept if it is cheaper than the best that its inner
+//! loops can do by themselves. The last iterations, fewer than the lanes, run in the scalar loop.
+
+use super::cost::Costs;
+use super::kernels::Kernels;
+use super::widen::{self, WideLoop};
+use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Value};
+use smallvec::smallvec;
+
+/// A longer body gains little, since it spills, and takes long to compile.
+const MAX_WIDENED_SIZE: usize = 600;
+
+pub struct Scheduler<'a> {
+    b: &'a mut Builder,
+    vectorize: bool,
+    costs: Costs,
+    /// The index of each loop that was widened, and is not inside another.
+    widened: Vec<Value>,
+}
+
+impl<'a> Scheduler<'a> {
+    pub fn new(b: &'a mut Builder, vectorize: bool) -> Self {
+        Scheduler { b, vectorize, costs: Costs::default(), widened: Vec::new() }
+    }
+
+    /// Schedules a block, and gives the index of each loop that fills the lanes.
+    pub fn vector_loops(mut self, block: &mut Block) -> Vec<Value> {
+        self.block(block);
+        self.widened
+    }
+
+    pub fn block(&mut self, block: &mut Block) {
+        for mut inst in self.b.rewrite(block) {
+            if let Op::For(shape) = inst.op {
+                self.counted_loop(inst, if shape.sums == 0 { Order::Any } else { shape.order });
+            } else {
+                inst.blocks.iter_mut().for_each(|block| self.block(block));
+                self.b.push(inst);
+            }
+        }
+        *block = self.b.close(&block.results);
+    }
+
+    fn counted_loop(&mut self, mut inst: Inst, order: Order) {
+        let worth_trying = self.vectorize
+            && self.b.values.as_int(inst.args[0]).is_none_or(|count| count >= LANES as i64)
+            && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
+        let wide = worth_trying.then(|| widen::widen(self.b, &inst, order)).flatten();
+        let kernels = Kernels::find(&self.b.values, &inst, order);
+        let outer = self.widened.len();
+        self.block(&mut inst.blocks[0]);
+        self.b.span = inst.span;
+
+        let values = &self.b.values;
+        let scalar_cost = LANES as f64 * self.costs.iteration(values, &inst.blocks[0]);
+        match wide.filter(|wide| order == Order::Lanes || self.costs.iteration(values, &wide.body) < 0.9 * scalar_cost)
+        {
+            Some(wide) => {
+                self.widened.truncate(outer);
+                self.widened.push(inst.blocks[0].params[0]);
+                self.vector_loop(inst, order, wide, kernels);
+            }
+            None if order == Order::Lanes => self.scalar_loop_in_lane_order(inst),
+            None => {
+                let zeros: List = inst.sums().map(|_| self.b.real(0.0)).collect();
+                self.scalar_loop(inst, &zeros);
+            }
+        }
+    }
+
+    /// Writes a loop whose sums go on from `partial`.
+    fn scalar_loop(&mut self, mut inst: Inst, partial: &[Value]) {
+        let Op::For(shape) = &mut inst.op else { unreachable!("only a counted loop has sums") };
+        let first = shape.carries;
+        (shape.carries, shape.sums) = (first + shape.sums, 0);
+        inst.args.extend_from_slice(partial);
+        let mut results = inst.blocks[0].results.clone();
+        self.b.reopen(inst.blocks.remove(0));
+        for term in &mut results[first..] {
+            let total = self.b.param(self.b.ty(*term));
+            *term = self.b.op(Op::Add, &[total, *term]);
+        }
+        inst.blocks.push(self.b.close(&results));
+        self.b.push(inst);
+    }
+
+    /// The iterations that fill whole groups of lanes: the number of groups, and of iterations.
+    fn whole_groups(&mut self, count: Value) -> (Value, Value) {
+        let lanes = self.b.int(LANES as i64);
+        let groups = self.b.int_op(IntOp::Div, count, lanes);
+        (groups, self.b.int_op(IntOp::Mul, groups, lanes))
+    }
+
+    fn vector_loop(&mut self, mut inst: Inst, order: Order, wide: WideLoop, kernels: Option<Kernels>) {
+        let count = inst.args[0];
+        let (groups, covered) = self.whole_groups(count);
+        let rest = self.b.int_op(IntOp::Sub, count, covered);
+        let likely = self.costs.count(&self.b.values, count);
+        self.costs.expect(groups, (likely / LANES as f64).floor());
+        self.costs.expect(rest, if self.b.values.is_constant(count) { likely % LANES as f64 } else { 2.0 });
+
+        let zero = self.b.int(0);
+        let any_group = self.b.compare(Compare::Lt, zero, groups);
+        self.b.open();
+        let results = match kernels {
+            Some(kernels) => kernels.write_if_long(self.b, covered, |b| wide.write(b, groups)),
+            None => wide.write(self.b, groups),
+        };
+        let in_lanes = self.b.close(&results);
+        let untouched =
+            inst.carries().map(|carry| carry.initial).chain(inst.sums().map(|_| self.b.real(0.0))).collect();
+        let partial = self.b.join(any_group, in_lanes, Block { results: untouched, ..Block::default() });
+        let (carries, sums) = partial.split_at(inst.args.len() - 1);
+
+        let body = &mut inst.blocks[0];
+        let step = self.b.values.fresh(self.b.ty(count));
+        let index = std::mem::replace(&mut body.params[0], step);
+        body.insts.insert(0, self.define(index, Op::Int(IntOp::Add), &[covered, step]));
+        inst.args = [&[rest], carries].concat().into();
+        if order == Order::Sequential {
+            self.scalar_loop(inst, sums);
+        } else {
+            self.last_terms_plus(inst, |_, _| sums.into());
+        }
+    }
+
+    /// Writes a loop that sums in sequence, then adds to each total what `lanes` gives, from the loop's carries.
+    fn last_terms_plus(&mut self, mut inst: Inst, lanes: impl FnOnce(&mut Builder, &[Value]) -> List) {
+        let first = inst.args.len() - 1;
+        let carries: List = inst.results[..first].into();
+        let fresh = |total: &mut Value| (std::mem::replace(total, self.b.values.fresh(self.b.ty(*total))), *total);
+        let totals: Vec<_> = inst.results[first..].iter_mut().map(fresh).collect();
+        let zeros: List = smallvec![self.b.real(0.0); totals.len()];
+        self.scalar_loop(inst, &zeros);
+        for ((total, last_terms), in_lanes) in totals.into_iter().zip(lanes(self.b, &carries)) {
+            let sum = self.define(total, Op::Add, &[last_terms, in_lanes]);
+            self.b.push(sum);
+        }
+    }
+
+    /// Gives [`Order::Lanes`] without vectors. The partial sums rotate, which [`Op::SumLanes`] does not notice.
+    fn scalar_loop_in_lane_order(&mut self, mut inst: Inst) {
+        let (_, covered) = self.whole_groups(inst.args[0]);
+        let (first, zero) = (inst.args.len() - 1, self.b.real(0.0));
+        let mut results = inst.blocks[0].results.clone();
+        let index = inst.blocks[0].params[0];
+        self.b.reopen(inst.blocks.remove(0));
+        let in_group = self.b.compare(Compare::Lt, index, covered);
+        let mut rotations = Vec::new();
+        for term in &mut results[first..] {
+            let partial: List = (0..LANES).map(|_| self.b.values.fresh(self.b.ty(zero))).collect();
+            let grouped = self.b.op(Op::Select, &[in_group, *term, zero]);
+            let added = self.b.op(Op::Add, &[partial[0], grouped]);
+            rotations.extend(partial.iter().copied().zip(partial[1..].iter().copied().chain([added])));
+            *term = self.b.op(Op::Select, &[in_group, zero, *term]);
+        }
+        inst.blocks.push(self.b.close(&results));
+        rotations.into_iter().for_each(|(param, next)| _ = inst.add_carry(&mut self.b.values, zero, param, next));
+        self.last_terms_plus(inst, |b, carries| {
+            let total = |partial| {
+                let lanes = b.op(Op::Join, partial);
+                b.op(Op::SumLanes, &[lanes])
+            };
+            carries[first..].chunks(LANES).map(total).collect()
+        });
+    }
+
+    /// An instruction that defines a value which already has uses.
+    fn define(&self, result: Value, op: Op, args: &[Value]) -> Inst {
+        let (span, rounding) = (self.b.span, self.b.rounding);
+        Inst { op, args: args.into(), blocks: Vec::new(), results: smallvec![result], span, rounding }
+    }
+}

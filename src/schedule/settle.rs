@@ -1,0 +1,59 @@
+//! Takes every liberty with rounding that will ever be taken.
+//!
+//! A value must have the same bits alone and beside its gradient. So the order of each sum, and each fused multiply,
+//! is fixed before reverse mode copies the code, and later passes keep to it.
+
+use super::{destinations, loops, rewrite};
+use crate::ir::{Block, Builder, Func, Inst, Op, Order, Rounding, Value};
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+pub fn settle(func: &mut Func, vectorize: bool, fuse: bool) {
+    let is_open = |inst: &Inst| matches!(inst.op, Op::For(shape) if shape.sums > 0 && shape.order == Order::Any);
+    let mut in_lanes = Vec::new();
+    if vectorize && func.body.any(&mut |inst| is_open(inst)) {
+        in_lanes = rewrite(&mut func.clone(), |b, body| {
+            destinations::assign(b, body);
+            loops::Scheduler::new(b, true).vector_loops(body)
+        });
+        in_lanes.sort();
+    }
+    if fuse {
+        let mut uses = SecondaryMap::new();
+        func.body.visit_uses(&mut |value| uses[value] += 1);
+        rewrite(func, |b, body| fuse_products(b, body, &uses));
+    }
+    func.body.visit_mut(&mut |inst| {
+        inst.rounding = Rounding::Settled;
+        if let (true, Op::For(shape)) = (is_open(inst), &mut inst.op) {
+            let vector = in_lanes.binary_search(&inst.blocks[0].params[0]).is_ok();
+            shape.order = if vector { Order::Lanes } else { Order::Sequential };
+        }
+    });
+}
+
+/// Fuses each loose product that has one use into the loose addition that uses it.
+fn fuse_products(b: &mut Builder, block: &mut Block, uses: &SecondaryMap<Value, u32>) {
+    let mut products = FxHashMap::default();
+    for mut inst in b.rewrite(block) {
+        inst.blocks.iter_mut().for_each(|block| fuse_products(b, block, uses));
+        match inst.op {
+            _ if inst.rounding != Rounding::Loose => {}
+            Op::Mul | Op::Scale if uses[inst.result()] == 1 => {
+                let fused = if inst.op == Op::Mul { Op::MulAdd } else { Op::ScaleAdd };
+                products.insert(inst.result(), (fused, inst.args[0], inst.args[1]));
+            }
+            Op::Add => {
+                if let Some((k, (fused, x, y))) =
+                    [1, 0].into_iter().find_map(|k| Some((k, products.remove(&inst.args[k])?)))
+                {
+                    (inst.op, inst.args) = (fused, smallvec![x, y, inst.args[1 - k]]);
+                }
+            }
+            _ => {}
+        }
+        b.push(inst);
+    }
+    *block = b.close(&block.results);
+}

@@ -1,0 +1,178 @@
+//! Branches and inner loops, for all lanes at once.
+
+use super::Widener;
+use super::forms::{Form, Layout};
+use crate::ir::{Block, Effect, Effects, Inst, LANES, List, Op, Order, Ty, Value, Yields};
+
+/// The lanes that have taken the branches around some code.
+#[derive(Clone, Copy)]
+pub struct Mask {
+    pub lanes: Value,
+    /// The same as scalars, where that is how they came.
+    each: Option<[Value; LANES]>,
+    /// Whether an index that is valid in a lane that is on is valid in all, because no check was removed on the
+    /// strength of the condition.
+    pub spares_indices: bool,
+}
+
+impl Widener<'_> {
+    pub(super) fn lane_is_on(&mut self, lane: usize) -> Option<Value> {
+        let mask = self.mask?;
+        Some(mask.each.map_or_else(|| self.b.op(Op::Lane(lane), &[mask.lanes]), |each| each[lane]))
+    }
+
+    pub(super) fn proves_nothing(&self, condition: Value) -> bool {
+        self.of_reals.contains(&condition) || matches!(self.form(condition), Form::Uniform(_))
+    }
+
+    pub(super) fn branch(&mut self, inst: &Inst) -> Option<()> {
+        let Form::Uniform(condition) = self.form(inst.args[0]) else { return self.masked_branch(inst) };
+        let mut blocks = Vec::new();
+        for block in &inst.blocks {
+            self.b.open();
+            self.insts(block)?;
+            blocks.push(self.b.close(&[]));
+        }
+        let layout = |k: usize| match [0, 1].map(|side| self.form(inst.blocks[side].results[k])) {
+            [Form::Uniform(_), Form::Uniform(_)] => Layout::Uniform,
+            [Form::Interleaved(_), _] | [_, Form::Interleaved(_)] => Layout::Interleaved,
+            _ => Layout::varying(self.b.ty(inst.results[k])),
+        };
+        let layouts: Vec<_> = (0..inst.results.len()).map(layout).collect();
+        for (wide, block) in blocks.iter_mut().zip(&inst.blocks) {
+            self.b.reopen(std::mem::take(wide));
+            let results = self.all_laid_out(block.results.iter().copied(), &layouts)?;
+            *wide = self.b.close(&results);
+        }
+        let types = self.b.values.types(&blocks[0].results);
+        let results = self.b.inst(Op::If, &[condition], blocks, &types);
+        self.define_all(inst.results.iter().copied(), &layouts, results);
+        Some(())
+    }
+
+    /// Runs both sides, each with the lanes that take it, and selects between their results.
+    fn masked_branch(&mut self, inst: &Inst) -> Option<()> {
+        let types = self.b.values.types(&inst.results);
+        types.iter().all(|ty| !ty.is_heap()).then_some(())?;
+        let layouts: Vec<_> = types.into_iter().map(Layout::varying).collect();
+        let (condition, outer) = (inst.args[0], self.mask);
+        let mut sides = Vec::new();
+        for (block, taken) in inst.blocks.iter().zip([true, false]) {
+            self.mask = Some(self.narrowed(outer, condition, taken));
+            sides.push(self.masked_block(block, &layouts)?.into_iter());
+        }
+        self.mask = outer;
+        let mut results = List::new();
+        for layout in &layouts {
+            let conditions =
+                if *layout == Layout::Vector { vec![self.vector(condition)] } else { self.each(condition)?.into() };
+            for condition in conditions {
+                results.push(self.b.op(Op::Select, &[condition, sides[0].next()?, sides[1].next()?]));
+            }
+        }
+        self.define_all(inst.results.iter().copied(), &layouts, results);
+        Some(())
+    }
+
+    fn narrowed(&mut self, outer: Option<Mask>, condition: Value, taken: bool) -> Mask {
+        let lanes = self.vector(condition);
+        let form = self.form(condition);
+        let mut narrow = |condition, outer: Option<Value>| {
+            let side = if taken { condition } else { self.b.op(Op::Not, &[condition]) };
+            outer.map_or(side, |outer| self.b.op(Op::And, &[outer, side]))
+        };
+        let each = match (form, outer.map(|mask| mask.each)) {
+            (Form::Each(each), None) => Some(each.map(|lane| narrow(lane, None))),
+            (Form::Each(each), Some(Some(outer))) => Some(std::array::from_fn(|l| narrow(each[l], Some(outer[l])))),
+            _ => None,
+        };
+        let lanes = narrow(lanes, outer.map(|mask| mask.lanes));
+        Mask {
+            lanes,
+            each,
+            spares_indices: self.proves_nothing(condition) && outer.is_none_or(|mask| mask.spares_indices),
+        }
+    }
+
+    /// Unless it is plain arithmetic, a block runs only if some lane is on. So what is uniform in it needs no mask.
+    fn masked_block(&mut self, block: &Block, layouts: &[Layout]) -> Option<List> {
+        let calls = |inst: &Inst| matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Indexed(_));
+        let skippable = Effects::default().of_block(block) > Effect::Total || block.any(&mut |inst| calls(inst));
+        skippable.then(|| self.b.open());
+        self.insts(block)?;
+        let results = self.all_laid_out(block.results.iter().copied(), layouts)?;
+        if !skippable {
+            return Some(results);
+        }
+        let some = self.b.close(&results);
+        let blanks = results.iter().map(|&result| self.b.blank(self.b.ty(result))).collect();
+        let any = self.b.op(Op::AnyLane, &[self.mask?.lanes]);
+        Some(self.b.join(any, some, Block { results: blanks, ..Block::default() }))
+    }
+
+    pub(super) fn inner_loop(&mut self, inst: &Inst) -> Option<()> {
+        let body = &inst.blocks[0];
+        let count = match (&inst.op, inst.args.first().map(|&count| self.form(count))) {
+            (Op::While, _) => None,
+            (Op::For(shape), Some(Form::Uniform(count))) if shape.sums == 0 || shape.order != Order::Lanes => {
+                Some(count)
+            }
+            _ => return None,
+        };
+        let layout = |value, initial| match self.b.ty(value) {
+            _ if !self.varying.contains(&value) => Layout::Uniform,
+            ty if ty.is_heap() && matches!(self.form(initial), Form::Uniform(_) | Form::Interleaved(_)) => {
+                Layout::Interleaved
+            }
+            ty => Layout::varying(ty),
+        };
+        let mut layouts: Vec<_> = inst.carries().map(|carry| layout(carry.param, carry.initial)).collect();
+        layouts.extend(inst.sums().map(|(term, _)| layout(term, term)));
+        let (carry_layouts, sum_layouts) = layouts.split_at(inst.carries().count());
+        let mut initial = self.all_laid_out(inst.carries().map(|carry| carry.initial), carry_layouts)?;
+        let first_sum = initial.len();
+        initial.extend(
+            sum_layouts.iter().map(|&sum| self.b.blank(if sum == Layout::Vector { Ty::REALS } else { Ty::REAL })),
+        );
+
+        self.loops += 1;
+        let carried = if count.is_some() {
+            let (index, carried) = self.b.open_for(&initial);
+            self.define(body.params[0], Form::Uniform(index));
+            self.memory.inner_indices.insert(body.params[0]);
+            carried
+        } else {
+            self.b.open_while(&initial)
+        };
+        self.define_all(inst.carries().map(|carry| carry.param), carry_layouts, carried.clone());
+        self.insts(body)?;
+        let mut next = self.all_laid_out(inst.carries().map(|carry| carry.next), carry_layouts)?;
+        let terms = self.all_laid_out(inst.sums().map(|(term, _)| term), sum_layouts)?;
+        next.extend(carried[first_sum..].iter().zip(terms).map(|(&total, term)| self.b.op(Op::Add, &[total, term])));
+        let results = match count {
+            Some(count) => {
+                self.b.close_for(count, &initial, Order::Any, Yields { carries: next, ..Yields::default() }).carries
+            }
+            None => {
+                let again = self.laid_out(body.results[0], Layout::Uniform)?[0];
+                self.b.close_while(&initial, again, &next)
+            }
+        };
+        self.loops -= 1;
+        self.define_all(inst.results.iter().copied(), &layouts, results);
+        Some(())
+    }
+
+    fn all_laid_out(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout]) -> Option<List> {
+        let mut all = List::new();
+        for (value, &layout) in values.zip(layouts) {
+            all.extend(self.laid_out(value, layout)?);
+        }
+        Some(all)
+    }
+
+    fn define_all(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout], held: List) {
+        let mut held = held.into_iter();
+        values.zip(layouts).for_each(|(value, layout)| self.define(value, layout.form(&mut held)));
+    }
+}

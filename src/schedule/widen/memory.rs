@@ -1,0 +1,223 @@
+//! Reads and writes for all lanes at once, and whether the iterations may do them side by side.
+
+use super::Widener;
+use super::forms::{Form, Layout, interleave, spread_out};
+use crate::ir::{Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Ty, Value, Yields};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+
+/// What the loop does to memory that all its iterations share.
+///
+/// Additions to cells may come in any order. An array or slot that is stored to is owned, and so no other name reaches
+/// it; the iterations are independent if each touches only one element of it, which is its own.
+#[derive(Default)]
+pub struct Accesses {
+    /// For each array or shadow, whether it is stored to, and the one index used if each iteration has its own.
+    shared: FxHashMap<Value, (bool, Option<Value>)>,
+    /// The shadow behind each view of cells.
+    shadows: FxHashMap<Value, Value>,
+    /// Arrays that the body makes, and that are the same in all lanes.
+    private: FxHashSet<Value>,
+    /// Arrays of the lanes that may be much longer than what is read of them.
+    views: FxHashSet<Value>,
+    /// Interleaved copies of arrays that differ between lanes and are read many times.
+    copies: FxHashMap<Value, Value>,
+    pub inner_indices: FxHashSet<Value>,
+}
+
+impl Accesses {
+    pub fn note_view(&mut self, inst: &Inst) {
+        match inst.op {
+            Op::Cells | Op::FieldCell(_) => _ = self.shadows.insert(inst.result(), inst.args[0]),
+            Op::Slice => _ = self.views.insert(inst.result()),
+            _ => {}
+        }
+    }
+
+    fn record(&mut self, array: Value, stores: bool, own_index: Option<Value>) {
+        let target = self.shadows.get(&array).copied().unwrap_or(array);
+        let (stored, index) = self.shared.entry(target).or_insert((stores, own_index));
+        *stored |= stores;
+        *index = index.filter(|_| *index == own_index);
+    }
+
+    pub fn are_independent(&self) -> bool {
+        self.shared.values().all(|(stored, own_index)| !stored || own_index.is_some())
+    }
+}
+
+impl Widener<'_> {
+    pub(super) fn memory(&mut self, inst: &Inst) -> Option<()> {
+        use Form::{Interleaved, Uniform};
+        let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
+        let is_flat = |ty: Ty| ty == Ty::SHADOW || ty.is_array() && !ty.element().is_heap();
+        let flat =
+            inst.results.iter().chain(&inst.args).map(|&v| self.b.ty(v)).find(|ty| ty.is_heap()).is_some_and(is_flat);
+        let stretched = |b: &mut Builder, length| if flat { spread_out(b, length) } else { length };
+        let args: List = match (&inst.op, &forms[..]) {
+            (Op::Index | Op::Load | Op::Store | Op::Accumulate, _) => return self.access(inst),
+            (Op::Alloc | Op::Own, [Uniform(_)]) if !self.varying.contains(&inst.result()) => {
+                self.uniform(inst);
+                self.memory.private.insert(inst.result());
+                return Some(());
+            }
+            (Op::Alloc | Op::NewShadow, &[Uniform(length)]) => {
+                let factor = self.b.int(if flat { LANES as i64 } else { 1 });
+                smallvec![self.b.op(Op::Checked(IntOp::Mul), &[length, factor])]
+            }
+            (Op::Own, &[Uniform(_)]) => {
+                let copy = self.laid_out(inst.args[0], Layout::Interleaved)?;
+                let (owned, copied) =
+                    (self.b.inst(Op::Own, &copy, Vec::new(), &[Ty::VECTOR, Ty::BOOL]), self.b.bool(true));
+                self.define(inst.results[0], Interleaved(owned[0]));
+                self.define(inst.results[1], Uniform(copied));
+                return Some(());
+            }
+            (Op::Own | Op::Cells | Op::Collect | Op::Rejoin | Op::Hold | Op::Screen, &[Interleaved(all)]) => {
+                smallvec![all]
+            }
+            (Op::Fork | Op::SliceShadow, &[Interleaved(all), Uniform(k)]) => smallvec![all, stretched(self.b, k)],
+            (Op::Slice, &[Interleaved(all), Uniform(start), Uniform(length)]) => {
+                smallvec![all, stretched(self.b, start), stretched(self.b, length)]
+            }
+            (Op::Len, &[Interleaved(all)]) => {
+                let (size, factor) = (self.b.op(Op::Len, &[all]), self.b.int(if flat { LANES as i64 } else { 1 }));
+                let length = self.b.int_op(IntOp::Div, size, factor);
+                self.define(inst.result(), Uniform(length));
+                return Some(());
+            }
+            (&Op::ArgExtreme { largest }, &[Interleaved(all), Uniform(length)]) => {
+                let indices = first_extremes(self.b, all, length, largest);
+                self.define(inst.result(), Form::Each(indices));
+                return Some(());
+            }
+            _ => return None,
+        };
+        let results = self.b.inst(inst.op.clone(), &args, Vec::new(), &self.b.values.types(&inst.results));
+        for (&result, value) in inst.results.iter().zip(results) {
+            self.define(result, if self.b.ty(value).is_heap() { Interleaved(value) } else { Uniform(value) });
+        }
+        Some(())
+    }
+
+    /// An index, load, store or accumulation.
+    fn access(&mut self, inst: &Inst) -> Option<()> {
+        let (array, index) = (inst.args[0], inst.args[1]);
+        let element = self.b.ty(array).element();
+        match (self.copy_if_reread(inst), self.form(index)) {
+            (Form::Interleaved(rows), Form::Uniform(index)) if element.is_heap() => match inst.args.get(2) {
+                Some(&row) => {
+                    let row = self.laid_out(row, Layout::Interleaved)?[0];
+                    self.b.effect(Op::Store, &[rows, index, row]);
+                }
+                None => {
+                    let row = self.b.op(Op::Index, &[rows, index]);
+                    self.define(inst.result(), Form::Interleaved(row));
+                }
+            },
+            (Form::Interleaved(_), _) if element.is_heap() => return None,
+            (Form::Interleaved(all), Form::Uniform(index)) if element == Ty::REAL => {
+                let first = spread_out(self.b, index);
+                self.consecutive(inst, all, first);
+            }
+            (Form::Interleaved(all), _) => self.lane_by_lane(inst, |this, lane| {
+                let index = this.lane(index, lane)?;
+                let first = spread_out(this.b, index);
+                let mut args: List = smallvec![all, this.b.offset(first, lane as i64)];
+                args.extend(inst.args.get(2).map_or(Some(None), |&item| this.lane(item, lane).map(Some))?);
+                Some(args)
+            })?,
+            (Form::Uniform(_), _) if self.memory.private.contains(&array) && inst.op == Op::Store => {
+                inst.args.iter().all(|&arg| matches!(self.form(arg), Form::Uniform(_))).then(|| self.uniform(inst))?;
+            }
+            (Form::Uniform(shared), form) => {
+                let own = matches!(form, Form::Strided(..)) && self.place(index).loops == 0;
+                if inst.op != Op::Index {
+                    self.memory.record(array, inst.op == Op::Store, own.then_some(index));
+                }
+                match form {
+                    Form::Strided(first, 1)
+                        if element == Ty::REAL && self.mask.is_none_or(|mask| mask.spares_indices) =>
+                    {
+                        self.consecutive(inst, shared, first);
+                    }
+                    Form::Uniform(index) if inst.op == Op::Accumulate => {
+                        let items = self.where_on(inst.args[2], |b| b.blank(Ty::REALS));
+                        let total = self.b.op(Op::SumLanes, &[items]);
+                        self.b.effect(Op::Accumulate, &[shared, index, total]);
+                    }
+                    Form::Uniform(_) if inst.op == Op::Load => self.uniform(inst),
+                    _ => self.scattered(inst)?,
+                }
+            }
+            _ if matches!(inst.op, Op::Index | Op::Accumulate) => self.scattered(inst)?,
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn scattered(&mut self, inst: &Inst) -> Option<()> {
+        self.lane_by_lane(inst, |this, lane| inst.args.iter().map(|&arg| this.lane(arg, lane)).collect())
+    }
+
+    /// The form to access an array in. Rows of the lanes that an inner loop reads over and over are interleaved first.
+    fn copy_if_reread(&mut self, inst: &Inst) -> Form {
+        let array = inst.args[0];
+        let (form, place) = (self.form(array), self.place(array));
+        let Form::Each(rows) = form else { return form };
+        let reread = inst.op == Op::Index
+            && self.b.ty(array) == Ty::VECTOR
+            && self.loops >= place.loops + 2
+            && self.mask.is_none()
+            && self.memory.inner_indices.contains(&inst.args[1])
+            && !self.memory.views.contains(&array);
+        if !reread {
+            return form;
+        }
+        let known = self.memory.copies.get(&array).copied();
+        let copy = known.unwrap_or_else(|| self.at(place, |b| smallvec![interleave(b, &rows)])[0]);
+        self.memory.copies.insert(array, copy);
+        Form::Interleaved(copy)
+    }
+
+    fn consecutive(&mut self, inst: &Inst, array: Value, first: Value) {
+        let Some(&item) = inst.args.get(2) else {
+            let lanes = self.b.typed(inst.op.clone(), &[array, first], Ty::REALS);
+            return self.define(inst.result(), Form::Vector(lanes));
+        };
+        let items = self.where_on(item, |b| match inst.op {
+            Op::Store => b.typed(Op::Load, &[array, first], Ty::REALS),
+            _ => b.blank(Ty::REALS),
+        });
+        self.b.effect(inst.op.clone(), &[array, first, items]);
+    }
+
+    /// A real in the lanes that are on, and what `otherwise` gives in the rest.
+    fn where_on(&mut self, value: Value, otherwise: impl FnOnce(&mut Builder) -> Value) -> Value {
+        let lanes = self.vector(value);
+        let Some(mask) = self.mask else { return lanes };
+        let otherwise = otherwise(self.b);
+        self.b.op(Op::Select, &[mask.lanes, lanes, otherwise])
+    }
+}
+
+/// [`Op::ArgExtreme`] of each lane of an interleaved array.
+fn first_extremes(b: &mut Builder, array: Value, length: Value, largest: bool) -> [Value; LANES] {
+    let start = b.int(0);
+    let initial = [b.typed(Op::Index, &[array, start], Ty::REALS), b.blank(Ty::REALS)];
+    let (index, carried) = b.open_for(&initial);
+    let (best, position) = (carried[0], spread_out(b, index));
+    let item = b.typed(Op::Index, &[array, position], Ty::REALS);
+    // A NaN beats any number, and nothing beats a NaN.
+    let no_better = if largest { b.compare(Compare::Le, item, best) } else { b.compare(Compare::Le, best, item) };
+    let settled = b.compare(Compare::Ne, best, best);
+    let keep = b.op(Op::Or, &[no_better, settled]);
+    let number = b.op(Op::ToReal, &[index]);
+    let numbers = b.op(Op::Splat, &[number]);
+    let carries = smallvec![b.op(Op::Select, &[keep, best, item]), b.op(Op::Select, &[keep, carried[1], numbers])];
+    let found = b.close_for(length, &initial, Order::Any, Yields { carries, ..Yields::default() }).carries[1];
+    std::array::from_fn(|lane| {
+        let number = b.op(Op::Lane(lane), &[found]);
+        b.op(Op::ToInt, &[number])
+    })
+}
