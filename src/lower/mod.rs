@@ -1,5 +1,9 @@
 //! From the typed program to the first-order IR: monomorphisation, closure conversion and defunctionalization.
 //!
+//! It goes in two steps. [`instances`] and [`flow`] find every instance of a function that the entry reaches, and
+//! which closures can flow to each function type ([`sets`]). Then each instance is written as an IR function by a
+//! [`Body`](body::Body), with every value spread over leaves as its [`layout`] says.
+//!
 //! # Flat goals
 //!
 //! Every goal but [`Goal::Run`] works on flat vectors, and the generated code does all the marshalling of a call.
@@ -10,13 +14,46 @@
 //!   lengths, constructors, ints and bools. Its reals are never read, so a `[real]` leaf need only have a length.
 //! - `y` is the reals of the result, depth first, returned as [`Lowered::output`] says.
 
+mod arithmetic;
+mod arrange;
+mod body;
+mod budget;
+mod control;
+mod data;
+mod derivatives;
+mod exprs;
+mod flat;
+mod flow;
+mod functions;
+mod goals;
+mod instances;
+mod intrinsics;
+mod jumps;
 pub mod layout;
+mod locals;
+mod loops;
+mod mono;
+mod patterns;
+mod places;
+mod sets;
+#[cfg(test)]
+mod tests;
+mod visit;
 
 use crate::error::Outcome;
-use crate::ir::{self, FuncId};
+use crate::ir::{self, FuncId, List, Ty};
 use crate::limits::Limits;
+use crate::source::Span;
 use crate::types::typed;
+use budget::Budget;
+use cranelift_entity::PrimaryMap;
+use functions::{Code, Queued};
+use goals::Entry;
+use instances::{InstanceId, Instances, Use};
 use layout::{LayoutId, Layouts};
+use mono::TypeId;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sets::Node;
 
 /// What to compile. It settles which [`Roots`] exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,5 +120,76 @@ pub enum Flat {
 }
 
 pub fn lower(typed: &typed::Program, goal: Goal, limits: &Limits) -> Outcome<Lowered> {
-    todo!("{typed:?} {goal:?} {limits:?}")
+    let mut lowering = Lowering::new(typed, limits)?;
+    let instance = lowering.all.root(Use { id: typed.entry, generics: TypeId::UNIT, site: None })?;
+    let entry = lowering.entry(instance)?;
+    let (scratch, mut roots) = (lowering.program.reserve(), None);
+    lowering.define(scratch, "roots", (instance, typed.function(typed.entry).span), |body| {
+        roots = Some(body.roots(&entry, goal)?);
+        Ok(List::new())
+    })?;
+    lowering.write_queued()?;
+    lowering.reject_endless_nesting()?;
+    let (Lowering { program, layouts, .. }, Entry { parameters, result, input, output }) = (lowering, entry);
+    Ok(Lowered { program, roots: roots.expect("just written"), layouts, parameters, result, input, output })
+}
+
+/// What all the functions being written share.
+struct Lowering<'a> {
+    typed: &'a typed::Program,
+    all: Instances<'a>,
+    program: ir::Program,
+    budget: Budget,
+    max_blocks: usize,
+
+    layouts: Layouts,
+    layout_of: FxHashMap<Node, LayoutId>,
+    node_of: PrimaryMap<LayoutId, Node>,
+    /// Those known to be built from reals.
+    leafwise: FxHashSet<LayoutId>,
+
+    funcs: FxHashMap<Code, FuncId>,
+    queue: Vec<Queued>,
+    helpers: FxHashMap<(&'static str, Option<LayoutId>, Vec<Ty>, Span), FuncId>,
+    /// What the prelude's `_flat_function` calls.
+    flat_function: Option<FuncId>,
+    has_derivatives: bool,
+    user_rules: FxHashSet<FuncId>,
+}
+
+impl<'a> Lowering<'a> {
+    fn new(typed: &'a typed::Program, limits: &Limits) -> Outcome<Self> {
+        Ok(Lowering {
+            typed,
+            all: Instances::new(typed, limits)?,
+            program: ir::Program::default(),
+            budget: Budget::new(limits),
+            max_blocks: limits.nesting.saturating_mul(4).saturating_add(4 * jumps::MAX_RUN),
+            layouts: Layouts::new(),
+            layout_of: FxHashMap::default(),
+            node_of: PrimaryMap::new(),
+            leafwise: FxHashSet::default(),
+            funcs: FxHashMap::default(),
+            queue: Vec::new(),
+            helpers: FxHashMap::default(),
+            flat_function: None,
+            has_derivatives: false,
+            user_rules: FxHashSet::default(),
+        })
+    }
+
+    fn entry(&mut self, instance: InstanceId) -> Outcome<Entry> {
+        let instance = &self.all.instances[instance];
+        let (function, nodes, result) = (instance.function, instance.parameters.clone(), instance.result);
+        let describe = |(parameter, node): (&typed::Parameter, Node)| {
+            let (layout, is_data) = (self.layout(node, parameter.span)?, parameter.is_data);
+            let is_differentiated = !is_data && self.layouts[layout].holds_reals;
+            Ok(Parameter { name: parameter.name.clone(), is_data, is_differentiated, layout })
+        };
+        let parameters: Vec<_> = function.parameters.iter().zip(nodes).map(describe).collect::<Outcome<_>>()?;
+        let result = self.layout(result, function.span)?;
+        let differentiated = parameters.iter().filter(|parameter| parameter.is_differentiated);
+        let input = self.flat(&differentiated.map(|parameter| parameter.layout).collect::<Vec<_>>());
+        Ok(Entry { parameters, result, input, output: self.flat(&[result]) })
+    }
 }

@@ -1,0 +1,235 @@
+//! Finds the instances of functions that a program needs: one for each choice of types and lambda sets.
+//!
+//! # Polymorphism of lambda sets
+//!
+//! A function with no function in its signature has one instance per choice of types. Any other is inferred afresh at
+//! each use, which is what instantiating its most general scheme would give. Functions that call each other share one
+//! instance each; Tarjan's algorithm finds them on the way. Uses that pass the very same sets share an instance too,
+//! where that loses nothing.
+//!
+//! A prelude function also has an instance for each place where the user names it, so that its code has that span.
+
+use super::budget::Budget;
+use super::mono::{Head, TypeId, Types};
+use super::sets::{Node, Sets};
+use crate::error::Outcome;
+use crate::limits::Limits;
+use crate::source::Span;
+use crate::types::typed::{self, Closure, Function, FunctionId, FunctionRef, Type};
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct InstanceId(u32);
+entity_impl!(InstanceId, "instance");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LambdaId(u32);
+entity_impl!(LambdaId, "lambda");
+
+/// A function at a choice of types.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Use {
+    pub id: FunctionId,
+    /// The tuple of its type arguments.
+    pub generics: TypeId,
+    /// Where the user's code reaches this prelude function.
+    pub site: Option<Span>,
+}
+
+pub struct Instance<'a> {
+    pub of: Use,
+    pub function: &'a Function,
+    pub parameters: Vec<Node>,
+    pub result: Node,
+    pub tangent: Option<InstanceId>,
+    pub pullback: Option<InstanceId>,
+}
+
+/// A closure written in an instance, or the instance itself as a value.
+pub struct Lambda<'a> {
+    pub instance: InstanceId,
+    pub closure: Option<&'a Closure>,
+    pub node: Node,
+    pub captures: Vec<Node>,
+}
+
+/// An expression or a place in an instance, by its address.
+pub type Point = (InstanceId, *const ());
+
+pub fn point<T>(instance: InstanceId, syntax: &T) -> Point {
+    (instance, std::ptr::from_ref(syntax).cast())
+}
+
+pub struct Instances<'a> {
+    pub sets: Sets<'a>,
+    pub instances: PrimaryMap<InstanceId, Instance<'a>>,
+    pub lambdas: PrimaryMap<LambdaId, Lambda<'a>>,
+    /// The expressions that hold functions, and the places whose locals do.
+    pub nodes: FxHashMap<Point, Node>,
+    /// What each direct call and constant runs.
+    pub callees: FxHashMap<Point, InstanceId>,
+    /// What each closure, and each function used as a value, makes.
+    pub made: FxHashMap<Point, LambdaId>,
+    /// How many more expressions may be under way, through all the calls being inferred.
+    pub(super) depth_left: usize,
+    shared: FxHashMap<(Use, Vec<Node>), InstanceId>,
+    /// Instances whose signatures hold no function, so that their bodies can wait.
+    waiting: Vec<InstanceId>,
+    /// Tarjan's stack, each one's position on it, and the lowest position that the current instance reaches.
+    open: Vec<InstanceId>,
+    positions: FxHashMap<Use, usize>,
+    lowest: usize,
+}
+
+impl<'a> Instances<'a> {
+    pub fn new(typed: &'a typed::Program, limits: &Limits) -> Outcome<Self> {
+        Ok(Instances {
+            sets: Sets::new(Types::new(typed, limits)?, Budget::new(limits)),
+            instances: PrimaryMap::new(),
+            lambdas: PrimaryMap::new(),
+            nodes: FxHashMap::default(),
+            callees: FxHashMap::default(),
+            made: FxHashMap::default(),
+            depth_left: limits.nesting.saturating_mul(16).max(256),
+            shared: FxHashMap::default(),
+            waiting: Vec::new(),
+            open: Vec::new(),
+            positions: FxHashMap::default(),
+            lowest: usize::MAX,
+        })
+    }
+
+    /// Infers a function with no function in its signature, and all that it reaches.
+    pub fn root(&mut self, of: Use) -> Outcome<InstanceId> {
+        let function = self.sets.types.typed.function(of.id);
+        let span = of.site.unwrap_or(function.span);
+        let parameters = function.parameters.iter().map(|parameter| self.fresh(&parameter.ty, of.generics, span));
+        let parameters = parameters.collect::<Outcome<_>>()?;
+        let root = self.instance(of, parameters, span)?;
+        while let Some(instance) = self.waiting.pop() {
+            self.infer(instance)?;
+        }
+        Ok(root)
+    }
+
+    pub fn fresh(&mut self, ty: &'a Type, generics: TypeId, span: Span) -> Outcome<Node> {
+        let ty = self.sets.types.resolve(ty, generics, span)?;
+        self.sets.fresh(ty, span)
+    }
+
+    /// The instance that `caller` reaches by naming a function at `span` and giving it these arguments.
+    pub fn callee(
+        &mut self,
+        caller: InstanceId,
+        (id, type_arguments): (FunctionId, &'a [Type]),
+        arguments: Vec<Node>,
+        span: Span,
+    ) -> Outcome<InstanceId> {
+        let generics = self.sets.types.apply(Head::Tuple, type_arguments, self.instances[caller].of.generics, span)?;
+        let site = self.sets.types.typed.function(id).span.in_prelude.then_some(span);
+        self.instance(Use { id, generics, site }, arguments, span)
+    }
+
+    fn instance(&mut self, of: Use, arguments: Vec<Node>, span: Span) -> Outcome<InstanceId> {
+        if let Some(&position) = self.positions.get(&of) {
+            self.lowest = self.lowest.min(position);
+            let instance = self.open[position];
+            for (&parameter, argument) in self.instances[instance].parameters.iter().zip(arguments) {
+                self.sets.unify(parameter, argument);
+            }
+            return Ok(instance);
+        }
+        let key = (of, self.roots(&arguments));
+        if let Some(&instance) = self.shared.get(&key) {
+            return Ok(instance);
+        }
+        self.sets.budget.spend(1, span)?;
+        let function = self.sets.types.typed.function(of.id);
+        let result = self.fresh(&function.result, of.generics, span)?;
+        let is_first_order = arguments.iter().chain([&result]).all(|node| matches!(node, Node::Plain(_)));
+        let instance = Instance { of, function, parameters: arguments, result, tangent: None, pullback: None };
+        let instance = self.instances.push(instance);
+        if is_first_order {
+            self.shared.insert(key, instance);
+            self.waiting.push(instance);
+        } else {
+            self.infer_with_its_group(instance, &key.1)?;
+        }
+        Ok(instance)
+    }
+
+    fn infer_with_its_group(&mut self, instance: InstanceId, parameters: &[Node]) -> Outcome<()> {
+        let Instance { of, result, .. } = self.instances[instance];
+        let position = self.open.len();
+        self.open.push(instance);
+        self.positions.insert(of, position);
+        let outer = std::mem::replace(&mut self.lowest, position);
+        self.infer(instance)?;
+        if self.lowest == position {
+            for member in self.open.drain(position..) {
+                self.positions.remove(&self.instances[member].of);
+            }
+            let (parameters, result) = (self.roots(parameters), self.sets.find(result));
+            if matches!(result, Node::Plain(_)) || parameters.contains(&result) {
+                self.shared.insert((of, parameters), instance);
+            }
+        }
+        self.lowest = self.lowest.min(outer);
+        Ok(())
+    }
+
+    fn roots(&mut self, nodes: &[Node]) -> Vec<Node> {
+        nodes.iter().map(|&node| self.sets.find(node)).collect()
+    }
+
+    fn infer(&mut self, id: InstanceId) -> Outcome<()> {
+        let Instance { of, function, result, ref parameters, .. } = self.instances[id];
+        let parameters = parameters.clone();
+        let span = of.site.unwrap_or(function.span);
+        if let Some(body) = &function.body {
+            super::flow::infer_body(self, id, body)?;
+        } else {
+            let mut generics = vec![None; function.generics.len()];
+            let written = function.parameters.iter().map(|parameter| &parameter.ty).chain([&function.result]);
+            for (ty, &node) in written.zip(parameters.iter().chain([&result])) {
+                self.tie_generics(ty, node, &mut generics, span)?;
+            }
+        }
+        let Some(rule) = &function.rule else { return Ok(()) };
+        let span = of.site.unwrap_or(rule.span);
+        let mut serve = |function: &'a FunctionRef, extra: &[Node]| {
+            self.callee(id, (function.id, &function.type_arguments), [&parameters, extra].concat(), span)
+        };
+        let tangent = serve(&rule.tangent, &parameters)?;
+        let pullback = rule.pullback.as_ref().map(|pullback| serve(pullback, &[result])).transpose()?;
+        self.sets.unify(result, self.instances[tangent].result);
+        if let Some(pullback) = pullback {
+            for (cotangent, parameter) in self.sets.parts(self.instances[pullback].result, span)?.iter().zip(parameters)
+            {
+                self.sets.unify(*cotangent, parameter);
+            }
+        }
+        (self.instances[id].tangent, self.instances[id].pullback) = (Some(tangent), pullback);
+        Ok(())
+    }
+
+    /// An intrinsic may move a value between any two occurrences of one generic.
+    fn tie_generics(&mut self, ty: &Type, node: Node, generics: &mut [Option<Node>], span: Span) -> Outcome<()> {
+        let written: Vec<&Type> = match ty {
+            _ if matches!(node, Node::Plain(_)) => return Ok(()),
+            Type::Generic(index) => {
+                self.sets.unify(node, *generics[*index as usize].get_or_insert(node));
+                return Ok(());
+            }
+            Type::Tuple(items) => items.iter().collect(),
+            Type::Array(element) => vec![element],
+            Type::Function(parameters, result) => parameters.iter().chain([&**result]).collect(),
+            _ => unreachable!("no intrinsic mentions a struct or an enum"),
+        };
+        for (ty, part) in written.into_iter().zip(self.sets.parts(node, span)?) {
+            self.tie_generics(ty, part, generics, span)?;
+        }
+        Ok(())
+    }
+}

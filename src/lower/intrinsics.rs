@@ -1,0 +1,178 @@
+//! The prelude's functions that have no body.
+
+use super::body::{Body, Spread};
+use super::data::leaves_of;
+use super::jumps::Flow;
+use crate::ir::{Builder, Compare, IntOp, List, Op, Program, Ty, Value, Yields, shape};
+use gradlift_runtime::math::{Binary, Indexed, Unary};
+use smallvec::smallvec;
+
+impl Body<'_, '_> {
+    pub fn intrinsic(&mut self, name: &str, arguments: &[Spread]) -> Flow<List> {
+        let mut args = leaves_of(arguments);
+        let on_ints = arguments.first().is_some_and(|first| self.is_int(first));
+        let op = match name {
+            "abs" if on_ints => {
+                args.push(self.negate_int(args[0]));
+                Op::Int(IntOp::Max)
+            }
+            "min" if on_ints => Op::Int(IntOp::Min),
+            "max" if on_ints => Op::Int(IntOp::Max),
+            "abs" => Op::Abs,
+            "min" => Op::Min,
+            "max" => Op::Max,
+            "sqrt" => Op::Sqrt,
+            "floor" => Op::Floor,
+            "ceil" => Op::Ceil,
+            "ln" => Op::Unary(Unary::Log),
+            "pow" if self.b.ty(args[1]) == Ty::INT => Op::Indexed(Indexed::PowInt),
+            "_polygamma" => Op::Indexed(Indexed::Polygamma),
+            "_sinc" => Op::Indexed(Indexed::Sinc),
+            "real" => Op::ToReal,
+            "int" => Op::ToInt,
+            "div" => Op::Checked(IntOp::Div),
+            "uniform" => Op::Uniform,
+            "normal" => Op::Normal,
+            "_select" => Op::Select,
+            "_same_length" => Op::SameLength,
+            "_multiply_add" => {
+                let product = self.loosely(|this| this.b.op(Op::Mul, &args[..2]));
+                return Ok(smallvec![self.loosely(|this| this.b.op(Op::Add, &[args[2], product]))]);
+            }
+            _ => {
+                let bare = name.trim_start_matches('_');
+                let unary = Unary::ALL.iter().find(|function| function.name() == bare).copied().map(Op::Unary);
+                let binary = || Binary::ALL.iter().find(|function| function.name() == bare).copied().map(Op::Binary);
+                let Some(op) = unary.or_else(binary) else { return self.on_values(name, arguments) };
+                op
+            }
+        };
+        Ok(smallvec![self.b.op(op, &args)])
+    }
+
+    fn on_values(&mut self, name: &str, arguments: &[Spread]) -> Flow<List> {
+        match (name, arguments) {
+            ("len", [array]) => Ok(smallvec![self.length(&array.leaves)]),
+            ("sum", [array]) => self.sum(array),
+            ("argmax" | "argmin", [array]) => self.extreme(array.leaves[0], name == "argmax"),
+            ("push", [array, element]) => {
+                let pairs = array.leaves.iter().zip(self.stored(element.leaves.clone()));
+                Ok(pairs.map(|(&array, item)| self.b.op(Op::Push, &[array, item])).collect())
+            }
+            ("build", [count, function]) => {
+                let count = self.checked_count(count.leaves[0]);
+                self.build(count, |this, index| this.apply(function, &[index]))
+            }
+            ("_tabulate", [count, function]) => {
+                self.build(count.leaves[0], |this, index| this.apply(function, &[index]))
+            }
+            ("scan", [array, initial, function]) => {
+                let length = self.length(&array.leaves);
+                let states = self.counted(length, &initial.leaves, |this, index, state| {
+                    let element = this.element(array, index);
+                    let carries = this.apply(function, &[state, element.leaves].concat())?;
+                    Ok(Yields { elements: this.stored(carries.clone()), carries, terms: List::new() })
+                })?;
+                Ok(states.elements)
+            }
+            ("_zero_like", [value]) => Ok(value.leaves.iter().map(|&leaf| self.zero_like(leaf)).collect()),
+            ("_add", [a, b]) => Ok(self.combine::<false>(a, b)),
+            ("_subtract", [a, b]) => Ok(self.combine::<true>(a, b)),
+            ("_distance", [a, b]) => Ok(smallvec![self.distance(&a.leaves, &b.leaves)?]),
+            ("_flat_function", [x, bound]) => {
+                let func = self.lowering.flat_function.expect("a flat goal");
+                Ok(self.call_func(func, &[&x.leaves[..], &bound.leaves].concat(), &[Ty::VECTOR]))
+            }
+            _ => self.derivative(name, arguments),
+        }
+    }
+
+    pub fn zero_like(&mut self, leaf: Value) -> Value {
+        shape::zero_like(&mut self.lowering.program, &mut self.b, leaf)
+    }
+
+    fn combine<const SUBTRACT: bool>(&mut self, a: &Spread, b: &Spread) -> List {
+        let walk = |(&a, &b)| shape::walk(&Combine::<SUBTRACT>, &mut self.lowering.program, &mut self.b, &[a, b]);
+        a.leaves.iter().zip(&b.leaves).flat_map(walk).collect()
+    }
+
+    fn extreme(&mut self, array: Value, largest: bool) -> Flow<List> {
+        let (zero, length) = (self.b.int(0), self.length(&[array]));
+        let any = self.b.compare(Compare::Lt, zero, length);
+        let message = if largest { "an empty array has no maximum" } else { "an empty array has no minimum" };
+        let length = self.guard(length, any, message, &[]);
+        if self.b.ty(array) == Ty::VECTOR {
+            return Ok(smallvec![self.b.op(Op::ArgExtreme { largest }, &[array, length])]);
+        }
+        let found = self.counted(length, &[zero], |this, index, best| {
+            let (old, new) = (this.read(array, best[0]), this.read(array, index));
+            let is_better = this.b.op(Op::Compare(Compare::Lt), &if largest { [old, new] } else { [new, old] });
+            Ok(Yields { carries: smallvec![this.b.op(Op::Select, &[is_better, index, best[0]])], ..Yields::default() })
+        })?;
+        Ok(found.carries)
+    }
+
+    /// The most that any real moves: infinite if anything else differs, NaN if a real becomes NaN or infinite.
+    fn distance(&mut self, from: &[Value], to: &[Value]) -> Flow<Value> {
+        let mut most = self.b.real(0.0);
+        for (&from, &to) in from.iter().zip(to) {
+            let moved = self.leaf_distance(from, to)?;
+            most = self.b.op(Op::Max, &[most, moved]);
+        }
+        Ok(most)
+    }
+
+    fn leaf_distance(&mut self, from: Value, to: Value) -> Flow<Value> {
+        let (ty, zero, far) = (self.b.ty(from), self.b.real(0.0), self.b.real(f64::INFINITY));
+        let outline = |this: &mut Self, leaf| match ty.is_heap() {
+            true => this.b.op(if ty.is_array() { Op::Len } else { Op::IsNull }, &[leaf]),
+            false => leaf,
+        };
+        let outlines = [outline(self, from), outline(self, to)];
+        let same = self.b.op(Op::Compare(Compare::Eq), &outlines);
+        if ty == Ty::REAL {
+            let (step, nan_unless_finite) = (self.b.op(Op::Sub, &[to, from]), self.b.op(Op::Sub, &[to, to]));
+            let step = self.b.op(Op::Abs, &[step]);
+            let step = self.b.op(Op::Add, &[step, nan_unless_finite]);
+            return Ok(self.b.op(Op::Select, &[same, zero, step]));
+        }
+        let moved = self.branch(same, |this, same| match same {
+            false => Ok(smallvec![far]),
+            true if !ty.is_heap() => Ok(smallvec![zero]),
+            true if ty.is_array() => {
+                let most = this.counted(outlines[0], &[zero], |this, index, most| {
+                    let (from, to) = (this.read(from, index), this.read(to, index));
+                    let moved = this.leaf_distance(from, to)?;
+                    Ok(Yields { carries: smallvec![this.b.op(Op::Max, &[most[0], moved])], ..Yields::default() })
+                })?;
+                Ok(most.carries)
+            }
+            true => this.branch(outlines[0], |this, is_null| match is_null {
+                true => Ok(smallvec![zero]),
+                false => Ok(this.call_helper(("distance", None), &[from, to], &[Ty::REAL], &|this, boxes| {
+                    let (from, to) = (this.unpack(boxes[0]), this.unpack(boxes[1]));
+                    Ok(smallvec![this.distance(&from, &to)?])
+                })?),
+            }),
+        })?;
+        Ok(moved[0])
+    }
+}
+
+/// Adds or subtracts the reals of two values of one shape, and keeps all else from the first.
+struct Combine<const SUBTRACT: bool>;
+
+impl<const SUBTRACT: bool> shape::Walk for Combine<SUBTRACT> {
+    const NAME: &'static str = if SUBTRACT { "subtract" } else { "add" };
+
+    fn output(&self, _: &mut Program, ty: Ty) -> Option<Ty> {
+        Some(ty)
+    }
+
+    fn leaf(&self, program: &mut Program, b: &mut Builder, values: &[Value]) -> Option<List> {
+        match b.ty(values[0]) {
+            Ty::REAL => Some(smallvec![b.op(if SUBTRACT { Op::Sub } else { Op::Add }, values)]),
+            ty => (!program.boxes.holds_reals(ty)).then(|| values[..1].into()),
+        }
+    }
+}

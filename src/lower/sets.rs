@@ -1,0 +1,137 @@
+//! Types in which each occurrence of a function type has its own lambda set: the closures that can flow there.
+
+use super::budget::Budget;
+use super::instances::LambdaId;
+use super::mono::{Head, TypeId, Types};
+use crate::error::Outcome;
+use crate::source::Span;
+use crate::types::typed::Shape;
+
+/// One occurrence of a type.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Node {
+    /// It holds no function, so all its occurrences are alike.
+    Plain(TypeId),
+    /// An index into the union-find forest.
+    Cell(usize),
+}
+
+struct Cell {
+    parent: usize,
+    ty: TypeId,
+    /// As [`Types::parts`] orders them.
+    parts: Vec<Node>,
+    lambdas: Vec<LambdaId>,
+}
+
+pub struct Sets<'a> {
+    pub types: Types<'a>,
+    pub budget: Budget,
+    cells: Vec<Cell>,
+}
+
+impl<'a> Sets<'a> {
+    pub fn new(types: Types<'a>, budget: Budget) -> Self {
+        Sets { types, budget, cells: Vec::new() }
+    }
+
+    /// An occurrence whose sets are all empty. Where a type recurs, it shares them with itself.
+    pub fn fresh(&mut self, ty: TypeId, span: Span) -> Outcome<Node> {
+        self.fresh_inside(ty, &mut Vec::new(), span)
+    }
+
+    fn fresh_inside(&mut self, ty: TypeId, enclosing: &mut Vec<(TypeId, Node)>, span: Span) -> Outcome<Node> {
+        if !self.types.holds_function(ty) {
+            return Ok(Node::Plain(ty));
+        }
+        self.budget.spend(1 + enclosing.len(), span)?;
+        if let Some(&(_, node)) = enclosing.iter().find(|(outer, _)| *outer == ty) {
+            return Ok(node);
+        }
+        let (index, depth) = (self.cells.len(), enclosing.len());
+        self.cells.push(Cell { parent: index, ty, parts: Vec::new(), lambdas: Vec::new() });
+        if let Head::Named(_) = self.types.head(ty) {
+            enclosing.push((ty, Node::Cell(index)));
+        }
+        for &part in self.types.parts(ty, span)?.iter() {
+            let part = self.fresh_inside(part, enclosing, span)?;
+            self.cells[index].parts.push(part);
+        }
+        enclosing.truncate(depth);
+        Ok(Node::Cell(index))
+    }
+
+    /// The node that stands for all those unified with this one.
+    pub fn find(&mut self, node: Node) -> Node {
+        match node {
+            Node::Plain(_) => node,
+            Node::Cell(index) => Node::Cell(self.root(index)),
+        }
+    }
+
+    fn root(&mut self, mut index: usize) -> usize {
+        while self.cells[index].parent != index {
+            self.cells[index].parent = self.cells[self.cells[index].parent].parent;
+            index = self.cells[index].parent;
+        }
+        index
+    }
+
+    /// Makes two occurrences of one type share their sets.
+    pub fn unify(&mut self, a: Node, b: Node) {
+        let mut pending = smallvec::SmallVec::<[_; 8]>::from_iter([(a, b)]);
+        while let Some(pair) = pending.pop() {
+            let (Node::Cell(a), Node::Cell(b)) = pair else { continue };
+            let (a, b) = (self.root(a), self.root(b));
+            // The older cell stays the root, so that the keys of known instances stay valid.
+            let Ok([kept, merged]) = self.cells.get_disjoint_mut([a.min(b), a.max(b)]) else { continue };
+            merged.parent = kept.parent;
+            if merged.lambdas.len() > kept.lambdas.len() {
+                std::mem::swap(&mut merged.lambdas, &mut kept.lambdas);
+            }
+            kept.lambdas.append(&mut merged.lambdas);
+            pending.extend(kept.parts.iter().copied().zip(merged.parts.iter().copied()));
+        }
+    }
+
+    pub fn ty(&self, node: Node) -> TypeId {
+        match node {
+            Node::Plain(ty) => ty,
+            Node::Cell(index) => self.cells[index].ty,
+        }
+    }
+
+    pub fn parts(&mut self, node: Node, span: Span) -> Outcome<Vec<Node>> {
+        Ok(match node {
+            Node::Plain(ty) => self.types.parts(ty, span)?.iter().map(|&part| Node::Plain(part)).collect(),
+            Node::Cell(index) => self.cells[index].parts.clone(),
+        })
+    }
+
+    pub fn part(&mut self, node: Node, k: usize, span: Span) -> Outcome<Node> {
+        Ok(match node {
+            Node::Plain(ty) => Node::Plain(self.types.parts(ty, span)?[k]),
+            Node::Cell(index) => self.cells[index].parts[k],
+        })
+    }
+
+    /// The parameters and the result of a function type.
+    pub fn signature(&mut self, function: Node, span: Span) -> Outcome<(Vec<Node>, Node)> {
+        let mut parameters = self.parts(function, span)?;
+        let result = parameters.pop().expect("a function has a result");
+        Ok((parameters, result))
+    }
+
+    /// Where the fields of a variant start among the parts of its enum.
+    pub fn first_field(&self, node: Node, variant: usize) -> usize {
+        let Head::Named(id) = self.types.head(self.ty(node)) else { unreachable!("an enum is named") };
+        let Shape::Enum(variants) = &self.types.typed.definition(id).shape else { unreachable!("an enum") };
+        variants[..variant].iter().map(|earlier| earlier.fields.len()).sum()
+    }
+
+    /// The lambda set of a function type.
+    pub fn lambdas(&mut self, function: Node) -> &mut Vec<LambdaId> {
+        let Node::Cell(index) = self.find(function) else { unreachable!("a function type holds a function") };
+        &mut self.cells[index].lambdas
+    }
+}
