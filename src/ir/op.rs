@@ -299,6 +299,11 @@ impl Op {
         }
     }
 
+    /// Whether this is a function that the runtime computes.
+    pub fn is_special(&self) -> bool {
+        matches!(self, Op::Unary(_) | Op::Binary(_) | Op::Indexed(_))
+    }
+
     pub fn is_loop(&self) -> bool {
         matches!(self, Op::For(_) | Op::While)
     }

@@ -32,7 +32,7 @@ impl Costs {
         self.block(values, body).max(if carries_reals { LATENCY } else { 0.0 }) + 0.5
     }
 
-    fn block(&self, values: &Values, block: &Block) -> f64 {
+    pub fn block(&self, values: &Values, block: &Block) -> f64 {
         block.insts.iter().map(|inst| self.inst(values, inst)).sum()
     }
 
@@ -44,7 +44,7 @@ impl Costs {
             }
             Op::While => return LOOP_OVERHEAD + TYPICAL_COUNT * self.iteration(values, &inst.blocks[0]),
             Op::If => return 1.0 + inst.blocks.iter().map(|block| self.block(values, block)).fold(0.0, f64::max),
-            Op::Unary(_) | Op::Binary(_) | Op::Indexed(_) => (16.0, 40.0),
+            _ if inst.op.is_special() => (16.0, 40.0),
             Op::Uniform | Op::Normal | Op::Call(_) | Op::Kernel(_) | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
             Op::Alloc | Op::NewShadow | Op::Collect | Op::Own => (20.0, 0.0),
             Op::ArgExtreme { .. } => (TYPICAL_COUNT, 0.0),

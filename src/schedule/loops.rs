@@ -12,6 +12,9 @@ use smallvec::smallvec;
 /// A longer body gains little, since it spills, and takes long to compile.
 const MAX_WIDENED_SIZE: usize = 600;
 
+/// A special function costs about this many times as much on all the lanes as on one.
+const MAX_SCALAR_CALLS: i64 = 2;
+
 pub struct Scheduler<'a> {
     b: &'a mut Builder,
     vectorize: bool,
@@ -55,8 +58,8 @@ impl<'a> Scheduler<'a> {
 
         let values = &self.b.values;
         let scalar_cost = LANES as f64 * self.costs.iteration(values, &inst.blocks[0]);
-        match wide.filter(|wide| order == Order::Lanes || self.costs.iteration(values, &wide.body) < 0.9 * scalar_cost)
-        {
+        let cost = |wide: &WideLoop| self.costs.block(values, &wide.head) + self.costs.iteration(values, &wide.body);
+        match wide.filter(|wide| order == Order::Lanes || cost(wide) < 0.9 * scalar_cost) {
             Some(wide) => {
                 self.widened.truncate(outer);
                 self.widened.push(inst.blocks[0].params[0]);
@@ -105,8 +108,8 @@ impl<'a> Scheduler<'a> {
         let any_group = self.b.compare(Compare::Lt, zero, groups);
         self.b.open();
         let results = match kernels {
-            Some(kernels) => kernels.write_if_long(self.b, covered, |b| wide.write(b, groups)),
-            None => wide.write(self.b, groups),
+            Some(kernels) => kernels.write_if_long(self.b, covered, |b| wide.write(b, groups, &inst)),
+            None => wide.write(self.b, groups, &inst),
         };
         let in_lanes = self.b.close(&results);
         let untouched =
@@ -114,26 +117,52 @@ impl<'a> Scheduler<'a> {
         let partial = self.b.join(any_group, in_lanes, Block { results: untouched, ..Block::default() });
         let (carries, sums) = partial.split_at(inst.args.len() - 1);
 
-        let body = &mut inst.blocks[0];
-        let step = self.b.values.fresh(self.b.ty(count));
-        let index = std::mem::replace(&mut body.params[0], step);
-        body.insts.insert(0, self.define(index, Op::Int(IntOp::Add), &[covered, step]));
-        inst.args = [&[rest], carries].concat().into();
+        inst.args[1..].copy_from_slice(carries);
+        let last_iterations =
+            |this: &mut Self, inst, partial: &[Value]| this.last_iterations(inst, covered, rest, partial);
         if order == Order::Sequential {
-            self.scalar_loop(inst, sums);
+            last_iterations(self, inst, sums);
         } else {
-            self.last_terms_plus(inst, |_, _| sums.into());
+            self.last_terms_plus(inst, last_iterations, |_, _| sums.into());
         }
     }
 
+    /// Runs the `rest` of a loop. If it calls special functions, several iterations are cheaper as one more group.
+    fn last_iterations(&mut self, mut inst: Inst, covered: Value, rest: Value, partial: &[Value]) {
+        let body = &inst.blocks[0];
+        let is_dear = body.any(&mut |inst| inst.op.is_special()) && !body.any(&mut |inst| inst.op.is_loop());
+        let group = is_dear.then(|| widen::last_group(self.b, &inst, rest, partial)).flatten();
+
+        let step = self.b.values.fresh(self.b.ty(rest));
+        let index = std::mem::replace(&mut inst.blocks[0].params[0], step);
+        inst.blocks[0].insts.insert(0, self.define(index, Op::Int(IntOp::Add), &[covered, step]));
+        inst.args[0] = rest;
+        let Some(group) = group else { return self.scalar_loop(inst, partial) };
+
+        let totals: List = inst.results.iter().map(|&total| self.b.values.fresh(self.b.ty(total))).collect();
+        let results = std::mem::replace(&mut inst.results, totals.clone());
+        self.b.open();
+        self.scalar_loop(inst, partial);
+        let blocks = vec![group, self.b.close(&totals)];
+        let [none, few] = [0, MAX_SCALAR_CALLS].map(|count| self.b.int(count));
+        let tests = [self.b.compare(Compare::Lt, none, covered), self.b.compare(Compare::Lt, few, rest)];
+        let as_group = self.b.op(Op::And, &tests);
+        self.b.push(Inst { blocks, results, ..self.define(as_group, Op::If, &[as_group]) });
+    }
+
     /// Writes a loop that sums in sequence, then adds to each total what `lanes` gives, from the loop's carries.
-    fn last_terms_plus(&mut self, mut inst: Inst, lanes: impl FnOnce(&mut Builder, &[Value]) -> List) {
+    fn last_terms_plus(
+        &mut self,
+        mut inst: Inst,
+        write: impl FnOnce(&mut Self, Inst, &[Value]),
+        lanes: impl FnOnce(&mut Builder, &[Value]) -> List,
+    ) {
         let first = inst.args.len() - 1;
         let carries: List = inst.results[..first].into();
         let fresh = |total: &mut Value| (std::mem::replace(total, self.b.values.fresh(self.b.ty(*total))), *total);
         let totals: Vec<_> = inst.results[first..].iter_mut().map(fresh).collect();
         let zeros: List = smallvec![self.b.real(0.0); totals.len()];
-        self.scalar_loop(inst, &zeros);
+        write(self, inst, &zeros);
         for ((total, last_terms), in_lanes) in totals.into_iter().zip(lanes(self.b, &carries)) {
             let sum = self.define(total, Op::Add, &[last_terms, in_lanes]);
             self.b.push(sum);
@@ -158,7 +187,7 @@ impl<'a> Scheduler<'a> {
         }
         inst.blocks.push(self.b.close(&results));
         rotations.into_iter().for_each(|(param, next)| _ = inst.add_carry(&mut self.b.values, zero, param, next));
-        self.last_terms_plus(inst, |b, carries| {
+        self.last_terms_plus(inst, Self::scalar_loop, |b, carries| {
             let total = |partial| {
                 let lanes = b.op(Op::Join, partial);
                 b.op(Op::SumLanes, &[lanes])

@@ -13,9 +13,21 @@ pub struct Mask {
     /// Whether an index that is valid in a lane that is on is valid in all, because no check was removed on the
     /// strength of the condition.
     pub spares_indices: bool,
+    /// Whether the lanes that are off only repeat earlier iterations, and so may do anything but write.
+    repeats: bool,
+}
+
+impl Mask {
+    pub fn of_repeats(lanes: Value) -> Mask {
+        Mask { lanes, each: None, spares_indices: true, repeats: true }
+    }
 }
 
 impl Widener<'_> {
+    pub(super) fn all_lanes_valid(&self) -> bool {
+        self.mask.is_none_or(|mask| mask.repeats)
+    }
+
     pub(super) fn lane_is_on(&mut self, lane: usize) -> Option<Value> {
         let mask = self.mask?;
         Some(mask.each.map_or_else(|| self.b.op(Op::Lane(lane), &[mask.lanes]), |each| each[lane]))
@@ -27,6 +39,14 @@ impl Widener<'_> {
 
     pub(super) fn branch(&mut self, inst: &Inst) -> Option<()> {
         let Form::Uniform(condition) = self.form(inst.args[0]) else { return self.masked_branch(inst) };
+        if let Some(taken) = self.b.values.as_int(condition) {
+            let block = &inst.blocks[usize::from(taken == 0)];
+            self.insts(block)?;
+            for (&result, &yielded) in inst.results.iter().zip(&block.results) {
+                self.forms.insert(result, (self.form(yielded), self.place(yielded)));
+            }
+            return Some(());
+        }
         let mut blocks = Vec::new();
         for block in &inst.blocks {
             self.b.open();
@@ -90,14 +110,15 @@ impl Widener<'_> {
         Mask {
             lanes,
             each,
+            repeats: false,
             spares_indices: self.proves_nothing(condition) && outer.is_none_or(|mask| mask.spares_indices),
         }
     }
 
     /// Unless it is plain arithmetic, a block runs only if some lane is on. So what is uniform in it needs no mask.
     fn masked_block(&mut self, block: &Block, layouts: &[Layout]) -> Option<List> {
-        let calls = |inst: &Inst| matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Indexed(_));
-        let skippable = Effects::default().of_block(block) > Effect::Total || block.any(&mut |inst| calls(inst));
+        let skippable =
+            Effects::default().of_block(block) > Effect::Total || block.any(&mut |inst| inst.op.is_special());
         skippable.then(|| self.b.open());
         self.insts(block)?;
         let results = self.all_laid_out(block.results.iter().copied(), layouts)?;

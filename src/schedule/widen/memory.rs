@@ -168,7 +168,7 @@ impl Widener<'_> {
         let reread = inst.op == Op::Index
             && self.b.ty(array) == Ty::VECTOR
             && self.loops >= place.loops + 2
-            && self.mask.is_none()
+            && self.all_lanes_valid()
             && self.memory.inner_indices.contains(&inst.args[1])
             && !self.memory.views.contains(&array);
         if !reread {
@@ -193,7 +193,7 @@ impl Widener<'_> {
     }
 
     /// A real in the lanes that are on, and what `otherwise` gives in the rest.
-    fn where_on(&mut self, value: Value, otherwise: impl FnOnce(&mut Builder) -> Value) -> Value {
+    pub(super) fn where_on(&mut self, value: Value, otherwise: impl FnOnce(&mut Builder) -> Value) -> Value {
         let lanes = self.vector(value);
         let Some(mask) = self.mask else { return lanes };
         let otherwise = otherwise(self.b);

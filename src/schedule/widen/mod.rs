@@ -6,75 +6,16 @@
 
 mod control;
 mod forms;
+mod groups;
 mod memory;
 mod varying;
 
-use crate::ir::{Block, Builder, Effect, Effects, Inst, IntOp, LANES, List, Op, Order, Ty, Value, Yields};
+pub use groups::{WideLoop, last_group, widen};
+
+use crate::ir::{Block, Builder, Effect, Effects, Inst, IntOp, LANES, List, Op, Ty, Value};
 use forms::{Form, Place};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
-
-/// The part of a loop that runs in lanes, ready to be written.
-pub struct WideLoop {
-    before: Vec<Inst>,
-    initial: List,
-    pub body: Block,
-    /// How to combine the lanes of each carry and each sum, unless it has none.
-    combine: Vec<Option<Op>>,
-}
-
-impl WideLoop {
-    /// Writes that many groups of iterations, and gives the original loop's carries and sums so far.
-    pub fn write(self, b: &mut Builder, groups: Value) -> List {
-        b.current().insts.extend(self.before);
-        let carries = self.body.results.clone();
-        b.reopen(self.body);
-        let last = b.close_for(groups, &self.initial, Order::Any, Yields { carries, ..Yields::default() }).carries;
-        let combined = |(lanes, combine)| match combine {
-            None => lanes,
-            Some(Op::SumLanes) => b.op(Op::SumLanes, &[lanes]),
-            Some(op) => {
-                let lanes: List = (0..LANES).map(|lane| b.op(Op::Lane(lane), &[lanes])).collect();
-                lanes.into_iter().reduce(|all, lane| b.op(op.clone(), &[all, lane])).expect("there are lanes")
-            }
-        };
-        last.into_iter().zip(self.combine).map(combined).collect()
-    }
-}
-
-/// The wide form of a counted loop that builds no arrays, if its iterations can run side by side.
-pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop> {
-    let extremes: Vec<_> = the_loop.carries().map(|carry| extreme(the_loop, carry)).collect::<Option<_>>()?;
-    let outside = b.open_blocks().len();
-    b.span = the_loop.span;
-    b.open();
-    let mut widener = Widener {
-        varying: varying::find(the_loop),
-        index: the_loop.blocks[0].params[0],
-        forms: FxHashMap::default(),
-        splats: FxHashMap::default(),
-        before: Place { block: outside, loops: 0 },
-        loops: 0,
-        mask: None,
-        of_reals: FxHashSet::default(),
-        memory: memory::Accesses::default(),
-        b,
-    };
-    let wide = widener.outer_loop(the_loop, order, extremes);
-    while b.open_blocks().len() > outside {
-        b.close(&[]);
-    }
-    wide
-}
-
-/// The operation of a carry that only keeps a running minimum or maximum, for which any order gives the same.
-fn extreme(the_loop: &Inst, carry: crate::ir::Carry) -> Option<Op> {
-    let body = &the_loop.blocks[0];
-    let step = body.insts.iter().find(|inst| matches!(inst.op, Op::Min | Op::Max) && inst.result() == carry.next)?;
-    let mut uses = 0;
-    body.visit_uses(&mut |value| uses += usize::from(value == carry.param || value == carry.next));
-    (step.args.contains(&carry.param) && uses == 2).then(|| step.op.clone())
-}
 
 struct Widener<'a> {
     b: &'a mut Builder,
@@ -86,6 +27,9 @@ struct Widener<'a> {
     splats: FxHashMap<Value, Value>,
     /// The place just before the loop.
     before: Place,
+    /// The start of a group, where assumptions about it are tested, if any may be made.
+    head: Option<Place>,
+    assumptions: Vec<Value>,
     /// The inner loops around this point.
     loops: usize,
     mask: Option<control::Mask>,
@@ -95,41 +39,38 @@ struct Widener<'a> {
 }
 
 impl Widener<'_> {
-    fn outer_loop(&mut self, the_loop: &Inst, order: Order, extremes: Vec<Op>) -> Option<WideLoop> {
-        let sequential = order == Order::Sequential;
-        let zero = self.b.blank(if sequential { Ty::REAL } else { Ty::REALS });
-        let mut initial: List = the_loop.carries().map(|carry| self.vector(carry.initial)).collect();
-        initial.extend(the_loop.sums().map(|_| zero));
-
-        let (group, carried) = self.b.open_for(&initial);
-        let lanes = self.b.int(LANES as i64);
-        let first = self.b.int_op(IntOp::Mul, group, lanes);
-        self.define(self.index, Form::Strided(first, 1));
-        the_loop.carries().zip(&carried).for_each(|(carry, &lanes)| self.define(carry.param, Form::Vector(lanes)));
-        self.insts(&the_loop.blocks[0])?;
-        self.memory.are_independent().then_some(())?;
-
-        let mut next: List = the_loop.carries().map(|carry| self.vector(carry.next)).collect();
-        for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
-            let terms = if sequential { self.each(term)?.to_vec() } else { vec![self.vector(term)] };
-            next.push(terms.into_iter().fold(total, |total, term| self.b.op(Op::Add, &[total, term])));
+    /// Runs `write` in a new block, which it closes if it succeeds.
+    fn attempt<T>(b: &mut Builder, the_loop: &Inst, write: impl FnOnce(&mut Widener) -> Option<T>) -> Option<T> {
+        let outside = b.open_blocks().len();
+        b.span = the_loop.span;
+        b.open();
+        let written = write(&mut Widener {
+            varying: varying::find(the_loop),
+            index: the_loop.blocks[0].params[0],
+            forms: FxHashMap::default(),
+            splats: FxHashMap::default(),
+            before: Place { block: outside, loops: 0 },
+            head: None,
+            assumptions: Vec::new(),
+            loops: 0,
+            mask: None,
+            of_reals: FxHashSet::default(),
+            memory: memory::Accesses::default(),
+            b,
+        });
+        while b.open_blocks().len() > outside {
+            b.close(&[]);
         }
-        let body = self.b.close(&next);
-        let sums = the_loop.sums().map(|_| (!sequential).then_some(Op::SumLanes));
-        let combine = extremes.into_iter().map(Some).chain(sums).collect();
-        Some(WideLoop { before: self.b.close(&[]).insts, initial, body, combine })
+        written
     }
 
     fn insts(&mut self, block: &Block) -> Option<()> {
-        for inst in &block.insts {
-            self.b.span = inst.span;
-            self.inst(inst)?;
-        }
-        Some(())
+        block.insts.iter().try_for_each(|inst| self.inst(inst))
     }
 
     fn inst(&mut self, inst: &Inst) -> Option<()> {
         use Op::*;
+        self.b.span = inst.span;
         let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
         let uniform = forms.iter().all(|form| matches!(form, Form::Uniform(_)));
         let form = match (&inst.op, &forms[..]) {
@@ -147,8 +88,10 @@ impl Widener<'_> {
             (_, [Form::Interleaved(_), ..]) => return self.memory(inst),
             (Set | Take | Push | Array | Pack, _) => return None,
 
+            (Len, _) if let Some(form) = self.assume_same_length(inst.args[0]) => form,
+            (&Compare(compare), _) if let Some(form) = self.assume_inside(compare, &inst.args) => form,
             (Int(op), &[a, b]) if let Some(form) = self.strided(*op, a, b) => form,
-            (Bound, &[Form::Strided(first, stride), Form::Uniform(length)]) if self.mask.is_none() => {
+            (Bound, &[Form::Strided(first, stride), Form::Uniform(length)]) if self.all_lanes_valid() => {
                 // Both ends are checked, and each check is kept alive by the next.
                 let span = stride.checked_mul(LANES as i64 - 1)?;
                 let first = self.b.op(Bound, &[first, length]);
@@ -156,7 +99,7 @@ impl Widener<'_> {
                 let last = self.b.op(Bound, &[last, length]);
                 Form::Strided(self.b.offset(last, -span), stride)
             }
-            (SameLength, [Form::Uniform(_), _] | [_, Form::Uniform(_)]) if self.mask.is_none() => {
+            (SameLength, [Form::Uniform(_), _] | [_, Form::Uniform(_)]) if self.all_lanes_valid() => {
                 let k = usize::from(!matches!(forms[0], Form::Uniform(_)));
                 let (known, others) = (self.lane(inst.args[k], 0)?, self.each(inst.args[1 - k])?);
                 let agree = |known, other| self.b.op(SameLength, &if k == 0 { [known, other] } else { [other, known] });
@@ -219,14 +162,28 @@ impl Widener<'_> {
     /// Writes an instruction once for all lanes.
     fn uniform(&mut self, inst: &Inst) {
         let args: List = inst.args.iter().map(|&arg| self.lane(arg, 0).expect("it is uniform")).collect();
+        // What follows from an assumption must be known here, for the branches that it settles.
+        if let Some(known) = self.settled_logic(&inst.op, &args) {
+            return self.define(inst.result(), Form::Uniform(known));
+        }
         let results = self.b.inst(inst.op.clone(), &args, Vec::new(), &self.b.values.types(&inst.results));
         inst.results.iter().zip(results).for_each(|(&result, value)| self.define(result, Form::Uniform(value)));
         self.memory.note_view(inst);
     }
 
+    fn settled_logic(&mut self, op: &Op, args: &[Value]) -> Option<Value> {
+        let known = |k: usize| self.b.values.as_int(args[k]).map(|bit| bit != 0);
+        match op {
+            Op::Not => known(0).map(|bit| self.b.bool(!bit)),
+            Op::And | Op::Or => (0..2).find_map(|k| Some(args[if known(k)? == (*op == Op::And) { 1 - k } else { k }])),
+            _ => None,
+        }
+    }
+
     /// Writes an instruction once per lane. Under a mask, it runs where it could do harm only if its lane is on.
     fn lane_by_lane(&mut self, inst: &Inst, mut args: impl FnMut(&mut Self, usize) -> Option<List>) -> Option<()> {
-        let harmless = Effects::default().of_op(&inst.op) == Effect::Total || inst.op == Op::Hold;
+        let writes = matches!(inst.op, Op::Store | Op::Accumulate);
+        let harmless = Effects::default().of_op(&inst.op) == Effect::Total || self.all_lanes_valid() && !writes;
         let types = self.b.values.types(&inst.results);
         let mut lanes = List::new();
         for lane in 0..LANES {

@@ -1,0 +1,219 @@
+//! The loop over groups of iterations, and the last group.
+//!
+//! A group may rest on assumptions that are tested at its start: that no iteration is at an edge, as in `if i == 0`,
+//! and that the rows of its iterations are equally long. Where one fails, the scalar body runs that group.
+
+use super::forms::{Form, Place};
+use super::{Widener, control::Mask};
+use crate::ir::{Block, Builder, Carry, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Yields};
+use rustc_hash::FxHashSet;
+use smallvec::smallvec;
+
+/// The part of a loop that runs in lanes, ready to be written.
+pub struct WideLoop {
+    before: Vec<Inst>,
+    initial: List,
+    /// The start of the body, which tests the assumptions.
+    pub head: Block,
+    assumptions: Vec<Value>,
+    pub body: Block,
+    first: Value,
+    /// How to combine the lanes of each carry and each sum, unless it has none.
+    combine: Vec<Option<Op>>,
+}
+
+/// The wide form of a counted loop that builds no arrays, if its iterations can run side by side.
+pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop> {
+    let extremes: Vec<_> = the_loop.carries().map(|carry| extreme(the_loop, carry)).collect::<Option<_>>()?;
+    let sequential = order == Order::Sequential;
+    Widener::attempt(b, the_loop, |this| {
+        let zero = this.b.blank(if sequential { Ty::REAL } else { Ty::REALS });
+        let mut initial: List = the_loop.carries().map(|carry| this.vector(carry.initial)).collect();
+        initial.extend(the_loop.sums().map(|_| zero));
+        let (group, carried) = this.b.open_for(&initial);
+        let first = super::forms::spread_out(this.b, group);
+        this.define(this.index, Form::Strided(first, 1));
+        this.head = Some(this.place(this.index));
+
+        let (early, rest) = split_head(&the_loop.blocks[0], this.b);
+        early.into_iter().try_for_each(|inst| this.inst(inst))?;
+        this.b.open();
+        let next = this.iterate(the_loop, rest, &carried)?;
+        let (body, head) = (this.b.close(&next), this.b.close(&[]));
+        let sums = the_loop.sums().map(|_| (!sequential).then_some(Op::SumLanes));
+        let combine = extremes.into_iter().map(Some).chain(sums).collect();
+        let assumptions = std::mem::take(&mut this.assumptions);
+        Some(WideLoop { before: this.b.close(&[]).insts, initial, head, assumptions, body, first, combine })
+    })
+}
+
+/// The last `rest` iterations of a loop, as a group that reaches back over some that are done, with those masked off.
+/// Its sums go on in sequence from `partial`.
+pub fn last_group(b: &mut Builder, the_loop: &Inst, rest: Value, partial: &[Value]) -> Option<Block> {
+    let has = |test: fn(&Op) -> bool| the_loop.any(&mut |inst| test(&inst.op));
+    // The masked lanes would read what they have already written, and that may be nonsense.
+    let checks = |op: &Op| matches!(op, Op::Bound | Op::Guard(_) | Op::Assert(_) | Op::Checked(_) | Op::ToInt);
+    if has(|op| *op == Op::Load) && has(checks) || the_loop.carries().next().is_some() {
+        return None;
+    }
+    Widener::attempt(b, the_loop, |this| {
+        let first = this.b.offset(the_loop.args[0], -(LANES as i64));
+        this.define(this.index, Form::Strided(first, 1));
+        let lanes = this.b.int(LANES as i64);
+        let done = this.b.int_op(IntOp::Sub, lanes, rest);
+        let done = this.b.op(Op::ToReal, &[done]);
+        let (done, numbers) = (this.b.op(Op::Splat, &[done]), this.lane_numbers());
+        this.mask = Some(Mask::of_repeats(this.b.compare(Compare::Le, done, numbers)));
+        let totals = this.iterate(the_loop, the_loop.blocks[0].insts.iter().collect(), partial)?;
+        Some(this.b.close(&totals))
+    })
+}
+
+impl WideLoop {
+    /// Writes that many groups of iterations, and gives the carries and sums so far of the `scalar` loop.
+    pub fn write(self, b: &mut Builder, groups: Value, scalar: &Inst) -> List {
+        b.current().insts.extend(self.before);
+        let carried: List = self.head.params[1..].into();
+        b.reopen(self.head);
+        let carries = match self.assumptions.into_iter().reduce(|all, one| b.op(Op::And, &[all, one])) {
+            Some(assumed) => {
+                b.open();
+                let next = one_by_one(b, scalar, self.first, &carried);
+                let otherwise = b.close(&next);
+                b.join(assumed, self.body, otherwise)
+            }
+            None => {
+                b.current().insts.extend(self.body.insts);
+                self.body.results
+            }
+        };
+        let last = b.close_for(groups, &self.initial, Order::Any, Yields { carries, ..Yields::default() }).carries;
+        let combined = |(lanes, combine)| match combine {
+            None => lanes,
+            Some(Op::SumLanes) => b.op(Op::SumLanes, &[lanes]),
+            Some(op) => {
+                let lanes: List = (0..LANES).map(|lane| b.op(Op::Lane(lane), &[lanes])).collect();
+                lanes.into_iter().reduce(|all, lane| b.op(op.clone(), &[all, lane])).expect("there are lanes")
+            }
+        };
+        last.into_iter().zip(self.combine).map(combined).collect()
+    }
+}
+
+/// Runs one group by the scalar body. Each iteration takes the first lane of a carry and puts it back last.
+fn one_by_one(b: &mut Builder, scalar: &Inst, first: Value, initial: &[Value]) -> List {
+    let (step, carried) = b.open_for(initial);
+    let mut own: List = smallvec![b.int_op(IntOp::Add, first, step)];
+    own.extend(carried.iter().map(|&all| if b.ty(all).is_lanes() { b.op(Op::Lane(0), &[all]) } else { all }));
+    let mut next = b.inline(None, &mut Renaming::default(), &scalar.blocks[0], &own);
+    for k in scalar.carries().count()..next.len() {
+        next[k] = b.op(Op::Add, &[own[k + 1], next[k]]);
+    }
+    for (next, &all) in next.iter_mut().zip(&carried) {
+        if b.ty(all).is_lanes() {
+            let lanes: List = (1..LANES).map(|lane| b.op(Op::Lane(lane), &[all])).chain([*next]).collect();
+            *next = b.op(Op::Join, &lanes);
+        }
+    }
+    let lanes = b.int(LANES as i64);
+    b.close_for(lanes, initial, Order::Any, Yields { carries: next, ..Yields::default() }).carries
+}
+
+/// The operation of a carry that only keeps a running minimum or maximum, for which any order gives the same.
+fn extreme(the_loop: &Inst, carry: Carry) -> Option<Op> {
+    let body = &the_loop.blocks[0];
+    let step = body.insts.iter().find(|inst| matches!(inst.op, Op::Min | Op::Max) && inst.result() == carry.next)?;
+    let mut uses = 0;
+    body.visit_uses(&mut |value| uses += usize::from(value == carry.param || value == carry.next));
+    (step.args.contains(&carry.param) && uses == 2).then(|| step.op.clone())
+}
+
+/// The instructions that lead to a length or to a comparison of ints and may run first, and the others.
+fn split_head<'a>(body: &'a Block, b: &Builder) -> (Vec<&'a Inst>, Vec<&'a Inst>) {
+    let mut late: FxHashSet<_> = body.params[1..].iter().copied().collect();
+    let mut asserted = false;
+    for inst in &body.insts {
+        asserted |= inst.any(&mut |inst| matches!(inst.op, Op::Assert(_)));
+        let finds = matches!(inst.op, Op::Len | Op::Index | Op::Slice | Op::Bound | Op::Int(_) | Op::Checked(_));
+        if asserted || !finds || inst.args.iter().any(|arg| late.contains(arg)) {
+            late.extend(inst.results.iter().copied());
+        }
+    }
+    let mut wanted = FxHashSet::default();
+    body.visit(&mut |inst| match inst.op {
+        Op::Len => _ = wanted.insert(inst.result()),
+        Op::Compare(_) if b.ty(inst.args[0]) == Ty::INT => wanted.extend(inst.args.iter().copied()),
+        _ => {}
+    });
+    let mut early = vec![false; body.insts.len()];
+    for (inst, early) in body.insts.iter().zip(&mut early).rev() {
+        *early = inst.results.first().is_some_and(|result| wanted.contains(result) && !late.contains(result));
+        wanted.extend(inst.args.iter().copied().filter(|_| *early));
+    }
+    let side =
+        |first| body.insts.iter().zip(&early).filter(|(_, early)| **early == first).map(|(inst, _)| inst).collect();
+    (side(true), side(false))
+}
+
+impl Widener<'_> {
+    /// Writes the body for one group, and gives its next carries and totals. A scalar total is added to in sequence.
+    fn iterate(&mut self, the_loop: &Inst, insts: Vec<&Inst>, carried: &[Value]) -> Option<List> {
+        the_loop.carries().zip(carried).for_each(|(carry, &lanes)| self.define(carry.param, Form::Vector(lanes)));
+        insts.into_iter().try_for_each(|inst| self.inst(inst))?;
+        self.memory.are_independent().then_some(())?;
+        let mut next: List = the_loop.carries().map(|carry| self.vector(carry.next)).collect();
+        for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
+            let terms = self.where_on(term, |b| b.blank(Ty::REALS));
+            next.push(if self.b.ty(total).is_lanes() {
+                self.b.op(Op::Add, &[total, terms])
+            } else {
+                (0..LANES).fold(total, |total, lane| {
+                    let term = self.b.op(Op::Lane(lane), &[terms]);
+                    self.b.op(Op::Add, &[total, term])
+                })
+            });
+        }
+        Some(next)
+    }
+
+    /// The head of the group, if all these values are known there.
+    fn head_with(&self, values: &[Value]) -> Option<Place> {
+        self.head.filter(|head| values.iter().all(|&value| self.place(value).block <= head.block))
+    }
+
+    /// Assumes that the lanes' arrays are equally long, and gives that length.
+    pub(super) fn assume_same_length(&mut self, array: Value) -> Option<Form> {
+        let (head, Form::Each(arrays)) = (self.head_with(&[array])?, self.form(array)) else { return None };
+        let mut values = self.at(head, |b| {
+            let [first, others @ ..] = arrays.map(|array| b.op(Op::Len, &[array]));
+            others.into_iter().map(|length| b.compare(Compare::Eq, first, length)).chain([first]).collect()
+        });
+        let length = values.pop()?;
+        self.assumptions.extend(values);
+        Some(Form::Uniform(length))
+    }
+
+    /// Assumes that comparing the index with a bound gives in all lanes what it gives away from the ends of the loop.
+    /// A constant bound is taken to lie near its start, and any other near its end.
+    pub(super) fn assume_inside(&mut self, compare: Compare, args: &[Value]) -> Option<Form> {
+        let head = self.head_with(args)?;
+        let (first, stride, bound, index_first) = match (self.form(args[0]), self.form(args[1])) {
+            (Form::Strided(first, stride), Form::Uniform(bound)) => (first, stride, bound, true),
+            (Form::Uniform(bound), Form::Strided(first, stride)) => (first, stride, bound, false),
+            _ => return None,
+        };
+        let span = stride.checked_mul(LANES as i64 - 1)?;
+        let above = self.b.values.is_constant(bound);
+        let assumed = self.at(head, |b| {
+            let [low, high] = [span.min(0), span.max(0)].map(|offset| b.offset(first, offset));
+            let sides = [b.compare(Compare::Lt, bound, low), b.compare(Compare::Lt, high, bound)];
+            let is_equality = matches!(compare, Compare::Eq | Compare::Ne);
+            smallvec![if is_equality { b.op(Op::Or, &sides) } else { sides[usize::from(!above)] }]
+        });
+        self.assumptions.extend(assumed);
+        Some(Form::Uniform(self.b.bool(match compare {
+            Compare::Eq | Compare::Ne => compare == Compare::Ne,
+            Compare::Lt | Compare::Le => above != index_first,
+        })))
+    }
+}
