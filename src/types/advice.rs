@@ -46,11 +46,14 @@ pub fn mismatch(checker: &Checker, expected: Ty, found: Ty, span: Span) -> Diagn
     let convert = |function| format!("convert it with {}", checker.converted(function, span));
     let part = |ty| table.head(table.parts(ty)[0]);
     let is_unit = |ty| table.head(ty) == Head::Tuple && table.parts(ty).is_empty();
+    let text = span.text(checker.items.source);
+    let began_as_literal = checker.scope.get(text).is_some_and(|name| checker.literal_locals.contains(&name.local));
     let help = match (wanted, given) {
         (Head::Real, Head::Int) => convert("real"),
-        (Head::Int, Head::Real) if span.text(checker.items.source).contains('/') => {
-            "`/` gives a real: divide ints with `div(a, b)`".to_owned()
+        (Head::Int, Head::Real) if began_as_literal => {
+            format!("an earlier use made `{text}` a real: write `real({text})` there, and it stays an int")
         }
+        (Head::Int, Head::Real) if text.contains('/') => "`/` gives a real: divide ints with `div(a, b)`".to_owned(),
         (Head::Int, Head::Real) => convert("int") + ", which rounds toward zero, or make the int a real with `real(n)`",
         (Head::Array, Head::Array) if (part(expected), part(found)) == (Head::Real, Head::Int) => {
             "convert the elements with `map(a, real)`".to_owned()

@@ -10,7 +10,7 @@ use super::typed::{
     Closure, DefinitionId, Expr, ExprKind, Function, FunctionId, FunctionRef, Local, LocalId, Parameter, Pattern,
     PatternKind, Rule, Statement, Type,
 };
-use super::unify::{Head, Parts, Table, Ty};
+use super::unify::{Class, Head, Parts, Table, Ty};
 use super::{advice, type_error};
 use crate::error::Outcome;
 use crate::source::{Span, quoted};
@@ -26,6 +26,8 @@ pub struct Checker<'a, 'source> {
     pub leafwise: FxHashSet<Ty>,
     pub leafwise_definitions: FxHashSet<DefinitionId>,
     pub locals: Vec<Local>,
+    /// The locals that began as integer literals, so that their first use decides their type.
+    pub literal_locals: FxHashSet<LocalId>,
     pub scope: FxHashMap<&'source str, Binding>,
     /// The functions and constants that the body names.
     pub uses: Vec<FunctionId>,
@@ -72,6 +74,7 @@ impl<'a, 'source> Checker<'a, 'source> {
             leafwise: FxHashSet::default(),
             leafwise_definitions: FxHashSet::default(),
             locals: Vec::new(),
+            literal_locals: FxHashSet::default(),
             scope: FxHashMap::default(),
             uses: Vec::new(),
             diverges: false,
@@ -237,7 +240,11 @@ impl<'a, 'source> Checker<'a, 'source> {
 
     pub fn new_local(&mut self, name: &str, is_mutable: bool, ty: Ty) -> LocalId {
         self.locals.push(Local { name: name.to_owned(), is_mutable, ty: ty.placeholder() });
-        LocalId(self.locals.len() as u32 - 1)
+        let local = LocalId(self.locals.len() as u32 - 1);
+        if self.table.head(ty) == Head::Unknown(Class::Literal) {
+            self.literal_locals.insert(local);
+        }
+        local
     }
 
     pub fn local_type(&self, local: LocalId) -> Ty {

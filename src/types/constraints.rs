@@ -212,6 +212,8 @@ impl<'source> Checker<'_, 'source> {
             Role::Whole => {
                 self.whole(other)?;
                 if !self.table.unify(whole.ty, other.ty) {
+                    // A leaf that is not real is the likelier mistake.
+                    self.solve()?;
                     let message = format!("{} cannot be combined with {}", self.show(whole.ty), self.show(other.ty));
                     let help = "both sides have one type, or one is a real; a matrix times a vector is `matvec(m, v)`";
                     return Err(type_error(whole.span.to(other.span), message).help(help));

@@ -219,7 +219,7 @@ impl<'a> Table<'a> {
     /// What is known of a type so far, with at most about `parts` parts. The rest is a generic that has no name.
     pub fn sketch(&self, ty: Ty, parts: &mut usize) -> Type {
         let head = self.head(ty);
-        if head == Head::Unknown(Class::Any) || *parts == 0 {
+        if matches!(head, Head::Unknown(_)) || *parts == 0 {
             return Type::Generic(u32::MAX);
         }
         *parts -= 1;
