@@ -8,6 +8,7 @@ mod activity;
 mod companions;
 mod flow;
 mod forward;
+mod jet;
 mod nested;
 mod reverse;
 mod slopes;
@@ -43,6 +44,8 @@ pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, 
         settled: EntitySet::new(),
         expansions: FxHashMap::default(),
         tangents: FxHashMap::default(),
+        jets: FxHashMap::default(),
+        converters: jet::Converters::default(),
         shadow_boxes: FxHashMap::default(),
         demands: Demands::default(),
     };
@@ -83,6 +86,8 @@ struct Expander<'a> {
     settled: EntitySet<FuncId>,
     expansions: FxHashMap<Arc<Derivative>, FuncId>,
     tangents: FxHashMap<Request, FuncId>,
+    jets: FxHashMap<Request, FuncId>,
+    converters: jet::Converters,
     shadow_boxes: FxHashMap<BoxId, BoxId>,
     demands: Demands,
 }
@@ -175,7 +180,7 @@ impl Expander<'_> {
         let func = match &derivative.mode {
             Mode::Forward => forward::expand(self, derivative, span),
             Mode::Reverse { seeded } => reverse::expand(self, derivative, seeded, span),
-            Mode::Jet => Err(Diagnostic::new(ErrorKind::Internal, "jets are not expanded")),
+            Mode::Jet => jet::expand(self, derivative, span),
         };
         self.depth -= 1;
         let func = func.map_err(|error| Diagnostic { span: error.span.or(Some(span)), ..error })?;

@@ -44,6 +44,8 @@ pub type List = SmallVec<[Value; 4]>;
 pub struct Program {
     pub funcs: PrimaryMap<FuncId, Func>,
     pub boxes: Boxes,
+    /// The recurrences on Taylor series by name, if the program takes jets.
+    pub series: FxHashMap<&'static str, FuncId>,
     walkers: shape::Walkers,
 }
 

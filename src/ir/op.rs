@@ -268,16 +268,19 @@ pub struct Rule {
     /// `(parameters..., a cotangent per result that holds reals...) -> a cotangent per parameter that holds reals...`,
     /// for a rule that would be dear to transpose.
     pub pullback: Option<FuncId>,
+    /// The derivatives that [`Mode::Jet`] gives in every parameter that holds reals, without the results, for a rule
+    /// that would be dear to repeat.
+    pub jet: Option<FuncId>,
 }
 
 impl Op {
     /// The functions that this operation or its derivatives may run.
     pub fn callees(&self) -> impl Iterator<Item = FuncId> + use<> {
         match self {
-            Op::Call(func) | Op::Checkpoint(func) => [Some(*func), None, None],
-            Op::Derive(derivative) => [Some(derivative.func), None, None],
-            Op::Ruled(rule) => [Some(rule.func), Some(rule.tangent), rule.pullback],
-            _ => [None; 3],
+            Op::Call(func) | Op::Checkpoint(func) => [Some(*func), None, None, None],
+            Op::Derive(derivative) => [Some(derivative.func), None, None, None],
+            Op::Ruled(rule) => [Some(rule.func), Some(rule.tangent), rule.pullback, rule.jet],
+            _ => [None; 4],
         }
         .into_iter()
         .flatten()

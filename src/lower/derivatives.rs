@@ -4,11 +4,13 @@ use super::Lowering;
 use super::body::{Body, Spread};
 use super::data::leaves_of;
 use super::functions::Code;
-use super::instances::{Instance, InstanceId};
+use super::instances::{Instance, InstanceId, Use};
 use super::jumps::Flow;
 use super::layout::LayoutId;
+use super::mono::TypeId;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{Derivative, FuncId, List, Mask, Mode, Op, Rule, Ty, Value, shape};
+use crate::prelude;
 use cranelift_entity::SecondaryMap;
 use petgraph::graph::{Graph, NodeIndex};
 use smallvec::smallvec;
@@ -146,6 +148,7 @@ impl<'a> Body<'a, '_> {
     }
 
     fn jet(&mut self, function: &Spread, x: &[Value], dxs: &[Value]) -> Flow<List> {
+        self.provide_series()?;
         let order = self.length(dxs);
         self.b.build(order, |b, index| {
             for (&value, &tangents) in x.iter().zip(dxs) {
@@ -159,20 +162,37 @@ impl<'a> Body<'a, '_> {
         let (_, results) = self.callee(function)?;
         let further: Vec<_> = self.real_types(&results).into_iter().map(Ty::array).collect();
         let extra = [&[order], &self.real_leaves(dxs)[..]].concat();
-        let (mut y, dys) = self.derive(function, x, Mode::Jet, &extra, &further)?;
-        let mut dys = dys.into_iter();
-        for leaf in self.stored(y.clone()) {
-            y.push(match self.holds_reals(leaf) {
-                true => dys.next().expect("derivatives for each leaf that holds reals"),
-                false => self.build(order, |this, _| Ok(smallvec![this.zero_like(leaf)]))?[0],
-            });
+        let (y, dys) = self.derive(function, x, Mode::Jet, &extra, &further)?;
+        let dys = self.complete_each(&y, order, &dys)?;
+        Ok(y.into_iter().chain(dys).collect())
+    }
+
+    /// Like [`Body::complete`], for an array of `order` tangents.
+    fn complete_each(&mut self, value: &[Value], order: Value, tangents: &[Value]) -> Flow<List> {
+        let (mut tangents, leaves) = (tangents.iter(), self.stored(value.into()));
+        let leaf = |leaf| match self.holds_reals(leaf).then(|| tangents.next()).flatten() {
+            Some(&given) => Ok(given),
+            None => Ok(self.build(order, |this, _| Ok(smallvec![this.zero_like(leaf)]))?[0]),
+        };
+        leaves.into_iter().map(leaf).collect()
+    }
+
+    /// Gives the IR its recurrences on series. Their code has the span of the first jet.
+    fn provide_series(&mut self) -> Outcome<()> {
+        if self.lowering.program.series.is_empty() {
+            for (name, key) in prelude::series() {
+                let id = self.lowering.typed.prelude_function(name).expect("in the prelude");
+                let instance = self.lowering.all.root(Use { id, generics: TypeId::UNIT, site: Some(self.b.span) })?;
+                let func = self.func(Code::Instance(instance));
+                self.lowering.program.series.insert(key, func);
+            }
         }
-        Ok(y)
+        Ok(())
     }
 
     /// Calls the body of the current instance, under its rule.
     pub fn ruled_call(&mut self, parameters: &[Spread]) -> Flow<List> {
-        let Instance { function, tangent, pullback, result, .. } = self.lowering.all.instances[self.instance];
+        let Instance { function, tangent, pullback, jet, result, .. } = self.lowering.all.instances[self.instance];
         self.at(function.rule.as_ref().expect("a rule").span);
         let result = self.lowering.layout(result, self.b.span)?;
         if self.site.is_none() {
@@ -182,32 +202,43 @@ impl<'a> Body<'a, '_> {
         let func = self.func(Code::Unruled(self.instance));
         let results = self.layout(result).leaves.clone();
         let tangent = self.adaptor(tangent.expect("a rule"), |this, x| {
-            let dx = this.b.params(&this.real_types(&this.b.values.types(x)));
-            this.complete(x, &dx)
+            let x = leaves_of(x);
+            let dx = this.b.params(&this.real_types(&this.b.values.types(&x)));
+            Ok(this.complete(&x, &dx))
         })?;
-        // The prelude's pullbacks are for results whose other leaves they never read.
-        let cotangents = |this: &mut Body, _: &[Value]| {
-            let is_real = this.real_mask(&results);
-            results
-                .iter()
-                .zip(is_real)
-                .map(|(&ty, is_real)| if is_real { this.b.param(ty) } else { this.b.blank(ty) })
-                .collect()
+        // The prelude's pullbacks never read the other leaves of the cotangent.
+        let cotangents = |this: &mut Body, _: &[Spread]| {
+            let leaves = results.iter().zip(this.real_mask(&results));
+            Ok(leaves.map(|(&ty, is_real)| if is_real { this.b.param(ty) } else { this.b.blank(ty) }).collect())
         };
         let pullback = pullback.map(|pullback| self.adaptor(pullback, cotangents)).transpose()?;
+        let derivatives = |this: &mut Body, parameters: &[Spread]| {
+            let (order, mut all) = (this.b.param(Ty::INT), List::new());
+            for Spread { leaves, .. } in parameters {
+                let types = this.real_types(&this.b.values.types(leaves));
+                let given: List = types.into_iter().map(|ty| this.b.param(ty.array())).collect();
+                all.extend(this.complete_each(leaves, order, &given)?);
+            }
+            Ok(all)
+        };
+        let jet = jet.map(|jet| self.adaptor(jet, derivatives)).transpose()?;
         if self.site.is_none() {
             self.lowering.user_rules.insert(tangent);
         }
-        let rule = Rule { func, tangent, pullback };
+        let rule = Rule { func, tangent, pullback, jet };
         Ok(self.b.inst(Op::Ruled(Arc::new(rule)), &leaves_of(parameters), Vec::new(), &results))
     }
 
     /// A function of the current parameters and of what `more` declares, which gives the reals of a rule's result.
-    fn adaptor(&mut self, rule: InstanceId, more: impl FnOnce(&mut Body<'a, '_>, &[Value]) -> List) -> Outcome<FuncId> {
+    fn adaptor(
+        &mut self,
+        rule: InstanceId,
+        more: impl FnOnce(&mut Body<'a, '_>, &[Spread]) -> Flow<List>,
+    ) -> Outcome<FuncId> {
         let Instance { function, result, .. } = self.lowering.all.instances[rule];
         self.function(&function.name, |this| {
-            let mut args = leaves_of(&this.parameters()?);
-            args.extend(more(this, &args));
+            let parameters = this.parameters()?;
+            let args = [leaves_of(&parameters), more(this, &parameters)?].concat();
             let (func, results) = (this.func(Code::Instance(rule)), this.leaf_types(result)?);
             let all = this.call_func(func, &args, &results);
             Ok(this.real_leaves(&all))

@@ -44,6 +44,7 @@ pub struct Instance<'a> {
     pub result: Node,
     pub tangent: Option<InstanceId>,
     pub pullback: Option<InstanceId>,
+    pub jet: Option<InstanceId>,
 }
 
 /// A closure written in an instance, or the instance itself as a value.
@@ -71,6 +72,8 @@ pub struct Instances<'a> {
     pub callees: FxHashMap<Point, InstanceId>,
     /// What each closure, and each function used as a value, makes.
     pub made: FxHashMap<Point, LambdaId>,
+    /// Whether a prelude rule for `f` brings `f_jet` along, which takes an array of derivatives for each parameter.
+    pub with_jets: bool,
     /// How many more expressions may be under way, through all the calls being inferred.
     pub(super) depth_left: usize,
     shared: FxHashMap<(Use, Vec<Node>), InstanceId>,
@@ -83,7 +86,7 @@ pub struct Instances<'a> {
 }
 
 impl<'a> Instances<'a> {
-    pub fn new(typed: &'a typed::Program, limits: &Limits) -> Outcome<Self> {
+    pub fn new(typed: &'a typed::Program, limits: &Limits, with_jets: bool) -> Outcome<Self> {
         Ok(Instances {
             sets: Sets::new(Types::new(typed, limits)?, Budget::new(limits)),
             instances: PrimaryMap::new(),
@@ -91,6 +94,7 @@ impl<'a> Instances<'a> {
             nodes: FxHashMap::default(),
             callees: FxHashMap::default(),
             made: FxHashMap::default(),
+            with_jets,
             depth_left: limits.nesting.saturating_mul(16).max(256),
             shared: FxHashMap::default(),
             waiting: Vec::new(),
@@ -148,7 +152,8 @@ impl<'a> Instances<'a> {
         let function = self.sets.types.typed.function(of.id);
         let result = self.fresh(&function.result, of.generics, span)?;
         let is_first_order = arguments.iter().chain([&result]).all(|node| matches!(node, Node::Plain(_)));
-        let instance = Instance { of, function, parameters: arguments, result, tangent: None, pullback: None };
+        let instance =
+            Instance { of, function, parameters: arguments, result, tangent: None, pullback: None, jet: None };
         let instance = self.instances.push(instance);
         if is_first_order {
             self.shared.insert(key, instance);
@@ -211,7 +216,24 @@ impl<'a> Instances<'a> {
             }
         }
         (self.instances[id].tangent, self.instances[id].pullback) = (Some(tangent), pullback);
+        if self.with_jets && of.site.is_some() {
+            self.instances[id].jet = Some(self.jet_rule(id, span)?);
+        }
         Ok(())
+    }
+
+    fn jet_rule(&mut self, ruled: InstanceId, span: Span) -> Outcome<InstanceId> {
+        let Instance { of, function, ref parameters, .. } = self.instances[ruled];
+        let mut arguments = parameters.clone();
+        for parameter in arguments.clone() {
+            let ty = self.sets.types.make(Head::Array, [self.sets.ty(parameter)].into(), span)?;
+            let array = self.sets.fresh(ty, span)?;
+            let element = self.sets.part(array, 0, span)?;
+            self.sets.unify(element, parameter);
+            arguments.push(array);
+        }
+        let id = self.sets.types.typed.prelude_function(&format!("{}_jet", function.name)).expect("in the prelude");
+        self.instance(Use { id, ..of }, arguments, span)
     }
 
     /// An intrinsic may move a value between any two occurrences of one generic.

@@ -33,6 +33,7 @@ impl Body<'_, '_> {
             "div" => Op::Checked(IntOp::Div),
             "uniform" => Op::Uniform,
             "normal" => Op::Normal,
+            "_scale" => Op::Scale,
             "_select" => Op::Select,
             "_same_length" => Op::SameLength,
             "_multiply_add" => {
@@ -76,8 +77,10 @@ impl Body<'_, '_> {
                 Ok(states.elements)
             }
             ("_zero_like", [value]) => Ok(value.leaves.iter().map(|&leaf| self.zero_like(leaf)).collect()),
-            ("_add", [a, b]) => Ok(self.combine::<false>(a, b)),
-            ("_subtract", [a, b]) => Ok(self.combine::<true>(a, b)),
+            ("_add", [a, b]) => {
+                let add = |(&a, &b)| shape::walk(&AddReals, &mut self.lowering.program, &mut self.b, &[a, b]);
+                Ok(a.leaves.iter().zip(&b.leaves).flat_map(add).collect())
+            }
             ("_distance", [a, b]) => Ok(smallvec![self.distance(&a.leaves, &b.leaves)?]),
             ("_flat_function", [x, bound]) => {
                 let func = self.lowering.flat_function.expect("a flat goal");
@@ -89,11 +92,6 @@ impl Body<'_, '_> {
 
     pub fn zero_like(&mut self, leaf: Value) -> Value {
         shape::zero_like(&mut self.lowering.program, &mut self.b, leaf)
-    }
-
-    fn combine<const SUBTRACT: bool>(&mut self, a: &Spread, b: &Spread) -> List {
-        let walk = |(&a, &b)| shape::walk(&Combine::<SUBTRACT>, &mut self.lowering.program, &mut self.b, &[a, b]);
-        a.leaves.iter().zip(&b.leaves).flat_map(walk).collect()
     }
 
     fn extreme(&mut self, array: Value, largest: bool) -> Flow<List> {
@@ -159,11 +157,11 @@ impl Body<'_, '_> {
     }
 }
 
-/// Adds or subtracts the reals of two values of one shape, and keeps all else from the first.
-struct Combine<const SUBTRACT: bool>;
+/// Adds the reals of two values of one shape, and keeps all else from the first.
+struct AddReals;
 
-impl<const SUBTRACT: bool> shape::Walk for Combine<SUBTRACT> {
-    const NAME: &'static str = if SUBTRACT { "subtract" } else { "add" };
+impl shape::Walk for AddReals {
+    const NAME: &'static str = "add";
 
     fn output(&self, _: &mut Program, ty: Ty) -> Option<Ty> {
         Some(ty)
@@ -171,7 +169,7 @@ impl<const SUBTRACT: bool> shape::Walk for Combine<SUBTRACT> {
 
     fn leaf(&self, program: &mut Program, b: &mut Builder, values: &[Value]) -> Option<List> {
         match b.ty(values[0]) {
-            Ty::REAL => Some(smallvec![b.op(if SUBTRACT { Op::Sub } else { Op::Add }, values)]),
+            Ty::REAL => Some(smallvec![b.op(Op::Add, values)]),
             ty => (!program.boxes.holds_reals(ty)).then(|| values[..1].into()),
         }
     }

@@ -120,8 +120,17 @@ pub enum Flat {
 }
 
 pub fn lower(typed: &typed::Program, goal: Goal, limits: &Limits) -> Outcome<Lowered> {
-    let mut lowering = Lowering::new(typed, limits)?;
-    let instance = lowering.all.root(Use { id: typed.entry, generics: TypeId::UNIT, site: None })?;
+    let infer = |with_jets| -> Outcome<_> {
+        let mut all = Instances::new(typed, limits, with_jets)?;
+        Ok((all.root(Use { id: typed.entry, generics: TypeId::UNIT, site: None })?, all))
+    };
+    // What jets need is left out of programs that take none.
+    let (mut instance, mut all) = infer(false)?;
+    let jet = typed.prelude_function("jet");
+    if all.instances.values().any(|instance| Some(instance.of.id) == jet) {
+        (instance, all) = infer(true)?;
+    }
+    let mut lowering = Lowering::new(all, limits);
     let entry = lowering.entry(instance)?;
     let (scratch, mut roots) = (lowering.program.reserve(), None);
     lowering.define(scratch, "roots", (instance, typed.function(typed.entry).span), |body| {
@@ -158,10 +167,10 @@ struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn new(typed: &'a typed::Program, limits: &Limits) -> Outcome<Self> {
-        Ok(Lowering {
-            typed,
-            all: Instances::new(typed, limits)?,
+    fn new(all: Instances<'a>, limits: &Limits) -> Self {
+        Lowering {
+            typed: all.sets.types.typed,
+            all,
             program: ir::Program::default(),
             budget: Budget::new(limits),
             max_blocks: limits.nesting.saturating_mul(4).saturating_add(4 * jumps::MAX_RUN),
@@ -175,7 +184,7 @@ impl<'a> Lowering<'a> {
             flat_function: None,
             has_derivatives: false,
             user_rules: FxHashSet::default(),
-        })
+        }
     }
 
     fn entry(&mut self, instance: InstanceId) -> Outcome<Entry> {

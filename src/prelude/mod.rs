@@ -8,4 +8,11 @@ pub const SOURCE: &str = concat!(
     include_str!("lists.gl"),
     include_str!("derivatives.gl"),
     include_str!("implicit.gl"),
+    include_str!("series.gl"),
 );
+
+/// The functions that jets are made from: the name of each, and the part of it that follows `_series_`.
+pub fn series() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let names = SOURCE.lines().filter_map(|line| Some(line.strip_prefix("fn ")?.split_once('(')?.0));
+    names.filter_map(|name| Some((name, name.strip_prefix("_series_")?)))
+}
