@@ -8,6 +8,8 @@ pub mod error;
 
 pub mod ir;
 
+pub mod jit;
+
 pub mod limits;
 
 pub mod lower;

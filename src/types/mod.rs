@@ -17,7 +17,7 @@ mod patterns;
 mod prelude;
 mod settle;
 mod show;
-mod suggest;
+pub(crate) mod suggest;
 pub mod typed;
 mod unify;
 mod written;

@@ -1,0 +1,130 @@
+//! The values bound to an entry's parameters, and the shapes that follow from the length of `x`.
+
+use std::sync::Arc;
+
+use super::compiled::Compiled;
+use super::host::{Argument, Datum, Discrete, Image, Reader, array_words, describe, input};
+use crate::error::{Diagnostic, Outcome};
+use crate::ir::Ty;
+use crate::lower::Parameter;
+
+pub struct Binding {
+    datum: Datum,
+    image: Image,
+    /// How many reals it puts in `x`.
+    reals: usize,
+    /// The plain value whose numbers the datum borrows.
+    _owner: Option<Arc<dyn Argument>>,
+}
+
+impl Binding {
+    /// Recurs as deep as the datum nests.
+    pub fn new(compiled: &Compiled, index: usize, datum: Datum, owner: Option<Arc<dyn Argument>>) -> Self {
+        let Parameter { layout, is_differentiated, .. } = compiled.parameters[index];
+        let reals = if is_differentiated { datum.count_reals() } else { 0 };
+        Self { image: Image::new(&compiled.layouts, layout, &datum), datum, reals, _owner: owner }
+    }
+}
+
+/// One for each parameter.
+pub struct Bindings(pub Vec<Option<Binding>>);
+
+impl Bindings {
+    fn of<'a>(&'a self, compiled: &'a Compiled) -> impl Iterator<Item = (&'a Parameter, Option<&'a Binding>)> {
+        compiled.parameters.iter().zip(self.0.iter().map(Option::as_ref))
+    }
+
+    /// The words of every parameter, all of which must be bound.
+    pub fn all_words(&self, compiled: &Compiled) -> Outcome<Vec<u64>> {
+        let mut words = Vec::new();
+        for (parameter, binding) in self.of(compiled) {
+            words.extend(&binding.ok_or_else(|| missing(compiled, parameter))?.image.words);
+        }
+        Ok(words)
+    }
+
+    /// Appends the words that flat goals take after `x`. They stay valid for any `x` of this length, since the reals of
+    /// a template are never read.
+    pub fn push_words(&self, compiled: &Compiled, x: &[f64], words: &mut Vec<u64>) -> Outcome<()> {
+        if let Some((parameter, _)) = self.of(compiled).find(|(p, binding)| !p.is_differentiated && binding.is_none()) {
+            return Err(missing(compiled, parameter));
+        }
+        let spare = self.spare_reals(compiled, x)?;
+        for (parameter, binding) in self.of(compiled) {
+            match binding {
+                Some(binding) => words.extend(&binding.image.words),
+                None => push_template(compiled, parameter, spare, words),
+            }
+        }
+        Ok(())
+    }
+
+    /// As many reals of `x` as are left for the one `[real]` whose length is not bound, if there is one.
+    fn spare_reals<'x>(&self, compiled: &Compiled, x: &'x [f64]) -> Outcome<&'x [f64]> {
+        let (mut settled, mut open) = (0, false);
+        for (parameter, binding) in self.of(compiled).filter(|(parameter, _)| parameter.is_differentiated) {
+            if let Some(binding) = binding {
+                settled += binding.reals;
+                continue;
+            }
+            for &leaf in &compiled.layouts[parameter.layout].leaves {
+                match leaf {
+                    Ty::REAL => settled += 1,
+                    Ty::VECTOR if !open => open = true,
+                    _ => {
+                        let help = "the length of `x` does not settle its shape, so bind a value of that shape";
+                        return Err(missing(compiled, parameter).help(help));
+                    }
+                }
+            }
+        }
+        x.get(settled..).filter(|spare| open || spare.is_empty()).ok_or_else(|| {
+            let bound = if open { "at least " } else { "" };
+            input(format!("`x` has length {}, but the entry's parameters hold {bound}{settled} reals", x.len()))
+        })
+    }
+
+    /// The reals of the differentiated parameters, all of which must be bound.
+    pub fn point(&self, compiled: &Compiled) -> Outcome<Vec<f64>> {
+        let mut x = Vec::new();
+        for (parameter, binding) in self.of(compiled).filter(|(parameter, _)| parameter.is_differentiated) {
+            binding.ok_or_else(|| missing(compiled, parameter))?.push_reals(&mut x);
+        }
+        Ok(x)
+    }
+
+    /// The value of each differentiated parameter whose reals are `flat`. Belongs on the large stack.
+    pub fn unflatten(&self, compiled: &Compiled, mut flat: &[f64], discrete: Discrete) -> Outcome<Vec<Datum>> {
+        let spare = self.spare_reals(compiled, flat)?;
+        let value = |(parameter, binding): (&Parameter, Option<&Binding>)| match binding {
+            Some(binding) => Ok(binding.datum.with_reals(&mut flat, discrete)),
+            None => {
+                let mut words = Vec::new();
+                push_template(compiled, parameter, spare, &mut words);
+                // SAFETY: the template's only array is `spare`.
+                let shape =
+                    unsafe { Reader::read(&compiled.layouts, &compiled.options.limits, parameter.layout, &words) };
+                Ok(shape?.with_reals(&mut flat, discrete))
+            }
+        };
+        self.of(compiled).filter(|(parameter, _)| parameter.is_differentiated).map(value).collect()
+    }
+}
+
+impl Binding {
+    pub fn push_reals(&self, x: &mut Vec<f64>) {
+        self.datum.visit_reals(|reals| x.extend_from_slice(reals));
+    }
+}
+
+/// A value for a parameter that is made of reals and at most one `[real]`, which is `spare`.
+fn push_template(compiled: &Compiled, parameter: &Parameter, spare: &[f64], words: &mut Vec<u64>) {
+    for leaf in &compiled.layouts[parameter.layout].leaves {
+        if leaf.is_array() { words.extend(array_words(spare.as_ptr(), spare.len())) } else { words.push(0) }
+    }
+}
+
+fn missing(compiled: &Compiled, parameter: &Parameter) -> Diagnostic {
+    let (name, ty) = (&parameter.name, describe(&compiled.layouts, parameter.layout));
+    input(format!("argument `{name}`: it is missing")).help(format!("give `{name}` a value of type `{ty}`"))
+}

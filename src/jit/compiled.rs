@@ -1,0 +1,167 @@
+//! A compiled program: what all its contexts share, and never change.
+
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock};
+
+use gradlift_runtime::{Native, Status};
+use thread_local::ThreadLocal;
+
+use super::Options;
+use super::host::{count_words, unknown_name};
+use super::session::Session;
+use super::stack::{on_large_stack, run_compiler};
+use crate::codegen::{self, Code, words};
+use crate::error::{Diagnostic, Error, Outcome};
+use crate::ir::{self, FuncId, Ty};
+use crate::lower::layout::{LayoutId, Layouts};
+use crate::lower::{Flat, Lowered, Parameter};
+
+/// The functions that the host calls, by their place in [`Roots::all`](crate::lower::Roots::all).
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Root {
+    Value,
+    /// The gradient or the Jacobian.
+    First,
+    /// The Hessian, or its product with a direction.
+    Second,
+}
+
+pub struct Compiled {
+    pub options: Options,
+    source: String,
+    pub layouts: Arc<Layouts>,
+    pub parameters: Vec<Parameter>,
+    pub result: LayoutId,
+    pub input: Flat,
+    pub output: Flat,
+    /// For each root, the words of its results.
+    pub returns: Vec<Returns>,
+    pub direct: Option<Direct>,
+    pub code: Code,
+    /// Compiled from `program` when a call first meets a NaN in derivative code.
+    guarded: OnceLock<Outcome<Code>>,
+    program: ir::Program,
+    roots: Vec<FuncId>,
+    /// What serves the calls that are made without a context.
+    pub sessions: ThreadLocal<RefCell<Session>>,
+}
+
+pub struct Returns {
+    pub words: usize,
+    /// Where the arrays and boxes start, which must be released.
+    pub references: Vec<usize>,
+}
+
+impl Returns {
+    fn new(leaves: &[Ty]) -> Self {
+        let mut returns = Self { words: 0, references: Vec::new() };
+        for &leaf in leaves {
+            returns.references.extend(leaf.is_heap().then_some(returns.words));
+            returns.words += words(leaf);
+        }
+        returns
+    }
+}
+
+impl Compiled {
+    pub fn new(lowered: Lowered, options: Options, source: &str) -> Outcome<Self> {
+        let roots = lowered.roots.all();
+        let code = codegen::compile(&lowered.program, &roots, &options.codegen())?;
+        Ok(Self {
+            direct: Direct::new(&lowered, &code),
+            returns: roots.iter().map(|&root| Returns::new(&lowered.program.funcs[root].result_types())).collect(),
+            options,
+            source: source.to_owned(),
+            layouts: Arc::new(lowered.layouts),
+            parameters: lowered.parameters,
+            result: lowered.result,
+            input: lowered.input,
+            output: lowered.output,
+            code,
+            guarded: OnceLock::new(),
+            program: lowered.program,
+            roots,
+            sessions: ThreadLocal::new(),
+        })
+    }
+
+    pub fn guarded(&self) -> Outcome<&Code> {
+        let options = codegen::Options { guarded: true, ..self.options.codegen() };
+        let compile = || run_compiler(&self.options.limits, || codegen::compile(&self.program, &self.roots, &options));
+        self.guarded.get_or_init(compile).as_ref().map_err(Diagnostic::clone)
+    }
+
+    #[cold]
+    pub fn error(&self, diagnostic: Diagnostic) -> Error {
+        Error::new(diagnostic, &self.options.file, &self.source)
+    }
+
+    /// The index of the parameter called `name`.
+    pub fn parameter(&self, name: &str) -> Outcome<usize> {
+        let names = self.parameters.iter().map(|parameter| parameter.name.as_str());
+        names.clone().position(|known| known == name).ok_or_else(|| unknown_name("parameter", name, names))
+    }
+
+    /// Does `work` in this thread's own session.
+    #[inline]
+    pub fn in_thread_session<T>(&self, work: impl FnOnce(&mut Session) -> T) -> T {
+        work(&mut self.sessions.get_or(|| RefCell::new(Session::new(self))).borrow_mut())
+    }
+}
+
+/// Dropping the IR recurs as deep as its blocks nest.
+impl Drop for Compiled {
+    fn drop(&mut self) {
+        let program = std::mem::take(&mut self.program);
+        _ = on_large_stack(&self.options.limits, || drop(program));
+    }
+}
+
+/// The value and gradient of a small program of reals alone that cannot fail, which are called with no session.
+#[derive(Clone, Copy)]
+pub struct Direct {
+    length: usize,
+    value: Native,
+    gradient: Native,
+}
+
+impl Direct {
+    const MOST_REALS: usize = 32;
+
+    fn new(lowered: &Lowered, code: &Code) -> Option<Self> {
+        let (Flat::Scalars(length @ ..=Self::MOST_REALS), Some(_)) = (lowered.input, lowered.roots.gradient) else {
+            return None;
+        };
+        let leaves = |parameter: &Parameter| count_words(&lowered.layouts[parameter.layout].leaves);
+        let only_reals = lowered.parameters.iter().all(|parameter| parameter.is_differentiated)
+            && lowered.parameters.iter().map(leaves).sum::<usize>() == length;
+        let [value, gradient] = [Root::Value, Root::First].map(|root| code.entry(root as usize));
+        let alone = [value, gradient].iter().all(|entry| !entry.uses_context && entry.big_stack.is_none());
+        (only_reals && alone).then_some(Self { length, value: value.native, gradient: gradient.native })
+    }
+
+    /// Gives `None` if the call needs a session after all: to refuse a length, or to run guarded.
+    #[inline(always)]
+    pub fn call(&self, x: &[f64], gradient: Option<&mut [f64]>) -> Option<f64> {
+        if x.len() != self.length || gradient.as_ref().is_some_and(|gradient| gradient.len() != self.length) {
+            return None;
+        }
+        // The arguments are `x` and then a template of as many reals, which are not used.
+        let mut args = std::mem::MaybeUninit::<[f64; 2 * Self::MOST_REALS]>::uninit();
+        let mut results = std::mem::MaybeUninit::<[f64; 1 + Self::MOST_REALS]>::uninit();
+        let (args, results) = (args.as_mut_ptr().cast::<f64>(), results.as_mut_ptr().cast::<f64>());
+        let native = if gradient.is_some() { self.gradient } else { self.value };
+        // SAFETY: both buffers have room, the function needs no context, and it writes every result if it succeeds.
+        // Volatile copies stay word by word: `memcpy` would cost as much as the function, and stall on its stores.
+        unsafe {
+            x.iter().enumerate().for_each(|(index, &real)| args.add(index).write_volatile(real));
+            if native(std::ptr::null_mut(), args.cast(), results.cast()) != Status::OK {
+                return None;
+            }
+            for (index, slope) in gradient.unwrap_or_default().iter_mut().enumerate() {
+                *slope = results.add(1 + index).read_volatile();
+            }
+            Some(results.read())
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! What may be chosen before compiling, and the run of the compiler's stages.
+
+use gradlift_runtime::math::Level;
+
+use super::compiled::Compiled;
+use super::stack::run_compiler;
+use super::{Function, Grad, Hessian, Hvp, Jacobian, Program};
+use crate::codegen::{self, Listing};
+use crate::error::{Error, Outcome};
+use crate::limits::Limits;
+use crate::lower::layout::Kind;
+use crate::lower::{Goal, Lowered, lower};
+use crate::{pipeline, types};
+
+/// Names the entry, the threads and the limits, and then compiles.
+///
+/// ```
+/// use gradlift::{Limits, jit::Options};
+///
+/// let source = "fn square(x: real) -> real { x^2 }  fn cube(x: real) -> real { x^3 }";
+/// let limits = Limits { timeout: Some(std::time::Duration::from_secs(1)), ..Limits::default() };
+/// let f = Options::new().entry("square").file("powers.gl").limits(limits).grad(source)?;
+/// assert_eq!(f.value(&[3.0])?, 9.0);
+/// # Ok::<(), gradlift::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    entry: Option<String>,
+    pub(super) file: String,
+    #[expect(dead_code, reason = "every call runs on one thread, which is within any cap")]
+    threads: Option<usize>,
+    pub(super) limits: Limits,
+    optimize: bool,
+    verify: bool,
+    level: Level,
+}
+
+/// A form that a program takes on its way to machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// With closures and generics removed.
+    FirstOrder,
+    /// With each derivative expanded into primal and transposed blocks.
+    Adjoint,
+    /// As it is given to the code generator.
+    Optimized,
+    /// Cranelift's IR.
+    Clif,
+    /// Machine instructions.
+    Asm,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            entry: None,
+            file: "<source>".into(),
+            threads: None,
+            limits: Limits::default(),
+            optimize: true,
+            verify: false,
+            level: Level::detect(),
+        }
+    }
+}
+
+impl Options {
+    /// The options of [`grad`](super::grad) and its siblings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The function to compile. By default it is a trailing closure, else `main`, else the last function.
+    pub fn entry(self, name: impl Into<String>) -> Self {
+        Self { entry: Some(name.into()), ..self }
+    }
+
+    /// What messages call the source.
+    pub fn file(self, name: impl Into<String>) -> Self {
+        Self { file: name.into(), ..self }
+    }
+
+    /// The most threads that one call may use. Results do not depend on it.
+    pub fn threads(self, most: usize) -> Self {
+        Self { threads: Some(most), ..self }
+    }
+
+    /// Bounds on the program, and on each call.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn optimize(self, optimize: bool) -> Self {
+        Self { optimize, ..self }
+    }
+
+    /// Checks the IR after every pass.
+    #[doc(hidden)]
+    pub fn verify(self, verify: bool) -> Self {
+        Self { verify, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn cpu_level(self, level: Level) -> Self {
+        Self { level, ..self }
+    }
+
+    /// [`jit::grad`](super::grad) with these options.
+    pub fn grad(&self, source: &str) -> Result<Grad, Error> {
+        self.compile(source, Goal::Gradient).map(Grad::new)
+    }
+
+    /// [`jit::function`](super::function) with these options.
+    pub fn function(&self, source: &str) -> Result<Function, Error> {
+        self.compile(source, Goal::Function).map(Function::new)
+    }
+
+    /// [`jit::jacobian`](super::jacobian) with these options.
+    pub fn jacobian(&self, source: &str) -> Result<Jacobian, Error> {
+        self.compile(source, Goal::Jacobian).map(Jacobian::new)
+    }
+
+    /// [`jit::hvp`](super::hvp) with these options.
+    pub fn hvp(&self, source: &str) -> Result<Hvp, Error> {
+        self.compile(source, Goal::Hvp).map(Hvp::new)
+    }
+
+    /// [`jit::hessian`](super::hessian) with these options.
+    pub fn hessian(&self, source: &str) -> Result<Hessian, Error> {
+        self.compile(source, Goal::Hessian).map(Hessian::new)
+    }
+
+    /// [`jit::program`](super::program) with these options.
+    pub fn program(&self, source: &str) -> Result<Program, Error> {
+        self.compile(source, Goal::Run).map(Program::new)
+    }
+
+    /// A stage of compiling, as text for people. From [`Stage::Adjoint`] on it shows the entry's gradient, if the entry
+    /// has one.
+    ///
+    /// ```
+    /// use gradlift::jit::{Options, Stage};
+    ///
+    /// let adjoint = Options::new().emit("|x| sin(x)", Stage::Adjoint)?;
+    /// assert!(adjoint.contains("cos"));
+    /// # Ok::<(), gradlift::Error>(())
+    /// ```
+    pub fn emit(&self, source: &str, stage: Stage) -> Result<String, Error> {
+        self.run(source, |typed| {
+            let mut lowered = lower(typed, Goal::Run, &self.limits)?;
+            let has_gradient = matches!(lowered.layouts[lowered.result].kind, Kind::Real)
+                && lowered.parameters.iter().any(|parameter| parameter.is_differentiated);
+            if has_gradient && stage != Stage::FirstOrder {
+                lowered = lower(typed, Goal::Gradient, &self.limits)?;
+            }
+            match stage {
+                Stage::FirstOrder => {}
+                Stage::Adjoint => self.transform(&mut lowered, pipeline::Stage::Adjoint)?,
+                _ => self.transform(&mut lowered, pipeline::Stage::Optimized)?,
+            }
+            let shown = [lowered.roots.gradient.unwrap_or(lowered.roots.value)];
+            let listing = match stage {
+                Stage::Clif => Some(Listing::Clif),
+                Stage::Asm => Some(Listing::Asm),
+                _ => return Ok(lowered.program.show(&shown)),
+            };
+            let code = codegen::compile(&lowered.program, &shown, &codegen::Options { listing, ..self.codegen() })?;
+            Ok(code.listing().to_owned())
+        })
+    }
+
+    fn compile(&self, source: &str, goal: Goal) -> Result<Compiled, Error> {
+        self.run(source, |typed| {
+            let mut lowered = lower(typed, goal, &self.limits)?;
+            self.transform(&mut lowered, pipeline::Stage::Optimized)?;
+            Compiled::new(lowered, self.clone(), source)
+        })
+    }
+
+    /// Checks the source, and hands it to the later stages.
+    fn run<T>(&self, source: &str, stages: impl FnOnce(&types::typed::Program) -> Outcome<T>) -> Result<T, Error> {
+        run_compiler(&self.limits, || stages(&types::check(source, self.entry.as_deref(), &self.limits)?))
+            .map_err(|diagnostic| Error::new(diagnostic, &self.file, source))
+    }
+
+    fn transform(&self, lowered: &mut Lowered, until: pipeline::Stage) -> Outcome<()> {
+        let Self { optimize, verify, limits, .. } = *self;
+        let settings = pipeline::Settings { optimize, verify, fma: self.level.has_fma(), limits };
+        pipeline::run(&mut lowered.program, &lowered.roots.all(), &settings, until)
+    }
+
+    pub(super) fn codegen(&self) -> codegen::Options {
+        codegen::Options { level: self.level, ..codegen::Options::default() }
+    }
+}

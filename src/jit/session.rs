@@ -1,0 +1,276 @@
+//! Makes calls: lays out the arguments, runs a root, tries again guarded if it must, and copies out the results.
+
+use gradlift_runtime::layout::ARRAY_WORDS;
+use gradlift_runtime::{Budget, Failure};
+
+use super::bindings::{Binding, Bindings};
+use super::compiled::{Compiled, Root};
+use super::host::{Datum, Reader, array_words, elements, input};
+use super::stack::on_large_stack;
+use crate::codegen::Code;
+use crate::error::{Diagnostic, Error, ErrorKind, Outcome};
+use crate::lower::Flat;
+
+/// How many calls start in the guarded code after one needed it. A point that meets a NaN is seldom alone.
+const GUARDED_CALLS: u32 = 64;
+
+/// All that changes from call to call. Every method takes the program that the session was made for.
+pub struct Session {
+    pub runtime: gradlift_runtime::Context,
+    bindings: Bindings,
+    /// The words of `x`, of the bound parameters, and of a direction.
+    args: Vec<u64>,
+    /// The length of `x` that `args` is laid out for.
+    prepared: Option<usize>,
+    results: Vec<u64>,
+    guarded_calls: u32,
+    /// Of the last call through the native pointer that failed.
+    pub error: Option<Error>,
+}
+
+impl Session {
+    pub fn new(compiled: &Compiled) -> Self {
+        let crate::Limits { stack_bytes, memory_bytes, timeout, .. } = compiled.options.limits;
+        Self {
+            runtime: gradlift_runtime::Context::new(Budget { stack_bytes, memory_bytes, timeout }),
+            bindings: Bindings(compiled.parameters.iter().map(|_| None).collect()),
+            args: Vec::new(),
+            prepared: None,
+            results: vec![0; compiled.returns.iter().map(|returns| returns.words).max().unwrap_or(0)],
+            guarded_calls: 0,
+            error: None,
+        }
+    }
+
+    pub fn bindings(&self) -> &Bindings {
+        &self.bindings
+    }
+
+    pub fn bind(&mut self, index: usize, binding: Binding) {
+        self.prepared = None;
+        self.bindings.0[index] = Some(binding);
+    }
+
+    /// The real that the entry gives, with its gradient if there is room for one.
+    pub fn objective(&mut self, compiled: &Compiled, x: &[f64], gradient: Option<&mut [f64]>) -> Result<f64, Error> {
+        let root = if gradient.is_some() { Root::First } else { Root::Value };
+        self.call_flat(compiled, root, x, None, |results| {
+            let value = results.real();
+            gradient.map_or(Ok(()), |gradient| results.vector(compiled.input, "gradient", gradient)).map(|()| value)
+        })
+    }
+
+    pub fn outputs(&mut self, compiled: &Compiled, x: &[f64], y: &mut [f64]) -> Result<(), Error> {
+        self.call_flat(compiled, Root::Value, x, None, |results| results.vector(compiled.output, "y", y))
+    }
+
+    pub fn new_outputs(&mut self, compiled: &Compiled, x: &[f64]) -> Result<Vec<f64>, Error> {
+        self.call_flat(compiled, Root::Value, x, None, |results| Ok(results.reals(compiled.output).to_vec()))
+    }
+
+    pub fn jacobian(
+        &mut self,
+        compiled: &Compiled,
+        x: &[f64],
+        y: &mut [f64],
+        jacobian: &mut [f64],
+    ) -> Result<(), Error> {
+        self.call_flat(compiled, Root::First, x, None, |results| {
+            results.vector(compiled.output, "y", y)?;
+            results.matrix("jacobian", x.len(), jacobian)
+        })
+    }
+
+    pub fn hvp(
+        &mut self,
+        compiled: &Compiled,
+        x: &[f64],
+        direction: &[f64],
+        gradient: &mut [f64],
+        product: &mut [f64],
+    ) -> Result<f64, Error> {
+        check_length("direction", direction.len(), x.len())?;
+        self.call_flat(compiled, Root::Second, x, Some(direction), |results| {
+            let value = results.real();
+            results.vector(compiled.input, "gradient", gradient)?;
+            results.vector(compiled.input, "product", product).map(|()| value)
+        })
+    }
+
+    pub fn hessian(
+        &mut self,
+        compiled: &Compiled,
+        x: &[f64],
+        gradient: &mut [f64],
+        hessian: &mut [f64],
+    ) -> Result<f64, Error> {
+        self.call_flat(compiled, Root::Second, x, None, |results| {
+            let value = results.real();
+            results.vector(compiled.input, "gradient", gradient)?;
+            results.matrix("hessian", x.len(), hessian).map(|()| value)
+        })
+    }
+
+    /// Runs an entry that was compiled as it is written.
+    pub fn run(&mut self, compiled: &Compiled) -> Result<Datum, Error> {
+        self.args = self.bindings.all_words(compiled)?;
+        let (layouts, limits) = (&compiled.layouts, &compiled.options.limits);
+        self.call(compiled, Root::Value, |results| {
+            // SAFETY: the results are live, and are the leaves of the entry's result.
+            on_large_stack(limits, || unsafe { Reader::read(layouts, limits, compiled.result, results.0) })?
+        })
+    }
+
+    #[inline(always)]
+    fn call_flat<T>(
+        &mut self,
+        compiled: &Compiled,
+        root: Root,
+        x: &[f64],
+        direction: Option<&[f64]>,
+        read: impl FnOnce(&mut Results) -> Outcome<T>,
+    ) -> Result<T, Error> {
+        if self.prepared != Some(x.len()) {
+            self.prepare(compiled, x)?;
+        }
+        pass(compiled.input, x, &mut self.args);
+        if let Some(direction) = direction {
+            let start = self.args.len() - flat_words(compiled.input);
+            pass(compiled.input, direction, &mut self.args[start..]);
+        }
+        self.call(compiled, root, read)
+    }
+
+    #[cold]
+    fn prepare(&mut self, compiled: &Compiled, x: &[f64]) -> Outcome<()> {
+        let room = std::iter::repeat_n(0, flat_words(compiled.input));
+        self.prepared = None;
+        self.args.clear();
+        self.args.extend(room.clone());
+        self.bindings.push_words(compiled, x, &mut self.args)?;
+        self.args.extend(room);
+        self.prepared = Some(x.len());
+        Ok(())
+    }
+
+    /// Runs a root on `args`, which holds its arguments.
+    #[inline(always)]
+    fn call<T>(
+        &mut self,
+        compiled: &Compiled,
+        root: Root,
+        read: impl FnOnce(&mut Results) -> Outcome<T>,
+    ) -> Result<T, Error> {
+        if self.guarded_calls > 0 {
+            self.guarded_calls -= 1;
+            self.call_guarded(compiled, root)?;
+        } else if let Err(failure) = self.enter(&compiled.code, root) {
+            self.recover(compiled, root, &failure)?;
+        }
+        let outcome = read(&mut Results(&self.results));
+        for &reference in &compiled.returns[root as usize].references {
+            // SAFETY: the call gave this array or box, and `read` has done with it.
+            unsafe { self.runtime.release(self.results[reference]) };
+        }
+        Ok(outcome?)
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, code: &Code, root: Root) -> Result<(), Failure> {
+        // SAFETY: `args` holds the root's arguments, which are the host's own values and outlive the call's results.
+        // `results` has room for those of any root.
+        unsafe { self.runtime.call(code.entry(root as usize), self.args.as_ptr(), self.results.as_mut_ptr()) }
+    }
+
+    #[cold]
+    fn recover(&mut self, compiled: &Compiled, root: Root, failure: &Failure) -> Result<(), Error> {
+        if let Some(fault) = compiled.code.diagnose(failure) {
+            return Err(self.report(compiled, fault));
+        }
+        self.guarded_calls = GUARDED_CALLS;
+        self.call_guarded(compiled, root)
+    }
+
+    fn call_guarded(&mut self, compiled: &Compiled, root: Root) -> Result<(), Error> {
+        let code = compiled.guarded().map_err(|fault| compiled.error(fault))?;
+        self.enter(code, root).map_err(|failure| {
+            let bug = || Diagnostic::new(ErrorKind::Internal, "guarded code asked to be run again");
+            self.report(compiled, code.diagnose(&failure).unwrap_or_else(bug))
+        })
+    }
+
+    fn report(&mut self, compiled: &Compiled, fault: Diagnostic) -> Error {
+        // A call that ran away may have taken all the memory or stack that it was allowed.
+        if matches!(fault.kind, ErrorKind::Limit | ErrorKind::Cancelled) {
+            self.runtime.shrink();
+        }
+        compiled.error(fault)
+    }
+}
+
+fn flat_words(flat: Flat) -> usize {
+    match flat {
+        Flat::Scalars(count) => count,
+        Flat::Vector => ARRAY_WORDS,
+    }
+}
+
+#[inline(always)]
+fn pass(flat: Flat, reals: &[f64], args: &mut [u64]) {
+    match flat {
+        Flat::Scalars(_) => args.iter_mut().zip(reals).for_each(|(word, real)| *word = real.to_bits()),
+        Flat::Vector => args[..ARRAY_WORDS].copy_from_slice(&array_words(reals.as_ptr(), reals.len())),
+    }
+}
+
+#[inline(always)]
+fn check_length(buffer: &str, given: usize, needed: usize) -> Outcome<()> {
+    #[cold]
+    fn refusal(buffer: &str, given: usize, needed: usize) -> Diagnostic {
+        input(format!("`{buffer}` has length {given}, but must have length {needed}"))
+    }
+    if given == needed { Ok(()) } else { Err(refusal(buffer, given, needed)) }
+}
+
+/// The live results of a call that are yet to be read. They are read in order, each as what the root gives there.
+struct Results<'call>(&'call [u64]);
+
+impl<'call> Results<'call> {
+    #[inline(always)]
+    fn take(&mut self, words: usize) -> &'call [u64] {
+        self.0.split_off(..words).expect("the root has this result")
+    }
+
+    #[inline(always)]
+    fn real(&mut self) -> f64 {
+        f64::from_bits(self.take(1)[0])
+    }
+
+    #[inline(always)]
+    fn reals(&mut self, flat: Flat) -> &'call [f64] {
+        let words = self.take(flat_words(flat));
+        // SAFETY: any word is a real, and the array is live and holds reals.
+        unsafe {
+            match flat {
+                Flat::Scalars(count) => std::slice::from_raw_parts(words.as_ptr().cast(), count),
+                Flat::Vector => elements(words),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn vector(&mut self, flat: Flat, name: &str, buffer: &mut [f64]) -> Outcome<()> {
+        let reals = self.reals(flat);
+        check_length(name, buffer.len(), reals.len()).map(|()| buffer.copy_from_slice(reals))
+    }
+
+    fn matrix(&mut self, name: &str, columns: usize, buffer: &mut [f64]) -> Outcome<()> {
+        // SAFETY: the array is live and holds arrays.
+        let rows = unsafe { elements::<[u64; ARRAY_WORDS]>(self.take(ARRAY_WORDS)) };
+        check_length(name, buffer.len(), rows.len().saturating_mul(columns))?;
+        for (row, room) in rows.iter().zip(buffer.chunks_exact_mut(columns.max(1))) {
+            Results(row).vector(Flat::Vector, name, room)?;
+        }
+        Ok(())
+    }
+}
