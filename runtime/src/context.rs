@@ -76,7 +76,7 @@ impl Interruption {
 #[repr(C)]
 struct State {
     heap: UnsafeCell<Heap>,
-    shown: UnsafeCell<[i64; 3]>,
+    words: UnsafeCell<[i64; 5]>,
     /// The lowest address that the stack may reach, or an [`Interruption`].
     floor: AtomicUsize,
 }
@@ -105,8 +105,8 @@ pub mod offsets {
     /// Counts the blocks that are put back on their lists.
     pub const RECYCLED: usize =
         offset_of!(Heap, pool) + offset_of!(Pool, counters) + offset_of!(Counters, pool_allocations);
-    /// Three ints for the message of a failed check.
-    pub const SHOWN: usize = offset_of!(State, shown);
+    /// Five words for generated code to pass things in. A failed check leaves the values for its message at the start.
+    pub const WORDS: usize = offset_of!(State, words);
     /// The lowest address that the stack may reach. It is negative when the call must stop.
     pub const FLOOR: usize = offset_of!(State, floor);
 }
@@ -142,7 +142,7 @@ impl Canceller {
 impl Context {
     pub fn new(budget: Budget) -> Context {
         let heap = UnsafeCell::new(Heap::new(budget.memory_bytes));
-        let state = Arc::new(State { heap, shown: UnsafeCell::default(), floor: AtomicUsize::new(0) });
+        let state = Arc::new(State { heap, words: UnsafeCell::default(), floor: AtomicUsize::new(0) });
         Context { state, budget, stack: None, watchdog: None }
     }
 
@@ -243,7 +243,8 @@ impl Context {
             None => {}
         }
         // SAFETY: no call is running.
-        Failure { status, shown: unsafe { *self.state.shown.get() }, interruption, budget: self.budget }
+        let [shown @ .., _, _] = unsafe { *self.state.words.get() };
+        Failure { status, shown, interruption, budget: self.budget }
     }
 
     /// Gives the system back the memory and the stack that are kept for the next call, as is wise after a call has run

@@ -18,6 +18,7 @@ pub enum Cause {
     /// `(bits of the real)`
     Conversion,
     Fault(Fault),
+    /// A routine made nothing: memory ran out, or the call was interrupted.
     Memory,
     /// The stack is full, or the call was interrupted.
     Stopped,
@@ -92,9 +93,11 @@ impl Cause {
             Cause::Fault(Fault::Message(message)) => runtime(
                 shown.iter().fold(message.to_string(), |text, value| text.replacen("{}", &value.to_string(), 1)),
             ),
-            Cause::Memory => limit(format!("out of memory: the limit is {}", show_bytes(budget.memory_bytes)))
-                .help("raise the limit on memory, or use `checkpoint` to store less for a gradient"),
-            Cause::Stopped => match failure.interruption {
+            Cause::Memory if failure.interruption.is_none() => {
+                limit(format!("out of memory: the limit is {}", show_bytes(budget.memory_bytes)))
+                    .help("raise the limit on memory, or use `checkpoint` to store less for a gradient")
+            }
+            Cause::Memory | Cause::Stopped => match failure.interruption {
                 Some(Interruption::Cancelled) => Diagnostic::new(ErrorKind::Cancelled, "the call was cancelled"),
                 Some(Interruption::TimedOut) => {
                     limit(format!("out of time: the timeout is {:?}", budget.timeout.unwrap_or_default()))

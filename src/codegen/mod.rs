@@ -8,10 +8,11 @@ mod calls;
 mod emit;
 mod failure;
 mod ownership;
-mod prune;
+
 mod target;
 #[cfg(test)]
 mod tests;
+mod tune;
 mod unit;
 
 use crate::error::{Diagnostic, Outcome};

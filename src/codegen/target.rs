@@ -1,17 +1,17 @@
 //! The machine that code is made for, set up once per process for each level.
 
-use cranelift_codegen::ir::{AbiParam, InstBuilder, LibCall, Signature, types::I64};
+use cranelift_codegen::ir::{AbiParam, InstBuilder, LibCall, MemFlagsData, Signature, types::I64};
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
-use gradlift_runtime::math::Level;
+use gradlift_runtime::{layout::WORD, math::Level, offsets};
 use std::sync::{Mutex, OnceLock};
 use target_lexicon::{Architecture, Triple};
 
-/// The arguments of the trampoline: the context, four words, and the routine to pass them to.
-pub const TRAMPOLINE_ARGUMENTS: usize = 6;
+/// How many words the trampoline reads from the context: a routine, and its arguments.
+const REQUEST: usize = 5;
 
 pub struct Target {
     pub isa: OwnedTargetIsa,
@@ -49,8 +49,10 @@ impl Target {
         JITModule::new(builder)
     }
 
-    /// A function that calls a routine and keeps every register as it was, so that a rare call in a hot loop makes the
-    /// loop spill nothing.
+    /// A function of the context that calls the routine written there. It keeps every register and needs no argument in
+    /// one, so that a rare call in a hot loop costs the loop no spill and no move.
+    ///
+    /// A routine can take long, so after an interruption it seems to have made nothing.
     pub fn trampoline(&self) -> *const u8 {
         self.trampoline.get_or_init(|| self.compile_trampoline()).0 as *const u8
     }
@@ -58,8 +60,8 @@ impl Target {
     fn compile_trampoline(&self) -> (usize, Mutex<JITModule>) {
         let mut module = self.module();
         let mut context = module.make_context();
-        let routine = words_signature(self.isa.default_call_conv(), TRAMPOLINE_ARGUMENTS - 1);
-        context.func.signature = words_signature(CallConv::PreserveAll, TRAMPOLINE_ARGUMENTS);
+        let routine = words_signature(self.isa.default_call_conv(), REQUEST);
+        context.func.signature = words_signature(CallConv::PreserveAll, 1);
         let id = module.declare_anonymous_function(&context.func.signature).expect("the module is new");
 
         let mut scratch = FunctionBuilderContext::new();
@@ -67,9 +69,16 @@ impl Target {
         let block = b.create_block();
         b.append_block_params_for_function_params(block);
         b.switch_to_block(block);
-        let mut args = b.block_params(block).to_vec();
-        let (routine, address) = (b.import_signature(routine), args.pop().expect("the routine is last"));
+        let (state, flags) = (b.block_params(block)[0], MemFlagsData::trusted());
+        let read = |word| b.ins().load(I64, flags, state, (offsets::WORDS + word * WORD) as i32);
+        let mut args: Vec<_> = (0..REQUEST).map(read).collect();
+        let (routine, address) = (b.import_signature(routine), std::mem::replace(&mut args[0], state));
         b.ins().call_indirect(routine, address, &args);
+        let [floor, made] =
+            [offsets::FLOOR, offsets::MADE].map(|offset| b.ins().load(I64, flags, state, offset as i32));
+        let interrupted = b.ins().sshr_imm_s(floor, 63);
+        let made = b.ins().band_not(made, interrupted);
+        b.ins().store(flags, made, state, offsets::MADE as i32);
         b.ins().return_(&[]);
         b.seal_all_blocks();
         b.finalize(self.isa.frontend_config());

@@ -5,7 +5,7 @@ use super::emit::{self, Convention};
 use super::failure::Sites;
 use super::ownership::Flow;
 use super::target::Target;
-use super::{Code, Listing, Options, prune::prune, words};
+use super::{Code, Listing, Options, tune::tune, words};
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{BoxId, FuncId, Program};
 use cranelift_codegen::Context;
@@ -183,7 +183,7 @@ impl Unit<'_> {
         context.clear();
         context.func.signature = self.memory.module().declarations().get_function_decl(symbol).signature.clone();
         let mut needs = emit::function(self, func, convention, &mut context.func, builder);
-        prune(&mut context.func);
+        tune(&mut context.func);
         context.set_disasm(self.options.listing == Some(Listing::Asm));
         self.memory.module().define_function(symbol, context)?;
 

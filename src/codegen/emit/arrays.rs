@@ -4,7 +4,7 @@ use super::checks::SWEEP;
 use super::{Emitter, Label, Place, Word, Words, footprint, word_types};
 use crate::ir::{Base, Inst, Kernel, Op, Ty};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F64, I8, I64};
+use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode};
 use gradlift_runtime::layout::{Buffer, Kind, WORD};
 use gradlift_runtime::pool::{GRANULE, LARGEST_SMALL, LINE};
@@ -30,7 +30,7 @@ impl Emitter<'_, '_> {
     pub(super) fn array(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
         let ty = self.ty(if matches!(inst.op, Op::Array | Op::Alloc) { inst.result() } else { inst.args[0] });
-        let kind = kind(ty);
+        let (kind, part) = (kind(ty), self.part.unwrap_or(0) * footprint(F64X2));
         match inst.op {
             Op::Array if args.is_empty() => smallvec![self.size(0); 3],
             Op::Array => {
@@ -42,20 +42,20 @@ impl Emitter<'_, '_> {
             Op::Alloc => self.new_array(args[0], kind),
             Op::Len => smallvec![args[2]],
             Op::Index | Op::Load => {
-                let place = self.element(args[1], args[3], kind);
-                self.load(word_types(self.ty(inst.result())), place)
+                let place = self.element(args[1], args[3], kind).plus(part);
+                self.load(self.part_types(self.ty(inst.result())), place)
             }
             Op::Slice => {
                 let start = self.element(args[1], args[3], kind);
                 smallvec![args[0], self.address(start), args[4]]
             }
             Op::Store => {
-                let place = self.element(args[1], args[3], kind);
+                let place = self.element(args[1], args[3], kind).plus(part);
                 self.store(&args[4..], place);
                 Words::new()
             }
             Op::Accumulate => {
-                let mut place = self.element(args[1], args[3], kind);
+                let mut place = self.element(args[1], args[3], kind).plus(part);
                 for &term in &args[4..] {
                     let old = self.load(&[self.type_of(term)], place)[0];
                     let sum = self.b.ins().fadd(term, old);
@@ -115,7 +115,7 @@ impl Emitter<'_, '_> {
             (list, descriptor) = (lists.plus(bytes >> shift), self.size(kind.descriptor(bytes / GRANULE)));
         } else {
             let is_small = self.b.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, length, longest as i64);
-            self.proceed_if(is_small, slow, &[]);
+            self.proceed_if(is_small, slow);
             used = self.times(length, kind.stride() as i64);
             let padded = self.b.ins().iadd_imm_s(used, (header + LINE - 1) as i64);
             size = self.b.ins().band_imm_s(padded, -(LINE as i64));
@@ -135,13 +135,17 @@ impl Emitter<'_, '_> {
         self.jump(done, &made[..1]);
         let owner = self.enter(done)[0];
         self.pooled.insert(owner);
+        self.unshared.insert(owner);
         smallvec![owner, self.address(Place::at(owner, header)), length]
     }
 
     fn proceed_if_unshared(&mut self, owner: Word, shared: Label) {
+        if self.unshared.contains(&owner) {
+            return;
+        }
         let count = self.count_of(owner, shared);
         let is_unshared = self.b.ins().icmp_imm_s(IntCC::Equal, count, 1);
-        self.proceed_if(is_unshared, shared, &[]);
+        self.proceed_if(is_unshared, shared);
     }
 
     /// Ends the path on which an array can be changed as it is, and writes the one on which a routine replaces it.
@@ -150,18 +154,22 @@ impl Emitter<'_, '_> {
         let (done, no) = (self.label(&[I64, I64, I8]), self.constant(I8, 0));
         self.jump(done, &[array[0], array[1], no]);
         self.enter(slow);
-        self.poll_aside();
+
         let kind = self.size(kind as usize);
         let mut made = self.run(routine, &[array[0], array[1], array[2], kind]);
         made.push(self.constant(I8, 1));
         self.jump(done, &made);
         let mut results = self.enter(done);
         self.pooled.insert(results[0]);
+        self.unshared.insert(results[0]);
         results.insert(2, array[2]);
         results
     }
 
     fn unshare(&mut self, array: &[Word], kind: Kind) -> Words {
+        if self.unshared.contains(&array[0]) {
+            return smallvec![array[0], array[1], array[2], self.constant(I8, 0)];
+        }
         let slow = self.cold_label();
         self.proceed_if_unshared(array[0], slow);
         self.keep_or_replace(array, kind, slow, Routine::CopyArray)
@@ -173,11 +181,11 @@ impl Emitter<'_, '_> {
         let end = self.element(array[1], array[2], kind);
         let (new_end, limit) = (self.address(end.plus(kind.stride())), self.load_word(Place::at(array[0], LIMIT)));
         let has_room = self.b.ins().icmp(IntCC::UnsignedLessThanOrEqual, new_end, limit);
-        self.proceed_if(has_room, slow, &[]);
+        self.proceed_if(has_room, slow);
         if kind != Kind::Scalars {
             let (end, owners_end) = (self.address(end), self.load_word(Place::at(array[0], END)));
             let is_vacant = self.b.ins().icmp(IntCC::Equal, end, owners_end);
-            self.proceed_if(is_vacant, slow, &[]);
+            self.proceed_if(is_vacant, slow);
         }
         let array = self.keep_or_replace(array, kind, slow, Routine::GrowArray);
         let end = self.element(array[1], array[2], kind);

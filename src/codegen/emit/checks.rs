@@ -2,13 +2,13 @@
 //!
 //! A failure returns its status from every function at once and releases nothing: the context drops all memory.
 
-use super::{ACCESS, Emitter, Label, Word, Words};
+use super::{ACCESS, Emitter, Word, Words};
 use crate::codegen::failure::Cause;
 use crate::ir::{Func, Inst, IntOp, Op, Ty, Value};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{I32, I64};
-use gradlift_runtime::{Status, offsets};
+use gradlift_runtime::{Status, layout::WORD, offsets};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -19,17 +19,8 @@ pub const SWEEP: usize = PATIENCE / 8;
 /// The largest body of a loop that need not look.
 const BRIEF_BODY: usize = 64;
 
-/// A cold block, written after the rest.
-pub(super) struct Failing {
-    label: Label,
-    status: Outcome,
-    shown: Words,
-}
-
-enum Outcome {
-    Own(Status),
-    Passed(Word),
-}
+/// After the values that a failure shows.
+const STATUS: usize = offsets::WORDS + 3 * WORD;
 
 impl Emitter<'_, '_> {
     pub(super) fn check(&mut self, inst: &Inst) -> Words {
@@ -58,7 +49,9 @@ impl Emitter<'_, '_> {
                 self.not(has_nan)
             }
         };
-        self.leave_unless(is_clean, Outcome::Own(Status::RETRY_GUARDED), &[]);
+        let retry = self.retry_exit.unwrap_or_else(|| self.cold_label());
+        self.retry_exit = Some(retry);
+        self.proceed_if(is_clean, retry);
     }
 
     fn require(&mut self, relation: IntCC, left: Word, right: Word, cause: Cause) {
@@ -67,45 +60,54 @@ impl Emitter<'_, '_> {
     }
 
     pub(super) fn fail_unless(&mut self, condition: Word, cause: Cause, shown: &[Word]) {
-        // Even a failure that shows nothing needs a context to report it.
-        self.context();
         let status = self.unit.sites.status(cause, self.span);
-        self.leave_unless(condition, Outcome::Own(status), shown);
+        self.leave_unless(condition, |this| {
+            this.hand_over(shown);
+            this.status(status)
+        });
     }
 
     pub(super) fn pass_on_failure(&mut self, status: Word) {
         let succeeded = self.not(status);
-        self.leave_unless(succeeded, Outcome::Passed(status), &[]);
+        self.leave_unless(succeeded, |_| status);
     }
 
-    fn leave_unless(&mut self, condition: Word, status: Outcome, shown: &[Word]) {
-        let label = self.cold_label();
-        self.failures.push(Failing { label, status, shown: shown.into() });
-        self.proceed_if(condition, label, &[]);
+    pub(super) fn status(&mut self, status: Status) -> Word {
+        self.constant(I32, status.0.into())
     }
 
-    pub(super) fn write_failures(&mut self) {
-        if self.failures.is_empty() {
-            return;
+    /// Writes words to the context. A constant is made again, so that it stays an immediate in the hot code.
+    pub(super) fn hand_over(&mut self, words: &[Word]) {
+        let again = |&word: &Word| self.known(word).map_or(word, |known| self.b.ins().iconst(I64, known));
+        let (words, place): (Words, _) = (words.iter().map(again).collect(), self.in_context(offsets::WORDS));
+        self.store(&words, place);
+    }
+
+    /// The status travels through the context, as a block parameter with so many sources would be slow to compile.
+    fn leave_unless(&mut self, condition: Word, status: impl FnOnce(&mut Self) -> Word) {
+        let (failed, next) = (self.cold_label(), self.label_like_this());
+        self.branch(condition, (next, &[]), (failed, &[]));
+        self.enter(failed);
+        let (status, place) = (status(self), self.in_context(STATUS));
+        self.store(&[status], place);
+        let exit = self.failure_exit.unwrap_or_else(|| self.cold_label());
+        self.failure_exit = Some(exit);
+        self.jump(exit, &[]);
+        self.enter(next);
+    }
+
+    pub(super) fn write_failure_exits(&mut self) {
+        if let Some(exit) = self.failure_exit {
+            self.enter(exit);
+            let place = self.in_context(STATUS);
+            let status = self.load(&[I32], place)[0];
+            self.give_up(status);
         }
-        self.needs.fails = true;
-        let exit = self.label(&[I32]);
-        self.b.set_cold_block(exit);
-        for Failing { label, status, mut shown } in std::mem::take(&mut self.failures) {
-            self.enter(label);
-            for word in &mut shown {
-                // A constant that is made here again stays an immediate in the hot code.
-                *word = self.known(*word).map_or(*word, |known| self.b.ins().iconst(I64, known));
-            }
-            self.store(&shown, super::Place::at(self.frame.context, offsets::SHOWN));
-            let status = match status {
-                Outcome::Own(status) => self.constant(I32, status.0.into()),
-                Outcome::Passed(status) => status,
-            };
-            self.jump(exit, &[status]);
+        if let Some(exit) = self.retry_exit {
+            self.enter(exit);
+            let status = self.status(Status::RETRY_GUARDED);
+            self.give_up(status);
         }
-        let status = self.enter(exit)[0];
-        self.give_up(status);
     }
 
     /// The stack's floor. Another thread may change it.
@@ -121,12 +123,7 @@ impl Emitter<'_, '_> {
 
     /// Looks for an interruption.
     pub(super) fn poll(&mut self) {
-        self.poll_aside();
         self.needs.work = 0;
-    }
-
-    /// Looks for an interruption on a path that is rarely taken.
-    pub(super) fn poll_aside(&mut self) {
         let floor = self.floor();
         let may_go_on = self.b.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, floor, 0);
         self.fail_unless(may_go_on, Cause::Stopped, &[]);

@@ -65,7 +65,10 @@ impl Emitter<'_, '_> {
     pub(super) fn block(&mut self, block: &Block, exit: &Exit) {
         self.count(Point::Start(block));
         let mut threaded = None;
-        for (position, inst) in block.insts.iter().enumerate() {
+        let mut rest = &block.insts[..];
+        loop {
+            self.lane_run(&mut rest);
+            let Some(inst) = rest.split_off_first() else { break };
             self.span = inst.span;
             if threaded.is_none() {
                 self.pace();
@@ -74,7 +77,7 @@ impl Emitter<'_, '_> {
             match inst.op {
                 Op::If => {
                     let sides = threaded.take().unwrap_or_else(|| self.split(inst.args[0]));
-                    let next = block.insts.get(position + 1);
+                    let next = rest.first();
                     if next.is_none() && self.can_share(block, inst, exit) {
                         return self.sides(inst, &sides, &Exit::Leave { block, then: exit, depth: exit.depth() + 1 });
                     }

@@ -92,10 +92,13 @@ pub fn function(
         frame: Frame { context, returned: returned(func, convention), overflow, scratch: None },
         bindings: cranelift_entity::SecondaryMap::with_capacity(func.values.count()),
         pooled: Default::default(),
-        failures: Vec::new(),
+        unshared: Default::default(),
+        failure_exit: None,
+        retry_exit: None,
         imports: Default::default(),
         signatures: Default::default(),
         needs: Needs::default(),
+        part: None,
         span: func.body.insts.first().map(|inst| inst.span).unwrap_or_default(),
     };
     let args = if convention == Convention::Entry { emitter.load_arguments(params[1]) } else { params[1..].into() };
@@ -107,7 +110,7 @@ pub fn function(
         emitter.check_recursion();
         emitter.block(&func.body, &Exit::Return);
     }
-    emitter.write_failures();
+    emitter.write_failure_exits();
     emitter.b.seal_all_blocks();
     emitter.b.finalize(emitter.unit.target.isa.frontend_config());
     emitter.needs
@@ -128,7 +131,7 @@ impl Emitter<'_, '_> {
     }
 
     pub(super) fn succeed(&mut self, results: &[Word]) {
-        let mut in_registers = vec![self.constant(I32, Status::OK.0.into())];
+        let mut in_registers = vec![self.status(Status::OK)];
         let mut overflow = Place(self.frame.overflow, 0);
         for (position, &word) in results.iter().enumerate() {
             match self.frame.returned[position] {
@@ -140,6 +143,7 @@ impl Emitter<'_, '_> {
     }
 
     pub(super) fn give_up(&mut self, status: Word) {
+        self.needs.fails = true;
         let unused = self.b.func.signature.returns[1..].to_vec();
         let mut words = vec![status];
         words.extend(unused.iter().map(|result| self.constant(result.value_type, 0)));
@@ -171,6 +175,7 @@ impl Emitter<'_, '_> {
         let call = self.b.ins().call(imported, &args);
         let in_registers = Words::from(self.b.inst_results(call));
 
+        self.unshared.clear();
         let needs = self.unit.needs[callee];
         self.needs.include(needs);
         self.needs.work += needs.work;

@@ -62,6 +62,21 @@ impl Emitter<'_, '_> {
     }
 
     fn checked(&mut self, op: IntOp, left: Word, right: Word) -> Word {
+        // With a constant, one comparison is cheaper than reading the overflow flag.
+        let step = match (op, self.known(left), self.known(right)) {
+            (IntOp::Add, _, Some(step)) => Some((left, step)),
+            (IntOp::Add, Some(step), _) => Some((right, step)),
+            (IntOp::Sub, _, Some(step)) => step.checked_neg().map(|step| (left, step)),
+            _ => None,
+        };
+        if let Some((start, step)) = step {
+            let fits = match step {
+                0.. => self.b.ins().icmp_imm_s(IntCC::SignedLessThanOrEqual, start, i64::MAX - step),
+                _ => self.b.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, start, i64::MIN - step),
+            };
+            self.fail_unless(fits, Cause::Arithmetic(op), &[left, right]);
+            return self.b.ins().iadd_imm_s(start, step);
+        }
         let (result, overflowed) = match op {
             IntOp::Add => self.b.ins().sadd_overflow(left, right),
             IntOp::Sub => self.b.ins().ssub_overflow(left, right),
@@ -79,7 +94,7 @@ impl Emitter<'_, '_> {
     fn divide_by_any(&mut self, op: IntOp, left: Word, right: Word) -> Word {
         let (unusual, done) = (self.cold_label(), self.label(&[I64]));
         let is_positive = self.b.ins().icmp_imm_s(IntCC::SignedGreaterThan, right, 0);
-        self.proceed_if(is_positive, unusual, &[]);
+        self.proceed_if(is_positive, unusual);
         let result = self.unchecked(op, left, right);
         self.jump(done, &[result]);
 

@@ -8,6 +8,7 @@ mod checks;
 mod control;
 mod functions;
 mod ints;
+mod lanes;
 mod objects;
 mod reals;
 mod shadows;
@@ -23,7 +24,7 @@ use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, InstructionData
 use cranelift_entity::{EntitySet, SecondaryMap};
 use cranelift_frontend::FunctionBuilder;
 use gradlift_runtime::layout::WORD;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 type Word = clif::Value;
@@ -59,10 +60,15 @@ struct Emitter<'a, 'unit> {
     bindings: SecondaryMap<Value, Words>,
     /// References that are known to be objects of the pool.
     pooled: EntitySet<Word>,
-    failures: Vec<checks::Failing>,
+    /// Owners that are known to have a count of one.
+    unshared: FxHashSet<Word>,
+    failure_exit: Option<Label>,
+    retry_exit: Option<Label>,
     imports: FxHashMap<FuncId, clif::FuncRef>,
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
     needs: Needs,
+    /// The vector of lanes that is being translated, if they are taken one at a time.
+    part: Option<usize>,
     /// Of the instruction being translated.
     span: Span,
 }
@@ -92,11 +98,13 @@ impl Emitter<'_, '_> {
         use Op::*;
         let words = match inst.op {
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max => {
-                self.arithmetic(inst)
+                smallvec![self.arithmetic(inst)]
             }
             Unary(_) | Binary(_) | Indexed(_) | Uniform | Normal => self.special_function(inst),
-            Splat | Join | Lane(_) | SumLanes | AnyLane => self.across_lanes(inst),
-            Compare(_) | And | Or | Not | Select => self.logic(inst),
+            Splat => self.splat(inst.args[0]),
+            Join => self.join_pair(&inst.args),
+            Lane(_) | SumLanes | AnyLane => self.across_lanes(inst),
+            Compare(_) | And | Or | Not | Select => smallvec![self.logic(inst)],
             Int(_) | Checked(_) | ToReal | ToInt => smallvec![self.integer(inst)],
             Bound | SameLength | Guard(_) | Assert(_) | Screen => self.check(inst),
             Array | Alloc | Len | Index | Load | Slice | Store | Accumulate | Set | Take | Push | Own => {
@@ -110,7 +118,12 @@ impl Emitter<'_, '_> {
                 unreachable!("{:?} is not a plain operation", inst.op)
             }
         };
-        self.bind(&inst.results, &words);
+        match (self.part, &inst.results[..]) {
+            (Some(part), &[result]) if self.ty(result).is_lanes() => {
+                self.bindings[result].insert_from_slice(part, &words)
+            }
+            _ => self.bind(&inst.results, &words),
+        }
     }
 
     fn ty(&self, value: Value) -> Ty {
@@ -127,10 +140,18 @@ impl Emitter<'_, '_> {
 
     /// A constant is made afresh at each use, where it becomes an immediate or a load and holds no register.
     fn words(&mut self, value: Value) -> Words {
-        let Some(bits) = self.func.values.bits(value) else { return self.bindings[value].clone() };
-        let types = word_types(self.ty(value));
+        let Some(bits) = self.func.values.bits(value) else {
+            let part = self.part.filter(|_| self.ty(value).is_lanes());
+            return self.bindings[value][part.map_or(0..self.bindings[value].len(), |part| part..part + 1)].into();
+        };
+        let types = self.part_types(self.ty(value));
         let bits = if self.ty(value) == Ty::BOOLS && bits != 0 { u64::MAX } else { bits };
         smallvec![self.constant(types[0], bits); types.len()]
+    }
+
+    /// The types of the words of a value that are being translated.
+    fn part_types(&self, ty: Ty) -> &'static [Type] {
+        if ty.is_lanes() && self.part.is_some() { &[F64X2] } else { word_types(ty) }
     }
 
     fn word(&mut self, value: Value) -> Word {
@@ -255,11 +276,16 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Carries on if the condition is not zero, and else leaves for the label. What follows is as cold as this is.
-    fn proceed_if(&mut self, condition: Word, otherwise: Label, words: &[Word]) {
+    /// A label that is cold if the current block is.
+    fn label_like_this(&mut self) -> Label {
         let here = self.b.current_block().expect("a block is open");
-        let next = if self.b.func.layout.is_cold(here) { self.cold_label() } else { self.label(&[]) };
-        self.branch(condition, (next, &[]), (otherwise, words));
+        if self.b.func.layout.is_cold(here) { self.cold_label() } else { self.label(&[]) }
+    }
+
+    /// Carries on if the condition is not zero, and else leaves for the label.
+    fn proceed_if(&mut self, condition: Word, otherwise: Label) {
+        let next = self.label_like_this();
+        self.branch(condition, (next, &[]), (otherwise, &[]));
         self.enter(next);
     }
 }

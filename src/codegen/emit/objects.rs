@@ -3,7 +3,7 @@
 use super::{Emitter, Label, Place, Word, Words, word_types};
 use crate::codegen::failure::Cause;
 use crate::codegen::ownership::Point;
-use crate::codegen::target::TRAMPOLINE_ARGUMENTS;
+
 use crate::ir::{Inst, Op, Ty};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -34,7 +34,7 @@ impl Emitter<'_, '_> {
     /// Gives the object's count, or leaves for `otherwise` if it is null.
     pub(super) fn count_of(&mut self, object: Word, otherwise: Label) -> Word {
         if !self.pooled.contains(object) {
-            self.proceed_if(object, otherwise, &[]);
+            self.proceed_if(object, otherwise);
         }
         self.load_word(Place::at(object, COUNT))
     }
@@ -47,7 +47,7 @@ impl Emitter<'_, '_> {
         let done = self.label(&[]);
         let count = self.count_of(object, done);
         if ty.as_box().is_some() && !self.pooled.contains(object) {
-            self.proceed_if(count, done, &[]);
+            self.proceed_if(count, done);
         }
         change(self, count, done);
         self.jump(done, &[]);
@@ -55,6 +55,7 @@ impl Emitter<'_, '_> {
     }
 
     fn retain(&mut self, object: Word, ty: Ty) {
+        self.unshared.clear();
         self.recount(object, ty, |this, count, _| {
             let more = this.b.ins().iadd_imm_s(count, 1);
             this.store(&[more], Place::at(object, COUNT));
@@ -64,7 +65,7 @@ impl Emitter<'_, '_> {
     pub(super) fn release(&mut self, object: Word, ty: Ty) {
         self.recount(object, ty, |this, count, done| {
             let (last, fewer) = (this.label(&[]), this.b.ins().iadd_imm_s(count, -1));
-            this.proceed_if(fewer, last, &[]);
+            this.proceed_if(fewer, last);
             this.store(&[fewer], Place::at(object, COUNT));
             this.jump(done, &[]);
             this.enter(last);
@@ -76,11 +77,10 @@ impl Emitter<'_, '_> {
     /// Calls a routine without disturbing any register, and gives the owner and data that it made.
     pub(super) fn run(&mut self, routine: Routine, args: &[Word]) -> Words {
         let context = self.context();
-        let mut args = [&[context], args].concat();
-        args.resize(TRAMPOLINE_ARGUMENTS - 1, context);
-        args.push(self.runtime_address(format_args!("{routine:?}"), routine.address()));
+        let address = self.runtime_address(format_args!("{routine:?}"), routine.address());
+        self.hand_over(&[&[address], args].concat());
         let trampoline = self.runtime_address("keeping registers", self.unit.target.trampoline());
-        self.call_address(CallConv::PreserveAll, trampoline, &args, &[]);
+        self.call_address(CallConv::PreserveAll, trampoline, &[context], &[]);
         let made = self.load(&[I64; 2], Place::at(context, offsets::MADE));
         self.fail_unless(made[0], Cause::Memory, &[]);
         made
@@ -89,7 +89,7 @@ impl Emitter<'_, '_> {
     /// Takes the first block of a free list, or leaves for `empty`.
     pub(super) fn pop_block(&mut self, list: Place, empty: Label) -> Word {
         let block = self.load_word(list);
-        self.proceed_if(block, empty, &[]);
+        self.proceed_if(block, empty);
         let next = self.load_word(Place(block, 0));
         self.store(&[next], list);
         block

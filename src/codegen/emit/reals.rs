@@ -9,18 +9,12 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, F64X2, I8, I64, I64X2};
 use cranelift_codegen::ir::{Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode, Type};
 use gradlift_runtime::math::random;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 const SIGN: u64 = 1 << 63;
 
 impl Emitter<'_, '_> {
-    /// Applies `operation` to the arguments' first words, then their second words, and so on.
-    fn each_part(&mut self, args: &[Value], mut operation: impl FnMut(&mut Self, &[Word]) -> Word) -> Words {
-        let args: SmallVec<[Words; 3]> = args.iter().map(|&arg| self.words(arg)).collect();
-        (0..args[0].len()).map(|part| operation(self, &args.iter().map(|arg| arg[part]).collect::<Words>())).collect()
-    }
-
-    pub(super) fn arithmetic(&mut self, inst: &Inst) -> Words {
+    pub(super) fn arithmetic(&mut self, inst: &Inst) -> Word {
         let guarded = self.unit.options.guarded && matches!(inst.op, Op::Scale | Op::ScaleAdd);
         let constant = |position: usize| inst.args.get(position).and_then(|&arg| self.func.values.bits(arg));
         let (mut args, mut second) = (inst.args.clone(), constant(1));
@@ -30,38 +24,37 @@ impl Emitter<'_, '_> {
         }
         let second = second.map(f64::from_bits);
         let fuses = self.unit.target.level.has_fma();
-        self.each_part(&args, |this, args| {
-            let (a, mut b, ty) = (args[0], args[args.len().min(2) - 1], this.type_of(args[0]));
-            if let (Some(constant), F64, false) = (second, ty, matches!(inst.op, Op::Min | Op::Max)) {
-                // In this position it becomes an operand in memory.
-                b = this.b.ins().f64const(constant);
+        let args = self.all_words(&args);
+        let (a, mut b, ty) = (args[0], args[args.len().min(2) - 1], self.type_of(args[0]));
+        if let (Some(constant), F64, false) = (second, ty, matches!(inst.op, Op::Min | Op::Max)) {
+            // In this position it becomes an operand in memory.
+            b = self.b.ins().f64const(constant);
+        }
+        let [a, b] = if guarded { self.guard_factors(a, b) } else { [a, b] };
+        match inst.op {
+            Op::Add => self.b.ins().fadd(a, b),
+            Op::Sub => self.b.ins().fsub(a, b),
+            Op::Mul | Op::Scale => self.b.ins().fmul(a, b),
+            Op::Div => self.b.ins().fdiv(a, b),
+            Op::ScaleAdd if !fuses => {
+                let product = self.b.ins().fmul(a, b);
+                self.b.ins().fadd(product, args[2])
             }
-            let [a, b] = if guarded { this.guard_factors(a, b) } else { [a, b] };
-            match inst.op {
-                Op::Add => this.b.ins().fadd(a, b),
-                Op::Sub => this.b.ins().fsub(a, b),
-                Op::Mul | Op::Scale => this.b.ins().fmul(a, b),
-                Op::Div => this.b.ins().fdiv(a, b),
-                Op::ScaleAdd if !fuses => {
-                    let product = this.b.ins().fmul(a, b);
-                    this.b.ins().fadd(product, args[2])
-                }
-                Op::MulAdd | Op::ScaleAdd => this.b.ins().fma(a, b, args[2]),
-                Op::Neg => this.b.ins().fneg(a),
-                Op::Abs => {
-                    let magnitude = this.constant(ty, !SIGN);
-                    this.b.ins().band(a, magnitude)
-                }
-                Op::Sqrt => this.b.ins().sqrt(a),
-                Op::Floor => this.b.ins().floor(a),
-                Op::Ceil => this.b.ins().ceil(a),
-                _ => {
-                    let (a, b) = (this.widen(a), this.widen(b));
-                    let extreme = this.extreme(inst.op == Op::Max, a, b, second);
-                    this.narrow(ty, extreme)
-                }
+            Op::MulAdd | Op::ScaleAdd => self.b.ins().fma(a, b, args[2]),
+            Op::Neg => self.b.ins().fneg(a),
+            Op::Abs => {
+                let magnitude = self.constant(ty, !SIGN);
+                self.b.ins().band(a, magnitude)
             }
-        })
+            Op::Sqrt => self.b.ins().sqrt(a),
+            Op::Floor => self.b.ins().floor(a),
+            Op::Ceil => self.b.ins().ceil(a),
+            _ => {
+                let (a, b) = (self.widen(a), self.widen(b));
+                let extreme = self.extreme(inst.op == Op::Max, a, b, second);
+                self.narrow(ty, extreme)
+            }
+        }
     }
 
     /// Makes both factors zero where one is zero and the product would be NaN.
@@ -138,19 +131,20 @@ impl Emitter<'_, '_> {
         self.reinterpret(F64, mask)
     }
 
-    pub(super) fn logic(&mut self, inst: &Inst) -> Words {
+    pub(super) fn logic(&mut self, inst: &Inst) -> Word {
         let operands = self.ty(inst.args[inst.args.len() - 1]);
-        self.each_part(&inst.args, |this, args| match (&inst.op, operands) {
-            (Op::Compare(compare), Ty::REALS) => this.mask(relations(*compare).0, args[0], args[1]),
-            (Op::Compare(compare), Ty::REAL) => this.b.ins().fcmp(relations(*compare).0, args[0], args[1]),
-            (Op::Compare(compare), _) => this.compare_ints(relations(*compare).1, args[0], args[1]),
-            (Op::And, _) => this.b.ins().band(args[0], args[1]),
-            (Op::Or, _) => this.b.ins().bor(args[0], args[1]),
-            (Op::Not, Ty::BOOL) => this.not(args[0]),
-            (Op::Not, _) => this.b.ins().bnot(args[0]),
-            (_, Ty::REALS | Ty::BOOLS) => this.b.ins().bitselect(args[0], args[1], args[2]),
-            _ => this.select(args[0], args[1], args[2]),
-        })
+        let args = self.all_words(&inst.args);
+        match (&inst.op, operands) {
+            (Op::Compare(compare), Ty::REALS) => self.mask(relations(*compare).0, args[0], args[1]),
+            (Op::Compare(compare), Ty::REAL) => self.b.ins().fcmp(relations(*compare).0, args[0], args[1]),
+            (Op::Compare(compare), _) => self.compare_ints(relations(*compare).1, args[0], args[1]),
+            (Op::And, _) => self.b.ins().band(args[0], args[1]),
+            (Op::Or, _) => self.b.ins().bor(args[0], args[1]),
+            (Op::Not, Ty::BOOL) => self.not(args[0]),
+            (Op::Not, _) => self.b.ins().bnot(args[0]),
+            (_, Ty::REALS | Ty::BOOLS) => self.b.ins().bitselect(args[0], args[1], args[2]),
+            _ => self.select(args[0], args[1], args[2]),
+        }
     }
 
     fn select(&mut self, condition: Word, yes: Word, no: Word) -> Word {
@@ -175,21 +169,22 @@ impl Emitter<'_, '_> {
         self.narrow(F64, chosen)
     }
 
+    pub(super) fn splat(&mut self, value: Value) -> Words {
+        let word = self.word(value);
+        let lane = self.lane(word);
+        smallvec![self.b.ins().splat(F64X2, lane); PARTS]
+    }
+
+    pub(super) fn join_pair(&mut self, values: &[Value]) -> Words {
+        let pair = self.all_words(&values[2 * self.part.unwrap_or(0)..][..2]);
+        let [low, high] = [pair[0], pair[1]].map(|word| self.lane(word));
+        let low = self.widen(low);
+        smallvec![self.b.ins().insertlane(low, high, 1)]
+    }
+
     pub(super) fn across_lanes(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
         match inst.op {
-            Op::Splat => {
-                let lane = self.lane(args[0]);
-                smallvec![self.b.ins().splat(F64X2, lane); PARTS]
-            }
-            Op::Join => {
-                let pair = |pair: &[Word]| {
-                    let [low, high] = [pair[0], pair[1]].map(|word| self.lane(word));
-                    let low = self.widen(low);
-                    self.b.ins().insertlane(low, high, 1)
-                };
-                args.chunks(2).map(pair).collect()
-            }
             Op::Lane(lane) if self.ty(inst.result()) == Ty::REAL => {
                 smallvec![self.b.ins().extractlane(args[lane / 2], lane as u8 % 2)]
             }

@@ -34,7 +34,7 @@ impl Emitter<'_, '_> {
             Op::Rejoin => self.with_slot(args[0], 0, |this| {
                 this.needs.work += SWEEP;
                 let (done, cells) = (this.label(&[]), this.load_word(Place::at(args[0], CELLS)));
-                this.proceed_if(cells, done, &[]);
+                this.proceed_if(cells, done);
                 this.run(Routine::Rejoin, &args[..1]);
                 this.jump(done, &[]);
                 this.enter(done)
@@ -73,7 +73,7 @@ impl Emitter<'_, '_> {
             return action(self);
         }
         let (null, done) = (self.cold_label(), self.label(&[I64; 2][..count]));
-        self.proceed_if(slot, null, &[]);
+        self.proceed_if(slot, null);
         let words = action(self);
         self.jump(done, &words);
         self.enter(null);

@@ -1,0 +1,68 @@
+//! Passes over Cranelift's IR that make up for what its register allocator does badly.
+//!
+//! They rely on blocks being laid out in the order that they were written, so that a loop is a range of blocks.
+
+mod isolate;
+mod prune;
+mod segment;
+
+use cranelift_codegen::ir::{Block, Function, Inst, Value, ValueDef};
+use cranelift_codegen::isa::CallConv;
+use cranelift_entity::SecondaryMap;
+use std::ops::Range;
+
+pub fn tune(func: &mut Function) {
+    prune::prune(func);
+    let outline = Outline::new(func);
+    let is_long = outline.blocks.len() > segment::LONG;
+    if is_long || outline.insts(func, 0..outline.blocks.len()).any(|inst| clobbers(func, inst)) {
+        isolate::isolate_loops(func, &outline);
+    }
+    if is_long {
+        segment::segment(func, &outline);
+    }
+}
+
+struct Outline {
+    blocks: Vec<Block>,
+    position: SecondaryMap<Block, usize>,
+    /// The loops that have none inside, in order.
+    innermost: Vec<Range<usize>>,
+}
+
+impl Outline {
+    fn new(func: &Function) -> Outline {
+        let blocks: Vec<_> = func.layout.blocks().collect();
+        let mut position = SecondaryMap::with_capacity(blocks.len());
+        blocks.iter().enumerate().for_each(|(number, &block)| position[block] = number);
+        let mut innermost: Vec<Range<usize>> = Vec::new();
+        for (bottom, &block) in blocks.iter().enumerate() {
+            for top in func.block_successors(block).map(|next| position[next]).filter(|&top| top <= bottom) {
+                match innermost.last_mut() {
+                    Some(last) if last.start == top => last.end = bottom + 1,
+                    Some(last) if last.start > top => {}
+                    _ => innermost.push(top..bottom + 1),
+                }
+            }
+        }
+        Outline { blocks, position, innermost }
+    }
+
+    fn insts<'a>(&'a self, func: &'a Function, range: Range<usize>) -> impl Iterator<Item = Inst> + 'a {
+        self.blocks[range].iter().flat_map(|&block| func.layout.block_insts(block))
+    }
+
+    fn definition(&self, func: &Function, value: Value) -> usize {
+        self.position[match func.dfg.value_def(value) {
+            ValueDef::Result(inst, _) => func.layout.inst_block(inst).expect("a value in use is defined"),
+            param => param.unwrap_block(),
+        }]
+    }
+}
+
+/// Whether the instruction is a call that takes registers from its caller.
+fn clobbers(func: &Function, inst: Inst) -> bool {
+    func.dfg
+        .call_signature(inst)
+        .is_some_and(|signature| func.dfg.signatures[signature].call_conv != CallConv::PreserveAll)
+}
