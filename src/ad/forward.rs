@@ -162,8 +162,12 @@ impl Forward<'_, '_> {
         args.extend(picked(&inst.args, &inputs).map(|arg| self.tangent_or_zero(arg)));
         let results = picked(&inst.results, &outputs).map(|result| self.declare(result)).collect();
         let tangents = Inst { op: Op::Call(rule.tangent), args, results, blocks: Vec::new(), ..inst };
+        let pairs: Vec<_> = picked(&inst.results, &outputs).zip(tangents.results.clone()).collect();
         self.b.push(inst);
         self.b.push(tangents);
+        for (result, tangent) in pairs {
+            shape::assert_same_shape(self.expander.program, &mut self.b, result, tangent);
+        }
     }
 
     fn of_reverse(&mut self, derivative: &Derivative, inst: Inst) -> Outcome<()> {
