@@ -44,6 +44,11 @@ impl Emitter<'_, '_> {
         }
         let is_clean = match ty {
             Ty::REAL => self.b.ins().fcmp(FloatCC::Ordered, words[0], words[0]),
+            Ty::REALS => {
+                let pairs = [0, 2].map(|k| self.b.ins().fcmp(FloatCC::Ordered, words[k], words[k + 1]));
+                let all = self.b.ins().band(pairs[0], pairs[1]);
+                self.b.ins().vall_true(all)
+            }
             _ => {
                 let has_nan = self.has_nan(words[1], words[2]);
                 self.not(has_nan)
