@@ -1,0 +1,121 @@
+//! The command, run as a user runs it.
+#![cfg(feature = "cli")]
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
+
+fn spawn(arguments: &[&str]) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gradlift"));
+    command.args(arguments).current_dir(FOLDER);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+fn finish(child: Child) -> (Option<i32>, String, String) {
+    let output = child.wait_with_output().unwrap();
+    (output.status.code(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[track_caller]
+fn printed(arguments: &[&str]) -> String {
+    let (status, output, messages) = finish(spawn(arguments));
+    assert_eq!((status, messages.as_str()), (Some(0), ""));
+    output
+}
+
+#[track_caller]
+fn fails(arguments: &[&str], wanted: i32, words: &str) {
+    let (status, output, messages) = finish(spawn(arguments));
+    assert!(status == Some(wanted) && output.is_empty() && messages.contains(words), "{status:?}: {messages}");
+}
+
+fn file(name: &str, contents: impl AsRef<[u8]>) -> &str {
+    std::fs::write(format!("{FOLDER}/{name}"), contents).unwrap();
+    name
+}
+
+#[test]
+fn prints_results_and_gradients() {
+    assert_eq!(printed(&["grad", "-e", "|x| x^2", "x=3"]), "{\"value\": 9.0, \"grad\": {\"x\": 6.0}}\n");
+    assert_eq!(printed(&["run", "x=[1, 2]", "-e", "|x: [real]| (len(x), -x)"]), "[2, [-1.0, -2.0]]\n");
+    assert_eq!(printed(&["run", "-e", "fn main() -> int { 6 * 7 }", "--threads", "1"]), "42\n");
+}
+
+#[test]
+fn arguments_come_from_a_file_or_standard_input_and_words_override_them() {
+    let source = file("two.gl", "fn add(a: int, b: int) -> int { a + b }\nfn times(a: int, b: int) -> int { a * b }");
+    let input = file("two.json", r#"{"a": 2, "b": 5}"#);
+    assert_eq!(printed(&["run", source, "--input", input]), "10\n");
+    assert_eq!(printed(&["run", source, "b=7", "--entry", "add", "--input", input]), "9\n");
+
+    let mut child = spawn(&["run", source, "--input", "-", "a=4"]);
+    child.stdin.take().unwrap().write_all(br#"{"b": 3}"#).unwrap();
+    assert_eq!(finish(child), (Some(0), "12\n".into(), String::new()));
+}
+
+#[test]
+fn files_may_have_a_byte_order_mark_crlf_and_tabs() {
+    let source = file("windows.gl", "\u{feff}// Picks.\r\nfn main(θ: [real], i: int) -> real {\r\n\tθ[i]\r\n}\r\n");
+    let input = file("windows.json", "\u{feff}{\r\n\t\"θ\": [1.5, 2.5]\r\n}\r\n");
+    assert_eq!(printed(&["run", source, "--input", input, "i=1"]), "2.5\n");
+    fails(&["run", source, "--input", input, "i=2"], 1, "windows.gl:3:2");
+    fails(&["run", source, "--input", file("wide.json", b"\xff\xfe{\0}\0")], 1, "save it as UTF-8");
+}
+
+#[test]
+fn a_fault_in_the_program_or_its_input_is_status_1() {
+    let source = file("typo.gl", "fn main(speed: real) -> real {\n    sped * 2\n}");
+    fails(&["grad", source, "speed=1"], 1, "typo.gl:2:5");
+    fails(&["grad", source, "speed=1"], 1, "sped * 2");
+    fails(&["grad", "-e", "|speed| speed", "sped=1"], 1, "did you mean `speed`?");
+    fails(&["grad", "-e", "|speed| speed"], 1, "argument `speed`");
+    fails(&["grad", "-e", "|speed| speed", "speed=fast"], 1, "invalid JSON");
+    fails(&["run", "absent.gl"], 1, "cannot read absent.gl");
+    fails(&["run", "-e", "|x| x", "--input", "absent.json"], 1, "cannot read absent.json");
+}
+
+#[test]
+fn wrong_usage_is_status_2() {
+    fails(&[], 2, "Usage");
+    fails(&["run"], 2, "FILE");
+    fails(&["differentiate", "a.gl"], 2, "differentiate");
+    fails(&["run", "-e", "|x| x", "3"], 2, "name=JSON");
+    fails(&["emit", "-e", "|x| x"], 2, "--stage");
+    for (flag, value) in [("--timeout", "0"), ("--timeout", "NaN"), ("--max-memory", "lots"), ("--threads", "0")] {
+        fails(&["run", "-e", "|x| x", "x=1", flag, value], 2, flag);
+    }
+}
+
+#[test]
+fn flags_set_the_limits() {
+    let refuses = |source, flag, value, words| fails(&["run", "-e", source, "x=1", flag, value], 1, words);
+    refuses("|x| { let mut y = x; while y > 0 { y += 1; } y }", "--timeout", "0.05", "50ms");
+    refuses("|x: int| [x; 1000000 * x]", "--max-memory", "2M", "2 MiB");
+    refuses("fn main(x: real) -> real { sin(main(x)) }", "--max-stack", "64KiB", "64 KiB");
+    refuses("|x| ((((x))))", "--max-nesting", "3", "nest");
+    refuses("|x| sum(softmax([x, x]))", "--max-operations", "3", "operations");
+    fails(&["run", file("long.gl", "|x| x + x + x"), "--max-source", "8"], 1, "--max-source");
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let mut child = spawn(&["run", "-e", "|n: int| [0.5; n]", "n=1000000"]);
+    drop(child.stdout.take());
+    assert_eq!(finish(child), (Some(0), String::new(), String::new()));
+}
+
+#[test]
+fn bench_gives_three_times() {
+    let timings: serde_json::Value = printed(&["bench", "-e", "|x: [real]| norm(x)", "x=[3, 4]"]).parse().unwrap();
+    assert_eq!(Vec::from_iter(timings.as_object().unwrap().keys()), ["compile_ns", "value_ns", "grad_ns"]);
+    assert!(timings.as_object().unwrap().values().all(|time| time.as_f64().unwrap() > 0.0));
+}
+
+#[test]
+fn emit_prints_each_stage() {
+    let stages = ["first-order", "adjoint", "optimized", "clif", "asm"];
+    let texts = stages.map(|stage| printed(&["emit", "-e", "|x, y| sin(x) / y", "--stage", stage]));
+    assert!(texts.iter().all(|text| text.contains("div") || text.contains(" / ")), "{texts:#?}");
+    assert!(texts.windows(2).all(|pair| pair[0] != pair[1]));
+}
