@@ -23,6 +23,8 @@ mod host;
 mod native;
 mod options;
 mod session;
+#[cfg(any(feature = "argmin", feature = "levenberg-marquardt", feature = "nuts-rs"))]
+pub mod solvers;
 mod stack;
 mod value;
 
