@@ -17,7 +17,7 @@ use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{self, Block, BoxId, Derivative, Func, FuncId, Inst, Mode, Op, Program, Value};
 use activity::{Demands, Request};
 use cranelift_entity::EntitySet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// The passes that run between derivatives, so that each differentiates good code.
@@ -48,8 +48,10 @@ pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, 
         converters: jet::Converters::default(),
         shadow_boxes: FxHashMap::default(),
         demands: Demands::default(),
+        reversed: Vec::new(),
     };
     let funcs = expander.expand_all(roots)?;
+    expander.unseal();
     Ok(funcs.into_iter().filter(|&func| expander.remove_markers(func)).collect())
 }
 
@@ -90,6 +92,8 @@ struct Expander<'a> {
     converters: jet::Converters,
     shadow_boxes: FxHashMap<BoxId, BoxId>,
     demands: Demands,
+    /// The functions whose primal code reverse mode has copied.
+    reversed: Vec<FuncId>,
 }
 
 impl Expander<'_> {
@@ -196,6 +200,22 @@ impl Expander<'_> {
         })?;
         self.program.funcs[id] = func;
         Ok(id)
+    }
+
+    /// Lets reverse derivatives be inlined, except those that run in two copies of one function and must give the
+    /// same bits in both.
+    fn unseal(&mut self) {
+        let mut shared = FxHashSet::default();
+        for func in self.program.reachable(&self.reversed) {
+            self.program.funcs[func].body.visit(&mut |inst| {
+                if let Op::Derive(derivative) = &inst.op {
+                    shared.extend(self.expansions.get(derivative).copied());
+                }
+            });
+        }
+        for &expansion in self.expansions.values().filter(|expansion| !shared.contains(expansion)) {
+            self.program.funcs[expansion].sealed = false;
+        }
     }
 
     /// Turns what only mattered to derivatives into plain code. Says whether there was any.

@@ -10,7 +10,7 @@ use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Va
 use smallvec::smallvec;
 
 /// A longer body gains little, since it spills, and takes long to compile.
-const MAX_WIDENED_SIZE: usize = 600;
+const MAX_WIDENED_SIZE: usize = 3000;
 
 /// A special function costs about this many times as much on all the lanes as on one.
 const MAX_SCALAR_CALLS: i64 = 2;

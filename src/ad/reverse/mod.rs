@@ -28,6 +28,7 @@ use writes::{Writes, Written};
 /// The function that does what [`Mode::Reverse`](crate::ir::Mode::Reverse) says.
 pub fn expand(expander: &mut Expander, derivative: &Derivative, seeded: &[bool], span: Span) -> Outcome<FuncId> {
     let mut funcs = expander.settle(derivative.func)?;
+    expander.reversed.push(derivative.func);
     let program = &mut *expander.program;
     let source = &program.funcs[derivative.func];
     let (name, param_types, result_types) =

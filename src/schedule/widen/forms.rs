@@ -1,7 +1,7 @@
 //! How one scalar value is held for all the lanes.
 
 use super::Widener;
-use crate::ir::{Builder, IntOp, LANES, List, Op, Ty, Value};
+use crate::ir::{Base, Builder, IntOp, LANES, List, Op, Ty, Value};
 use smallvec::smallvec;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,6 +103,9 @@ impl Widener<'_> {
     }
 
     pub(super) fn each(&mut self, value: Value) -> Option<[Value; LANES]> {
+        if let Form::Interleaved(array) = self.form(value) {
+            return (self.b.ty(array).base == Base::Real).then(|| separate(self.b, array));
+        }
         (0..LANES).map(|lane| self.lane(value, lane)).collect::<Option<Vec<_>>>()?.try_into().ok()
     }
 
@@ -113,32 +116,68 @@ impl Widener<'_> {
             (Layout::Vector, _) => smallvec![self.vector(value)],
             (Layout::Each, _) => self.each(value)?[..].into(),
             (Layout::Interleaved, _) if self.b.values.is_constant(value) => smallvec![value],
-            (Layout::Interleaved, Form::Uniform(array)) if self.b.ty(array) == Ty::VECTOR => {
-                smallvec![interleave(self.b, &[array])]
+            (Layout::Interleaved, Form::Uniform(array)) if self.b.ty(array).base == Base::Real => {
+                self.at(self.place(value), |b| smallvec![interleave(b, &[array])])
             }
             _ => return None,
         })
     }
 }
 
-/// `index * LANES`
-pub fn spread_out(b: &mut Builder, index: Value) -> Value {
-    let lanes = b.int(LANES as i64);
-    b.int_op(IntOp::Mul, index, lanes)
-}
-
-/// Interleaves an array of reals per lane, as far as the shortest goes, or one array with itself.
+/// Interleaves an array per lane, as far as the shortest goes, or one array with itself. They hold reals.
 pub fn interleave(b: &mut Builder, arrays: &[Value]) -> Value {
+    let ty = b.ty(arrays[0]);
     let lengths: List = arrays.iter().map(|&array| b.op(Op::Len, &[array])).collect();
     let length = lengths.into_iter().reduce(|all, one| b.int_op(IntOp::Min, all, one)).expect("there is an array");
-    let size = spread_out(b, length);
-    let interleaved = b.typed(Op::Alloc, &[size], Ty::VECTOR);
+    let size = position(b, ty, length);
+    let interleaved = b.typed(Op::Alloc, &[size], ty);
     b.build(length, |b, index| {
         let items: List = arrays.iter().map(|&array| b.op(Op::Index, &[array, index])).collect();
-        let lanes = b.op(if items.len() == 1 { Op::Splat } else { Op::Join }, &items);
-        let position = spread_out(b, index);
-        b.effect(Op::Store, &[interleaved, position, lanes]);
+        let item = match ty {
+            Ty::VECTOR => b.op(if items.len() == 1 { Op::Splat } else { Op::Join }, &items),
+            _ => interleave(b, &items),
+        };
+        let position = position(b, ty, index);
+        b.effect(Op::Store, &[interleaved, position, item]);
         List::new()
     });
     interleaved
+}
+
+/// The array of each lane, from an interleaved one that holds reals.
+fn separate(b: &mut Builder, interleaved: Value) -> [Value; LANES] {
+    let (ty, length) = (b.ty(interleaved), length(b, interleaved));
+    let arrays = std::array::from_fn(|_| b.typed(Op::Alloc, &[length], ty));
+    b.build(length, |b, index| {
+        let first = position(b, ty, index);
+        let items = if ty == Ty::VECTOR {
+            std::array::from_fn(|lane| {
+                let position = b.offset(first, lane as i64);
+                b.op(Op::Index, &[interleaved, position])
+            })
+        } else {
+            let row = b.op(Op::Index, &[interleaved, first]);
+            separate(b, row)
+        };
+        arrays.iter().zip(items).for_each(|(&array, item)| b.effect(Op::Store, &[array, index, item]));
+        List::new()
+    });
+    arrays
+}
+
+/// How many items of an interleaved array or shadow stand for one.
+pub fn stretch(ty: Ty) -> i64 {
+    if ty.is_array() && ty.element().is_heap() { 1 } else { LANES as i64 }
+}
+
+/// Where an element of the first lane is.
+pub fn position(b: &mut Builder, ty: Ty, index: Value) -> Value {
+    let stretch = b.int(stretch(ty));
+    b.int_op(IntOp::Mul, index, stretch)
+}
+
+/// The length of each lane's array.
+pub fn length(b: &mut Builder, interleaved: Value) -> Value {
+    let (size, stretch) = (b.op(Op::Len, &[interleaved]), b.int(stretch(b.ty(interleaved))));
+    b.int_op(IntOp::Div, size, stretch)
 }

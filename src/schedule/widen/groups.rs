@@ -31,7 +31,8 @@ pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop>
         let mut initial: List = the_loop.carries().map(|carry| this.vector(carry.initial)).collect();
         initial.extend(the_loop.sums().map(|_| zero));
         let (group, carried) = this.b.open_for(&initial);
-        let first = super::forms::spread_out(this.b, group);
+        let lanes = this.b.int(LANES as i64);
+        let first = this.b.int_op(IntOp::Mul, group, lanes);
         this.define(this.index, Form::Strided(first, 1));
         this.head = Some(this.place(this.index));
 

@@ -1,7 +1,7 @@
 //! Reads and writes for all lanes at once, and whether the iterations may do them side by side.
 
 use super::Widener;
-use super::forms::{Form, Layout, interleave, spread_out};
+use super::forms::{Form, Layout, interleave, length, position, stretch};
 use crate::ir::{Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Ty, Value, Yields};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
@@ -50,10 +50,8 @@ impl Widener<'_> {
     pub(super) fn memory(&mut self, inst: &Inst) -> Option<()> {
         use Form::{Interleaved, Uniform};
         let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
-        let is_flat = |ty: Ty| ty == Ty::SHADOW || ty.is_array() && !ty.element().is_heap();
-        let flat =
-            inst.results.iter().chain(&inst.args).map(|&v| self.b.ty(v)).find(|ty| ty.is_heap()).is_some_and(is_flat);
-        let stretched = |b: &mut Builder, length| if flat { spread_out(b, length) } else { length };
+        let heap = inst.args.iter().chain(&inst.results).map(|&value| self.b.ty(value)).find(|ty| ty.is_heap())?;
+        let stretched = |b: &mut Builder, length| position(b, heap, length);
         let args: List = match (&inst.op, &forms[..]) {
             (Op::Index | Op::Load | Op::Store | Op::Accumulate, _) => return self.access(inst),
             (Op::Alloc | Op::Own, [Uniform(_)]) if !self.varying.contains(&inst.result()) => {
@@ -62,13 +60,13 @@ impl Widener<'_> {
                 return Some(());
             }
             (Op::Alloc | Op::NewShadow, &[Uniform(length)]) => {
-                let factor = self.b.int(if flat { LANES as i64 } else { 1 });
+                let factor = self.b.int(stretch(heap));
                 smallvec![self.b.op(Op::Checked(IntOp::Mul), &[length, factor])]
             }
+            (Op::Array | Op::Set | Op::Take | Op::Push, _) => return self.update(inst, heap),
             (Op::Own, &[Uniform(_)]) => {
                 let copy = self.laid_out(inst.args[0], Layout::Interleaved)?;
-                let (owned, copied) =
-                    (self.b.inst(Op::Own, &copy, Vec::new(), &[Ty::VECTOR, Ty::BOOL]), self.b.bool(true));
+                let (owned, copied) = (self.b.inst(Op::Own, &copy, Vec::new(), &[heap, Ty::BOOL]), self.b.bool(true));
                 self.define(inst.results[0], Interleaved(owned[0]));
                 self.define(inst.results[1], Uniform(copied));
                 return Some(());
@@ -81,8 +79,7 @@ impl Widener<'_> {
                 smallvec![all, stretched(self.b, start), stretched(self.b, length)]
             }
             (Op::Len, &[Interleaved(all)]) => {
-                let (size, factor) = (self.b.op(Op::Len, &[all]), self.b.int(if flat { LANES as i64 } else { 1 }));
-                let length = self.b.int_op(IntOp::Div, size, factor);
+                let length = length(self.b, all);
                 self.define(inst.result(), Uniform(length));
                 return Some(());
             }
@@ -97,6 +94,45 @@ impl Widener<'_> {
         for (&result, value) in inst.results.iter().zip(results) {
             self.define(result, if self.b.ty(value).is_heap() { Interleaved(value) } else { Uniform(value) });
         }
+        Some(())
+    }
+
+    /// Makes or changes an array of the lanes' own.
+    fn update(&mut self, inst: &Inst, ty: Ty) -> Option<()> {
+        let ty = if inst.op == Op::Array { self.b.ty(inst.result()) } else { ty };
+        let mut args = List::new();
+        for &arg in &inst.args {
+            args.extend(match self.b.ty(arg) {
+                Ty::INT if ty.base != Ty::INT.base => self.laid_out(arg, Layout::Uniform)?,
+                Ty::REAL => self.laid_out(arg, Layout::Vector)?,
+                ty if ty.is_heap() => self.laid_out(arg, Layout::Interleaved)?,
+                _ => return None,
+            });
+        }
+        let b = &mut *self.b;
+        let results = match inst.op {
+            _ if ty != Ty::VECTOR => b.inst(inst.op.clone(), &args, Vec::new(), &b.values.types(&inst.results)),
+            Op::Array => {
+                let size = b.int((args.len() * LANES) as i64);
+                let array = b.typed(Op::Alloc, &[size], ty);
+                for (k, &lanes) in args.iter().enumerate() {
+                    let first = b.int((k * LANES) as i64);
+                    b.effect(Op::Store, &[array, first, lanes]);
+                }
+                smallvec![array]
+            }
+            Op::Set => {
+                let (array, first) =
+                    (b.inst(Op::Own, &args[..1], Vec::new(), &[ty, Ty::BOOL])[0], position(b, ty, args[1]));
+                b.effect(Op::Store, &[array, first, args[2]]);
+                smallvec![array]
+            }
+            _ => smallvec![(0..LANES).fold(args[0], |array, lane| {
+                let item = b.op(Op::Lane(lane), &args[1..]);
+                b.op(Op::Push, &[array, item])
+            })],
+        };
+        inst.results.iter().zip(results).for_each(|(&result, array)| self.define(result, Form::Interleaved(array)));
         Some(())
     }
 
@@ -117,12 +153,12 @@ impl Widener<'_> {
             },
             (Form::Interleaved(_), _) if element.is_heap() => return None,
             (Form::Interleaved(all), Form::Uniform(index)) if element == Ty::REAL => {
-                let first = spread_out(self.b, index);
+                let first = position(self.b, Ty::VECTOR, index);
                 self.consecutive(inst, all, first);
             }
             (Form::Interleaved(all), _) => self.lane_by_lane(inst, |this, lane| {
                 let index = this.lane(index, lane)?;
-                let first = spread_out(this.b, index);
+                let first = position(this.b, Ty::VECTOR, index);
                 let mut args: List = smallvec![all, this.b.offset(first, lane as i64)];
                 args.extend(inst.args.get(2).map_or(Some(None), |&item| this.lane(item, lane).map(Some))?);
                 Some(args)
@@ -156,8 +192,9 @@ impl Widener<'_> {
         Some(())
     }
 
-    fn scattered(&mut self, inst: &Inst) -> Option<()> {
-        self.lane_by_lane(inst, |this, lane| inst.args.iter().map(|&arg| this.lane(arg, lane)).collect())
+    pub(super) fn scattered(&mut self, inst: &Inst) -> Option<()> {
+        let args: Vec<_> = inst.args.iter().map(|&arg| self.each(arg)).collect::<Option<_>>()?;
+        self.lane_by_lane(inst, |_, lane| Some(args.iter().map(|lanes| lanes[lane]).collect()))
     }
 
     /// The form to access an array in. Rows of the lanes that an inner loop reads over and over are interleaved first.
@@ -206,7 +243,7 @@ fn first_extremes(b: &mut Builder, array: Value, length: Value, largest: bool) -
     let start = b.int(0);
     let initial = [b.typed(Op::Index, &[array, start], Ty::REALS), b.blank(Ty::REALS)];
     let (index, carried) = b.open_for(&initial);
-    let (best, position) = (carried[0], spread_out(b, index));
+    let (best, position) = (carried[0], position(b, Ty::VECTOR, index));
     let item = b.typed(Op::Index, &[array, position], Ty::REALS);
     // A NaN beats any number, and nothing beats a NaN.
     let no_better = if largest { b.compare(Compare::Le, item, best) } else { b.compare(Compare::Le, best, item) };

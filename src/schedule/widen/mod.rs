@@ -84,9 +84,9 @@ impl Widener<'_> {
                 self.uniform(inst);
                 return Some(());
             }
-            (Index, _) => return self.memory(inst),
+            (Index | Array | Set | Take | Push, _) => return self.memory(inst),
             (_, [Form::Interleaved(_), ..]) => return self.memory(inst),
-            (Set | Take | Push | Array | Pack, _) => return None,
+            (Pack, _) => return None,
 
             (Len, _) if let Some(form) = self.assume_same_length(inst.args[0]) => form,
             (&Compare(compare), _) if let Some(form) = self.assume_inside(compare, &inst.args) => form,
@@ -122,10 +122,7 @@ impl Widener<'_> {
                 }
                 Form::Vector(self.b.op(inst.op.clone(), &args))
             }
-            _ => {
-                return self
-                    .lane_by_lane(inst, |this, lane| inst.args.iter().map(|&arg| this.lane(arg, lane)).collect());
-            }
+            _ => return self.scattered(inst),
         };
         self.define(inst.result(), form);
         Some(())
