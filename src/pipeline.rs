@@ -26,11 +26,7 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
     let settings = Settings { optimize: settings.optimize && until == Stage::Optimized, ..*settings };
     let optimizer = Optimizer::new(settings.optimize, settings.verify, settings.limits);
     let mut passes = Passes { optimizer, settings };
-    let verify = |program: &Program, stage| match settings.verify {
-        true => ir::verify(program, roots)
-            .map_err(|fault| Diagnostic::new(ErrorKind::Internal, format!("{stage}: {fault}"))),
-        false => Ok(()),
-    };
+    let verify = |program: &Program, stage| settings.check(stage, || ir::verify(program, roots));
 
     verify(program, "after lowering")?;
     let changed = ad::expand(program, roots, &mut passes, settings.limits.operations)?;
@@ -53,6 +49,13 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
     verify(program, "after scheduling")
 }
 
+impl Settings {
+    fn check(&self, stage: &str, verify: impl FnOnce() -> Result<(), String>) -> Outcome<()> {
+        let fault = self.verify.then(verify).and_then(Result::err);
+        fault.map_or(Ok(()), |fault| Err(Diagnostic::new(ErrorKind::Internal, format!("{stage}: {fault}"))))
+    }
+}
+
 fn clean_up(program: &mut Program, roots: &[FuncId], funcs: &[FuncId]) {
     let effects = Effects::new(program, roots);
     funcs.iter().for_each(|&func| opt::clean_up(&mut program.funcs[func], &effects));
@@ -71,6 +74,10 @@ impl ad::Passes for Passes {
 
     fn settle(&mut self, func: &mut Func) {
         schedule::settle(func, self.settings.optimize, self.settings.optimize && self.settings.fma);
+    }
+
+    fn verify_transposed(&self, program: &Program, transposed: FuncId) -> Outcome<()> {
+        self.settings.check("after transposing", || ir::verify_linear(program, transposed))
     }
 
     fn joins_sweeps(&self) -> bool {

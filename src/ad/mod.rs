@@ -30,6 +30,8 @@ pub trait Passes {
 
     /// Whether primal and transposed code may run together, where that spares the tape.
     fn joins_sweeps(&self) -> bool;
+
+    fn verify_transposed(&self, program: &Program, transposed: FuncId) -> Outcome<()>;
 }
 
 /// Removes every derivative operation from what `roots` run, and gives the functions that this changed last.

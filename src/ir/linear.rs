@@ -134,11 +134,22 @@ impl Checker<'_> {
         let (args, span) = (self.degrees(frame, &inst.args), inst.span);
         let joined = |args: &[Degree]| args.iter().fold(Zero, |all, &arg| either(all, arg, span));
         let degree = match &inst.op {
+            Op::Call(func) if !self.program.funcs[*func].linear.is_empty() => {
+                let linear = &self.program.funcs[*func].linear;
+                let side = |side| {
+                    args.iter().zip(linear).filter(|(_, is)| **is == side).map(|(&arg, _)| arg).collect::<Vec<_>>()
+                };
+                times(curved(&side(false), span), either(joined(&side(true)), Linear, span), span)
+            }
             Op::Call(func) | Op::Checkpoint(func) => return self.call(*func, args),
             Op::Ruled(rule) if rule.pullback.is_none() && args.contains(&Linear) => return self.call(rule.func, args),
             // Only the prelude's linear solvers come with a pullback.
             Op::Ruled(rule) if rule.pullback.is_some() => {
                 args.iter().copied().find(|&arg| arg == Linear).unwrap_or(Constant)
+            }
+            // The transpose of a reverse derivative also takes cotangents as directions, which are among its parameters.
+            Op::Derive(_) if !frame.func.linear.is_empty() && args.contains(&Linear) => {
+                args.iter().copied().find(|arg| matches!(arg, Nonlinear(_))).unwrap_or(Linear)
             }
             Op::Derive(derivative) if derivative.mode != Mode::Jet => {
                 let func = &self.program.funcs[derivative.func];

@@ -23,7 +23,7 @@ pub use in_place::Versions;
 pub use linear::find_nonlinearity;
 pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};
-pub use verify::verify;
+pub use verify::{verify, verify_linear};
 
 use crate::source::Span;
 use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
@@ -57,7 +57,7 @@ pub struct Func {
     /// An expanded [`Mode::Reverse`]. Its writes to memory cannot be seen from outside, and inlining its loops could
     /// change the order in which it accumulates, and with that its bits.
     pub sealed: bool,
-    /// The parameters that a transposed block is linear in; empty for any other function.
+    /// The parameters that a transposed block or a pullback is linear in; empty for any other function.
     pub linear: Mask,
 }
 

@@ -10,11 +10,16 @@ pub fn verify(program: &Program, roots: &[FuncId]) -> Result<(), String> {
         let func = &program.funcs[id];
         let mut verifier = Verifier { program, func, defined: EntitySet::new(), in_scope: EntitySet::new() };
         verifier.block(&func.body).map_err(|fault| format!("{fault}\n{}", program.show_func(id)))?;
-        if !func.linear.is_empty() && find_nonlinearity(program, id, &func.linear, Span::default()).is_some() {
-            return Err(format!("a transposed block is not linear\n{}", program.show_func(id)));
-        }
     }
     Ok(())
+}
+
+/// Checks a transposed block. Only until the derivatives in it are expanded can its memory be told from theirs.
+pub fn verify_linear(program: &Program, transposed: FuncId) -> Result<(), String> {
+    match find_nonlinearity(program, transposed, &program.funcs[transposed].linear, Span::default()) {
+        Some(_) => Err(format!("a transposed block is not linear\n{}", program.show_func(transposed))),
+        None => Ok(()),
+    }
 }
 
 struct Verifier<'a> {

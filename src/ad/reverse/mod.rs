@@ -53,6 +53,9 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, seeded: &[bool],
     };
     let request = Request { func, given: derivative.wrt.clone(), wanted: seeded.into() };
     let joint = reverse.joint(request, false)?;
+    for split in reverse.splits.into_values() {
+        expander.passes.verify_transposed(expander.program, split.transposed)?;
+    }
 
     let mut b = Builder::new(span);
     let params = b.params(&param_types);

@@ -253,6 +253,7 @@ impl Sweep<'_, '_, '_> {
             for (result, seed) in picked(&inst.results, &outputs).zip(picked(seeds, &outputs)) {
                 args.push(seed.unwrap_or_else(|| shape::zero_like(program, b, result)));
             }
+            program.funcs[pullback].linear = (0..args.len()).map(|k| k >= inst.args.len()).collect();
             let types: Vec<_> = picked(&inst.args, &inputs).map(|arg| b.ty(arg)).collect();
             return spread(&inputs, b.inst(Op::Call(pullback), &args, Vec::new(), &types));
         }
