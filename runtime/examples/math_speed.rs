@@ -13,7 +13,6 @@ use gradlift_runtime::kernels;
 use gradlift_runtime::math::random::uniform;
 use gradlift_runtime::math::{Binary, Indexed, Level, Unary};
 
-/// Enough arguments that branch prediction cannot learn them.
 const COUNT: usize = 16384;
 
 type C1 = extern "C" fn(f64) -> f64;
@@ -114,6 +113,6 @@ fn main() {
     functions.filter(|function| wanted(&function.name())).for_each(function_row);
     if wanted("kernels") {
         println!("\n| length | arg_extreme | has_nan | copy_finding_nan | add_into | dot | axpy |");
-        [3, 16, 37, 64, 1024, 1_000_000].into_iter().for_each(kernel_rows);
+        [3, 16, 37, 64, 256, 1024, 1_000_000].into_iter().for_each(kernel_rows);
     }
 }

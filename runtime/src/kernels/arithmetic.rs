@@ -13,22 +13,26 @@ pub fn dot<Eight: Simd>(a: &[f64], b: &[f64]) -> f64 {
     ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7]))
 }
 
-/// `target += scale * source` on the first lanes of both.
+/// `target += scale * source`, a whole number of `S` at a time. Returns what is left of both.
 #[inline(always)]
-fn add_lanes<S: Simd>(target: &mut [f64], scale: f64, source: &[f64]) {
-    Real::<S>::load(source).mul_add(scale, Real::load(target)).store(target);
+fn add_groups<'a, S: Simd>(target: &'a mut [f64], scale: f64, source: &'a [f64]) -> (&'a mut [f64], &'a [f64]) {
+    let whole = target.len() / S::LANES * S::LANES;
+    for (target, source) in target.chunks_exact_mut(S::LANES).zip(source.chunks_exact(S::LANES)) {
+        Real::<S>::load(source).mul_add(scale, Real::load(target)).store(target);
+    }
+    (&mut target[whole..], &source[whole..])
 }
 
 #[inline(always)]
-fn add_scaled<One: Simd, Eight: Simd>(target: &mut [f64], scale: f64, source: &[f64]) {
-    let (target_groups, target_rest) = target.as_chunks_mut::<8>();
-    let (source_groups, source_rest) = source.as_chunks::<8>();
-    for (target, source) in target_groups.iter_mut().zip(source_groups) {
-        add_lanes::<Eight>(target, scale, source);
+fn add_scaled<One: Simd, Eight: Simd>(mut target: &mut [f64], scale: f64, mut source: &[f64]) {
+    // A store across two cache lines costs double, which a long array repays by starting on a line.
+    if target.len() >= 192 {
+        let ahead = target.as_ptr().addr().wrapping_neg() % 64 / 8;
+        add_groups::<One>(&mut target[..ahead], scale, &source[..ahead]);
+        (target, source) = (&mut target[ahead..], &source[ahead..]);
     }
-    for (target, source) in target_rest.chunks_exact_mut(1).zip(source_rest.chunks_exact(1)) {
-        add_lanes::<One>(target, scale, source);
-    }
+    let (target, source) = add_groups::<Eight>(target, scale, source);
+    add_groups::<One>(target, scale, source);
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::simd::{Real, Simd};
 
-/// `high + low`, where `low` is at most a few ulp of `high`.
+/// `high + low`. The operators need `low` to be within a few ulp of `high`, and keep it so.
 #[derive(Clone, Copy)]
 pub struct Double<S> {
     pub high: Real<S>,

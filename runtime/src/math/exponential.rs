@@ -4,7 +4,7 @@ use std::f64::consts::LOG2_E;
 
 use super::coefficients::elementary::{EXP, EXP_STEP_ERRORS, EXP_STEPS, EXPM1, LN_2_PARTS};
 use super::double::Double;
-use super::logarithm::log1p_unchecked;
+use super::logarithm::log1p_of_fraction;
 use super::simd::{FRACTION_BITS, Plain, Real, Simd, TO_SIXTEENTHS, estrin, polynomial};
 
 /// Within this bound, neither e^x nor its products with small corrections leave the normal range.
@@ -130,7 +130,7 @@ pub fn sigmoid<S: Simd>(x: Real<S>) -> Option<Real<S>> {
 #[inline(always)]
 pub fn softplus<S: Simd>(x: Real<S>) -> Option<Real<S>> {
     x.require_numbers()?;
-    Some(x.max(0.0) + log1p_unchecked(exp_unchecked(-x.abs())).high)
+    Some(x.max(0.0) + log1p_of_fraction(exp_unchecked(-x.abs())))
 }
 
 /// `g / (g + 2)` with `g = e^2|x| - 1`, corrected for the rounding of both.
@@ -143,9 +143,9 @@ pub fn tanh<S: Simd>(x: Real<S>) -> Option<Real<S>> {
     let base = step - 1.0;
     let growth = step.mul_add(fine, step.mul_add(reduced.exact, base));
     let growth_error = step.mul_add(fine, step.mul_add(reduced.exact, base - growth));
-    let denominator = growth + 2.0;
-    let denominator_error = growth - (denominator - 2.0) + growth_error;
-    let quotient = growth / denominator;
+    let denominator = Double::ordered_sum(growth.max(2.0), growth.min(2.0));
+    let denominator_error = denominator.low + growth_error;
+    let quotient = growth / (growth + 2.0);
     let reciprocal = quotient.mul_add(-0.5, 0.5);
     let residual = quotient.mul_add(-denominator_error, growth_error);
     Some(residual.mul_add(reciprocal, quotient).times_sign_of(x))

@@ -10,12 +10,6 @@ fn lanes(registers: [V; 4]) -> [f64; 8] {
     unsafe { std::mem::transmute(registers) }
 }
 
-/// The usual path of a function that has only a scalar one.
-#[inline(always)]
-fn never<S>(_: Real<S>) -> Option<Real<S>> {
-    None
-}
-
 /// Declares an enum from rows of a variant, its name, its usual path and its path for rare arguments.
 macro_rules! functions {
     ($(#[$comment:meta])* $kind:ident($($parameter:ident: $type:ty),*), $scalar:ident, $wide:ident {
@@ -173,8 +167,8 @@ functions! {
         Sin "sin" trigonometric::sin, libm::sin;
         Cos "cos" trigonometric::cos, libm::cos;
         Tan "tan" trigonometric::tan, libm::tan;
-        Asin "asin" never, libm::asin;
-        Acos "acos" never, libm::acos;
+        Asin "asin" trigonometric::asin, libm::asin;
+        Acos "acos" trigonometric::acos, libm::acos;
         Atan "atan" trigonometric::atan, |nan| nan;
         Sinh "sinh" exponential::sinh, |x| tail(x.abs(), -1.0).copysign(x);
         Cosh "cosh" exponential::cosh, |x| tail(x.abs(), -1.0);

@@ -1,7 +1,8 @@
 //! Logarithms, and the inverse hyperbolic functions built on them.
 
 use super::coefficients::elementary::{
-    LN_2_PARTS, LOG, LOG_PRECISE, LOG_RECIPROCALS, LOG_STEP_ERRORS, LOG_STEPS, LOG2_E, LOG10_E,
+    LN_2_PARTS, LOG, LOG_PRECISE, LOG_RECIPROCALS, LOG_STEP_ERRORS, LOG_STEPS, LOG2_E, LOG10_E, UNIT_LOG,
+    UNIT_RECIPROCALS, UNIT_STEPS,
 };
 use super::double::{Double, split};
 use super::simd::{FRACTION_BITS, ONE_BITS, Real, Simd, TO_INTEGER, polynomial};
@@ -50,7 +51,7 @@ pub fn require_normal<S: Simd>(x: Real<S>) -> Option<()> {
     x.between(f64::MIN_POSITIVE, f64::INFINITY).require()
 }
 
-/// The logarithm of a positive normal real, to about 57 bits.
+/// The logarithm of a positive normal real, to about 55 bits.
 #[inline(always)]
 pub fn log_unchecked<S: Simd>(x: Real<S>) -> Double<S> {
     let reduced = Reduced::new(x);
@@ -79,10 +80,14 @@ pub fn log_of_double<S: Simd>(x: Double<S>) -> Double<S> {
     reduced.finish(low)
 }
 
+/// `ln(1 + x)` for `x` from 0 to 1, where there is no exponent to take out.
 #[inline(always)]
-pub fn log1p_unchecked<S: Simd>(x: Real<S>) -> Double<S> {
-    // Inexact only from 2^53, where the low part no longer counts.
-    log_of_double(Double::ordered_sum(1.0.into(), x))
+pub fn log1p_of_fraction<S: Simd>(x: Real<S>) -> Real<S> {
+    // Rounds mostly down: below a step, the remainder's error would weigh more in the sum.
+    let index = x.mul_add(15.0, -0.25) + TO_INTEGER;
+    let reciprocal = index.lookup(&UNIT_RECIPROCALS);
+    let remainder = x.mul_add(reciprocal, reciprocal - 1.0);
+    index.lookup(&UNIT_STEPS) + (remainder * remainder).mul_add(polynomial(remainder, &UNIT_LOG), remainder)
 }
 
 #[inline(always)]
@@ -106,7 +111,8 @@ pub fn log10<S: Simd>(x: Real<S>) -> Option<Real<S>> {
 #[inline(always)]
 pub fn log1p<S: Simd>(x: Real<S>) -> Option<Real<S>> {
     x.between(-1.0, 1e300).require()?;
-    Some(log1p_unchecked(x).high.abs().times_sign_of(x))
+    // The sum is inexact only from 2^53, where its low part no longer counts.
+    Some(log_of_double(Double::ordered_sum(1.0.into(), x)).high.abs().times_sign_of(x))
 }
 
 /// `ln(x + sqrt(x² + offset))`.

@@ -9,10 +9,10 @@ use super::simd::{Plain, Real, Simd, polynomial};
 use super::trigonometric::Angle;
 
 /// The Taylor series of the orders 0 to 2 in powers of x², after taking a factor `x` out of the odd one.
-const SERIES: [[f64; 10]; 3] = {
-    let mut series = [[0.0; 10]; 3];
+const SERIES: [[f64; 8]; 3] = {
+    let mut series = [[0.0; 8]; 3];
     let (mut power, mut factorial) = (0, 1.0);
-    while power < 20 {
+    while power < 16 {
         let mut order = power % 2;
         while order < 3 {
             let sign = if (order + power) % 4 == 0 { 1.0 } else { -1.0 };
@@ -43,7 +43,7 @@ fn upward<S: Simd>(x: Real<S>, order: i64, sine: Double<S>, cosine: Double<S>) -
 #[inline(always)]
 pub fn sinc<S: Simd>(x: Real<S>, order: i64) -> Option<Real<S>> {
     let &[constant, ref higher @ ..] = SERIES.get(usize::try_from(order).ok()?)?;
-    let small = x.abs().less(1.0);
+    let small = x.abs().less(0.5);
     let square = x * x;
     let even = polynomial(square, higher).mul_add(square, constant);
     let series = if order == 1 { even * x } else { even };

@@ -54,6 +54,15 @@ fn measure(functions: impl IntoIterator<Item = Function>) {
 }
 
 #[test]
+fn errors_are_counted_in_last_places() {
+    for x in [1.0, -1.9, 1e300, 1e-310] {
+        let exact = reference::Big::from(x);
+        assert_eq!(exact.ulps_from(x, 0.0), 0.0);
+        assert_eq!(exact.ulps_from(x.next_up().next_up().next_up(), 0.0), 3.0);
+    }
+}
+
+#[test]
 fn unary_functions() {
     measure(Unary::ALL.iter().copied().map(Function::Unary));
 }

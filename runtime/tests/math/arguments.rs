@@ -116,10 +116,11 @@ pub fn sample(function: Function, count: usize) -> (Vec<f64>, Vec<f64>) {
         let x = if has_poles && x <= 0.0 && x.fract() == 0.0 { x.next_down() } else { x };
         let y = match function {
             Function::Binary(Binary::Pow) => {
-                let y = draws.from(if i % 2 == 0 { Uniform(-750.0, 750.0) } else { Uniform(-3.0, 3.0) }) / x.abs().ln();
+                let y = draws.from(if i.is_multiple_of(2) { Uniform(-750.0, 750.0) } else { Uniform(-3.0, 3.0) })
+                    / x.abs().ln();
                 if x < 0.0 { y.round() } else { y }
             }
-            _ if i % 4 == 0 => draws.from(POSITIVE).copysign(draws.next() - 0.5),
+            _ if i.is_multiple_of(4) => draws.from(POSITIVE).copysign(draws.next() - 0.5),
             _ => (x * draws.from(Uniform(-9.0, 9.0))).clamp(f64::MIN, f64::MAX),
         };
         (x, y)

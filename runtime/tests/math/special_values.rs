@@ -158,6 +158,17 @@ fn familiar_values_are_exact() {
     }
 }
 
+/// Here `e^2x` passes 2^53, so that adding one or two to it rounds in every possible way.
+#[test]
+fn tanh_reaches_one_smoothly() {
+    for x in (17_000..20_000).map(|k| f64::from(k) / 1000.0) {
+        let expected = 1.0 - 2.0 * (-2.0 * x).exp();
+        for result in results(Function::Unary(Unary::Tanh), x, 0.0) {
+            assert!(result <= 1.0 && result.to_bits().abs_diff(expected.to_bits()) <= 1, "{x} gives {result}");
+        }
+    }
+}
+
 #[test]
 fn polygamma_at_poles_and_limits() {
     let check = |n, x, expected| assert_exact(Function::Indexed(Indexed::Polygamma, n), x, 0.0, expected);
