@@ -137,20 +137,27 @@ impl From<Diagnostic> for Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Error {
+    /// The whole message, with `severity` after its place.
+    pub(crate) fn render(&self, severity: &str) -> String {
         let group = match &self.0.excerpt {
             None => Group::with_title(Level::ERROR.primary_title(self.message())),
             // The place goes in the title, because the snippet would count columns in the shortened line.
             Some(Excerpt { line, column, text, marked }) => {
-                let level = Level::ERROR.with_name(format!("{}:{line}:{column}: error", self.0.file));
+                let level = Level::ERROR.with_name(format!("{}:{line}:{column}: {severity}", self.0.file));
                 let snippet = Snippet::source(text).line_start(*line);
                 Group::with_title(level.primary_title(self.message()))
                     .element(snippet.annotation(AnnotationKind::Primary.span(marked.clone())))
             }
         };
         let group = group.elements(self.help().map(|help| Level::HELP.message(help)));
-        formatter.write_str(&Renderer::plain().render(&[group]))
+        Renderer::plain().render(&[group])
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.render("error"))
     }
 }
 

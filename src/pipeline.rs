@@ -1,8 +1,10 @@
 //! From first-order IR to the IR that code is generated from.
 
+use crate::ad::check::Probes;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{self, Effects, Func, FuncId, Program};
 use crate::opt::{self, Optimizer};
+use crate::source::Span;
 use crate::{Limits, ad, schedule};
 
 #[derive(Clone, Copy)]
@@ -24,8 +26,7 @@ pub enum Stage {
 
 pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: Stage) -> Outcome<()> {
     let settings = Settings { optimize: settings.optimize && until == Stage::Optimized, ..*settings };
-    let optimizer = Optimizer::new(settings.optimize, settings.verify, settings.limits);
-    let mut passes = Passes { optimizer, settings };
+    let mut passes = Passes::new(settings);
     let verify = |program: &Program, stage| settings.check(stage, || ir::verify(program, roots));
 
     verify(program, "after lowering")?;
@@ -49,6 +50,20 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
     verify(program, "after scheduling")
 }
 
+/// Writes the instrumented build of a root, as [`ad::check::instrument`] describes it.
+pub fn instrument(
+    program: &mut Program,
+    root: (FuncId, Span),
+    moving: Option<usize>,
+    settings: &Settings,
+) -> Outcome<(FuncId, Probes)> {
+    // The optimiser would fold away the very operations that are to be watched.
+    let settings = Settings { optimize: false, ..*settings };
+    let (root, probes) =
+        ad::check::instrument(program, root, moving, &mut Passes::new(settings), settings.limits.operations)?;
+    run(program, &[root], &settings, Stage::Optimized).map(|()| (root, probes))
+}
+
 impl Settings {
     fn check(&self, stage: &str, verify: impl FnOnce() -> Result<(), String>) -> Outcome<()> {
         let fault = self.verify.then(verify).and_then(Result::err);
@@ -64,6 +79,12 @@ fn clean_up(program: &mut Program, roots: &[FuncId], funcs: &[FuncId]) {
 struct Passes {
     optimizer: Optimizer,
     settings: Settings,
+}
+
+impl Passes {
+    fn new(settings: Settings) -> Passes {
+        Passes { optimizer: Optimizer::new(settings.optimize, settings.verify, settings.limits), settings }
+    }
 }
 
 impl ad::Passes for Passes {

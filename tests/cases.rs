@@ -3,10 +3,11 @@
 //! A case is a program whose comments hold calls, and what each must give:
 //!
 //! ```text
-//! //> MODE[:ENTRY] ARGS    MODE is run or grad; ARGS is the JSON input
+//! //> MODE[:ENTRY] ARGS    MODE is run, grad or check; ARGS is the JSON input
 //! //= JSON                 this result, to 1e-9 relative or 1e-12 absolute
 //! //== JSON                this result, to 1e-12 relative however small
-//! //! [WORD]               an error that holds WORD, on the line marked `// here` if one is
+//! //= clean                check finds nothing
+//! //! [WORD]               an error or finding that holds WORD, on the line marked `// here` if one is
 //! ```
 //!
 //! Each call is made optimised, unoptimised and at each lower CPU level, with the IR verified after every pass. A block
@@ -132,23 +133,48 @@ fn perform(case: &Case, call: &Call, options: &Options) -> Result<Result<String,
             }
             Ok(result)
         }),
+        "check" => check(case, call, &options),
         mode => return Err(format!("there is no mode `{mode}`")),
     };
     broken.map_or(Ok(outcome), Err)
 }
 
+/// The findings, a paragraph each.
+fn check(case: &Case, call: &Call, options: &Options) -> Result<String, Error> {
+    let findings = if let Ok(function) = options.grad(&case.source) {
+        let mut context = function.context();
+        let x = context.bind_json_object(call.arguments)?.point()?;
+        context.check(&x)?
+    } else {
+        let mut context = options.function(&case.source)?.context();
+        let x = context.bind_json_object(call.arguments)?.point()?;
+        context.check(&x)?
+    };
+    Ok(findings.iter().map(|finding| format!("{finding}\n\n")).collect())
+}
+
+/// Whether a message holds a word, and names the marked lines.
+fn mentions(case: &Case, message: &str, word: &str) -> Result<(), String> {
+    let marked = (1..).zip(case.source.lines()).filter(|(_, text)| text.ends_with("// here"));
+    let mut needed = marked.map(|(line, _)| format!(":{line}:")).chain([word.to_string()]);
+    needed.find(|part| !message.contains(part)).map_or(Ok(()), |part| Err(format!("no `{part}` in {message}")))
+}
+
 fn judge(case: &Case, call: &Call, options: &Options) -> Result<(), String> {
     match (perform(case, call, options)?, &call.expected) {
+        (Ok(found), Expected::Result { json, .. }) if call.mode == "check" => {
+            if found.is_empty() && json.trim() == "clean" { Ok(()) } else { Err(format!("wanted {json}, got {found}")) }
+        }
+        (Ok(found), Expected::Error { word }) if call.mode == "check" && !found.is_empty() => {
+            mentions(case, &found, word)
+        }
         (Ok(got), &Expected::Result { json, relative, absolute }) => {
             let parse = |json| serde_json::from_str(json).map_err(|error| format!("{error} in {json:.300}"));
             compare(&parse(json)?, &parse(&got)?, relative, absolute).map_err(|fault| format!("result{fault:.300}"))
         }
         (Ok(got), Expected::Error { .. }) => Err(format!("wanted an error, got {got:.300}")),
         (Err(error), Expected::Error { word }) if error.kind() != ErrorKind::Internal => {
-            let marked = (1..).zip(case.source.lines()).filter(|(_, text)| text.ends_with("// here"));
-            let mut needed = marked.map(|(line, _)| format!(":{line}:")).chain([word.to_string()]);
-            let message = error.to_string();
-            needed.find(|part| !message.contains(part)).map_or(Ok(()), |part| Err(format!("no `{part}` in {message}")))
+            mentions(case, &error.to_string(), word)
         }
         (Err(error), _) => Err(format!("{:.2000}", error.to_string())),
     }
@@ -225,6 +251,8 @@ fn a_wrong_expectation_is_a_fault() {
         "//> run {\"x\": [2, 3]}\n//== 6.0000000001",
         "//> run {\"x\": [2, 3]}\n//!",
         "//> run {\"x\": [2]}\n//= 6",
+        "//> check {\"x\": [2, 3]}\n//!",
+        "//> check {\"x\": [1e200, 1e200]}\n//= clean",
         "//> run {\"x\": [2]}\n//! overflow",
         "//> run {\"x\": [2]}\n//!\n// here",
         "//> grad {\"x\": [2, 3]}\n//= {\"value\": 6, \"grad\": {\"x\": [2, 3]}}",

@@ -1,5 +1,6 @@
 //! What generated code calls. It knows nothing of the compiler.
 
+pub mod check;
 mod context;
 pub mod kernels;
 pub mod math;

@@ -5,6 +5,7 @@
 //! taken, and those follow from the symmetry of second derivatives (see `nested`).
 
 mod activity;
+pub mod check;
 mod companions;
 mod flow;
 mod forward;
@@ -37,21 +38,7 @@ pub trait Passes {
 /// Removes every derivative operation from what `roots` run, and gives the functions that this changed last.
 pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, budget: usize) -> Outcome<Vec<FuncId>> {
     check_rules(program, roots)?;
-    let mut expander = Expander {
-        program,
-        passes,
-        budget,
-        depth: 0,
-        pure: EntitySet::new(),
-        settled: EntitySet::new(),
-        expansions: FxHashMap::default(),
-        tangents: FxHashMap::default(),
-        jets: FxHashMap::default(),
-        converters: jet::Converters::default(),
-        shadow_boxes: FxHashMap::default(),
-        demands: Demands::default(),
-        reversed: Vec::new(),
-    };
+    let mut expander = Expander::new(program, passes, budget);
     let funcs = expander.expand_all(roots)?;
     expander.unseal();
     Ok(funcs.into_iter().filter(|&func| expander.remove_markers(func)).collect())
@@ -98,7 +85,25 @@ struct Expander<'a> {
     reversed: Vec<FuncId>,
 }
 
-impl Expander<'_> {
+impl<'a> Expander<'a> {
+    fn new(program: &'a mut Program, passes: &'a mut dyn Passes, budget: usize) -> Self {
+        Expander {
+            program,
+            passes,
+            budget,
+            depth: 0,
+            pure: EntitySet::new(),
+            settled: EntitySet::new(),
+            expansions: FxHashMap::default(),
+            tangents: FxHashMap::default(),
+            jets: FxHashMap::default(),
+            converters: jet::Converters::default(),
+            shadow_boxes: FxHashMap::default(),
+            demands: Demands::default(),
+            reversed: Vec::new(),
+        }
+    }
+
     /// Expands every derivative that will run, leaving the operations in place. Gives the functions that will run.
     fn expand_all(&mut self, roots: &[FuncId]) -> Outcome<Vec<FuncId>> {
         let (mut seen, mut funcs) = (EntitySet::new(), Vec::new());

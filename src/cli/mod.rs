@@ -33,7 +33,11 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(command: &Command) -> Result<(), Failure> {
-    let (Command::Run(job) | Command::Grad(job) | Command::Bench(job) | Command::Emit { job, .. }) = command;
+    let (Command::Run(job)
+    | Command::Grad(job)
+    | Command::Check(job)
+    | Command::Bench(job)
+    | Command::Emit { job, .. }) = command;
     let arguments = job.arguments().unwrap_or_else(|wrong_usage| wrong_usage.exit());
     let (source, options) = (read_source(job)?, job.options());
     match command {
@@ -44,6 +48,21 @@ fn execute(command: &Command) -> Result<(), Failure> {
         Command::Grad(_) => {
             let result = bound(options.grad(&source)?.context(), job, &arguments)?.run()?;
             print(|output| result.write_json(output))
+        }
+        Command::Check(_) => {
+            let findings = match options.grad(&source) {
+                Ok(function) => {
+                    let mut context = bound(function.context(), job, &arguments)?;
+                    context.check(&context.point()?)?
+                }
+                // A result that is not one real has no gradient, but can be checked all the same.
+                Err(_) => {
+                    let mut context = bound(options.function(&source)?.context(), job, &arguments)?;
+                    context.check(&context.point()?)?
+                }
+            };
+            let report: Vec<_> = findings.iter().map(jit::Finding::to_string).collect();
+            if report.is_empty() { Ok(()) } else { Err(Failure(report.join("\n\n"))) }
         }
         Command::Bench(_) => {
             let timings = bench::measure(&options, &source, |context| bound(context, job, &arguments))?;

@@ -27,6 +27,8 @@ pub enum Command {
     Run(Job),
     /// Print the entry's value and gradient
     Grad(Job),
+    /// Report ties, kinks and the first NaN or infinity on this input; status 1 if there are any
+    Check(Job),
     /// Time the compiler, the value and the gradient, in nanoseconds
     Bench(Job),
     /// Print a stage of compiling the entry's gradient, or the entry itself if it has none

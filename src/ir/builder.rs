@@ -254,7 +254,7 @@ impl Op {
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max => arg(0),
             Unary(_) | Binary(_) | Indexed(_) | And | Or | Not | Slice | Set | Push | StopGradient | Screen => arg(0),
             Int(_) | Checked(_) | ToInt | Bound | SameLength | Guard(_) | Len | ArgExtreme { .. } => Ty::INT,
-            ToReal | Uniform | Normal | SumLanes | Kernel(super::Kernel::Dot) => Ty::REAL,
+            ToReal | Uniform | Normal | Probe | SumLanes | Kernel(super::Kernel::Dot) => Ty::REAL,
             Compare(_) if arg(0) == Ty::REALS => Ty::BOOLS,
             Compare(_) | IsNull | AnyLane => Ty::BOOL,
             Select => arg(1),

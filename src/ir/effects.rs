@@ -90,6 +90,7 @@ impl Effects {
             | Op::Load
             | Op::Store
             | Op::Accumulate
+            | Op::Probe
             | Op::Kernel(_) => Effect::Memory,
             _ => Effect::Total,
         }

@@ -113,6 +113,8 @@ pub enum Op {
     /// `(real or array of reals) -> the same`, on each output of a derivative. Unguarded code runs [`Op::Scale`] as a
     /// plain product and gives up here on a NaN, so that the call is run again guarded. Guarded code does nothing.
     Screen,
+    /// `(probe, seven reals...) -> real`: a call to [`gradlift_runtime::check`], which only instrumented code makes.
+    Probe,
 
     // Shadows, which only reverse mode makes.
     /// `(length) -> shadow`: a new slot. Its cells are allocated, as zeros, at first use.

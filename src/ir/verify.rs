@@ -150,6 +150,7 @@ impl Verifier<'_> {
             (FieldCell(k), [a], [VECTOR]) => fields(a).get(*k) == Some(&REAL),
             (IsNull, [a], [BOOL]) => a.as_box().is_some(),
             (StopGradient | Screen, [a], [r]) => a == r,
+            (Probe, [INT, reals @ ..], [REAL]) => reals == [REAL; 7],
             (Hold, [a], []) => a.is_heap(),
             (Accumulate, [VECTOR, INT, item], []) => real(item),
             (Splat, [one], [all]) | (Lane(_), [all], [one]) => lanes(one, all),

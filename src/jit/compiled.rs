@@ -28,7 +28,7 @@ pub enum Root {
 
 pub struct Compiled {
     pub options: Options,
-    source: String,
+    pub source: String,
     pub layouts: Arc<Layouts>,
     pub parameters: Vec<Parameter>,
     pub result: LayoutId,
@@ -40,6 +40,7 @@ pub struct Compiled {
     pub code: Code,
     /// Compiled from `program` when a call first meets a NaN in derivative code.
     guarded: OnceLock<Outcome<Code>>,
+    pub instrumented: super::check::Builds,
     program: ir::Program,
     roots: Vec<FuncId>,
     /// What serves the calls that are made without a context.
@@ -79,6 +80,7 @@ impl Compiled {
             output: lowered.output,
             code,
             guarded: OnceLock::new(),
+            instrumented: Default::default(),
             program: lowered.program,
             roots,
             sessions: ThreadLocal::new(),

@@ -16,8 +16,10 @@
 //! [`Context`]. [`Options`] name the entry and the limits.
 
 mod bindings;
+mod check;
 mod compiled;
 mod context;
+mod finding;
 mod functions;
 mod host;
 mod native;
@@ -29,6 +31,7 @@ mod stack;
 mod value;
 
 pub use context::Context;
+pub use finding::{Finding, FindingKind};
 pub use functions::{Function, Grad, Hessian, Hvp, Jacobian, Program};
 pub use gradlift_runtime::Canceller;
 #[doc(hidden)]

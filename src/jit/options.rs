@@ -181,15 +181,22 @@ impl Options {
     }
 
     /// Checks the source, and hands it to the later stages.
-    fn run<T>(&self, source: &str, stages: impl FnOnce(&types::typed::Program) -> Outcome<T>) -> Result<T, Error> {
+    pub(super) fn run<T>(
+        &self,
+        source: &str,
+        stages: impl FnOnce(&types::typed::Program) -> Outcome<T>,
+    ) -> Result<T, Error> {
         run_compiler(&self.limits, || stages(&types::check(source, self.entry.as_deref(), &self.limits)?))
             .map_err(|diagnostic| Error::new(diagnostic, &self.file, source))
     }
 
     fn transform(&self, lowered: &mut Lowered, until: pipeline::Stage) -> Outcome<()> {
+        pipeline::run(&mut lowered.program, &lowered.roots.all(), &self.settings(), until)
+    }
+
+    pub(super) fn settings(&self) -> pipeline::Settings {
         let Self { optimize, verify, limits, .. } = *self;
-        let settings = pipeline::Settings { optimize, verify, fma: self.level.has_fma(), limits };
-        pipeline::run(&mut lowered.program, &lowered.roots.all(), &settings, until)
+        pipeline::Settings { optimize, verify, fma: self.level.has_fma(), limits }
     }
 
     pub(super) fn codegen(&self) -> codegen::Options {

@@ -121,6 +121,13 @@ impl Session {
         })
     }
 
+    /// Runs code whose one root takes the arguments of a flat goal, and gives nothing.
+    pub fn run_instrumented(&mut self, compiled: &Compiled, code: &Code, x: &[f64]) -> Result<(), Error> {
+        self.prepare(compiled, x)?;
+        pass(compiled.input, x, &mut self.args);
+        self.enter_guarded(compiled, code, Root::Value)
+    }
+
     #[inline(always)]
     fn call_flat<T>(
         &mut self,
@@ -192,7 +199,10 @@ impl Session {
     }
 
     fn call_guarded(&mut self, compiled: &Compiled, root: Root) -> Result<(), Error> {
-        let code = compiled.guarded().map_err(|fault| compiled.error(fault))?;
+        self.enter_guarded(compiled, compiled.guarded().map_err(|fault| compiled.error(fault))?, root)
+    }
+
+    fn enter_guarded(&mut self, compiled: &Compiled, code: &Code, root: Root) -> Result<(), Error> {
         self.enter(code, root).map_err(|failure| {
             let bug = || Diagnostic::new(ErrorKind::Internal, "guarded code asked to be run again");
             self.report(compiled, code.diagnose(&failure).unwrap_or_else(bug))
@@ -208,7 +218,7 @@ impl Session {
     }
 }
 
-fn flat_words(flat: Flat) -> usize {
+pub fn flat_words(flat: Flat) -> usize {
     match flat {
         Flat::Scalars(count) => count,
         Flat::Vector => ARRAY_WORDS,

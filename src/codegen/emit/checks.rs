@@ -7,8 +7,8 @@ use crate::codegen::failure::Cause;
 use crate::ir::{Func, Inst, IntOp, Op, Ty, Value};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{I32, I64};
-use gradlift_runtime::{Status, layout::WORD, offsets};
+use cranelift_codegen::ir::types::{F64, I32, I64};
+use gradlift_runtime::{Status, check, layout::WORD, offsets};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -36,6 +36,11 @@ impl Emitter<'_, '_> {
             }
         }
         smallvec![args[0]]
+    }
+
+    pub(super) fn probe(&mut self, inst: &Inst) -> Words {
+        let (callee, args) = (self.runtime_address("probe", check::probe_address()), self.all_words(&inst.args));
+        self.call_address(self.unit.target.isa.default_call_conv(), callee, &args, &[F64])
     }
 
     fn screen(&mut self, ty: Ty, words: &[Word]) {
@@ -171,7 +176,7 @@ pub fn is_brief(func: &Func, inst: &Inst) -> bool {
     let is_heavy = body.any(&mut |inst| {
         size += 1;
         let sweeps = matches!(inst.op, Kernel(_) | ArgExtreme { .. } | Screen | NewShadow | Fork | Rejoin);
-        let calls = matches!(inst.op, Call(_) | Unary(_) | Binary(_) | Indexed(_) | Normal);
+        let calls = matches!(inst.op, Call(_) | Unary(_) | Binary(_) | Indexed(_) | Normal | Probe);
         size > BRIEF_BODY || inst.op.is_loop() || sweeps || calls
     });
     let is_short = func.values.as_int(inst.args[0]).is_some_and(|count| count <= SWEEP as i64);
