@@ -9,10 +9,6 @@ use rustc_hash::FxHashMap;
 /// What a check found, with the values that it records.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Cause {
-    /// `(index, length)`
-    Index,
-    /// `(length, length)`
-    Lengths,
     /// `(left, right)`
     Arithmetic(IntOp),
     /// `(bits of the real)`
@@ -59,7 +55,7 @@ impl Cause {
         let runtime = |message: String| Diagnostic::new(ErrorKind::Runtime, message);
         let limit = |message: String| Diagnostic::new(ErrorKind::Limit, message);
         match self {
-            Cause::Index => {
+            Cause::Fault(Fault::OutOfBounds) => {
                 let error = runtime(format!("index {first} is out of bounds for an array of length {second}"));
                 match first {
                     _ if second == 0 => error,
@@ -68,7 +64,7 @@ impl Cause {
                     _ => error,
                 }
             }
-            Cause::Lengths => runtime(format!("the arrays have different lengths: {first} and {second}")),
+            Cause::Fault(Fault::Lengths) => runtime(format!("the arrays have different lengths: {first} and {second}")),
             Cause::Arithmetic(op) => {
                 let expression = match op {
                     IntOp::Add => format!("{first} + {second}"),

@@ -23,11 +23,11 @@ pub use in_place::Versions;
 pub use linear::find_nonlinearity;
 pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};
-pub use verify::{verify, verify_linear};
+pub use verify::{verify, verify_func, verify_linear};
 
 use crate::source::Span;
-use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
-use rustc_hash::FxHashMap;
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -141,12 +141,16 @@ impl Program {
 
     /// Like [`Program::reachable`], but only through some operations.
     pub fn reachable_through(&self, roots: &[FuncId], follow: impl Fn(&Op) -> bool) -> Vec<FuncId> {
-        let (mut seen, mut order) = (EntitySet::new(), Vec::new());
+        self.search(roots, follow, |_| true)
+    }
+
+    fn search(&self, roots: &[FuncId], follow: impl Fn(&Op) -> bool, enter: impl Fn(FuncId) -> bool) -> Vec<FuncId> {
+        let (mut seen, mut order) = (FxHashSet::default(), Vec::new());
         let mut stack: Vec<_> = roots.iter().rev().map(|&root| (root, false)).collect();
         while let Some((func, finished)) = stack.pop() {
             if finished {
                 order.push(func);
-            } else if seen.insert(func) {
+            } else if enter(func) && seen.insert(func) {
                 stack.push((func, true));
                 self.funcs[func].body.visit(&mut |inst| {
                     stack.extend(inst.op.callees().filter(|_| follow(&inst.op)).map(|callee| (callee, false)));
@@ -158,13 +162,18 @@ impl Program {
 
     /// The reachable functions in groups that call each other, callees first, each with whether it recurs.
     pub fn call_groups(&self, roots: &[FuncId]) -> Vec<(Vec<FuncId>, bool)> {
+        self.call_groups_where(roots, |_| true)
+    }
+
+    /// [`Self::call_groups`], as if the functions that fail the test did not exist.
+    pub fn call_groups_where(&self, roots: &[FuncId], enter: impl Fn(FuncId) -> bool) -> Vec<(Vec<FuncId>, bool)> {
         let mut graph = petgraph::Graph::<FuncId, ()>::new();
-        let funcs = self.reachable(roots);
+        let funcs = self.search(roots, |_| true, enter);
         let nodes: FxHashMap<_, _> = funcs.iter().map(|&func| (func, graph.add_node(func))).collect();
         for &func in &funcs {
             self.funcs[func].body.visit(&mut |inst| {
-                for callee in inst.op.callees() {
-                    graph.add_edge(nodes[&func], nodes[&callee], ());
+                for &callee in inst.op.callees().filter_map(|callee| nodes.get(&callee)) {
+                    graph.add_edge(nodes[&func], callee, ());
                 }
             });
         }
@@ -267,12 +276,16 @@ impl Inst {
 
     /// The carries of a loop, each as its initial value, its parameter, its next value and its final value.
     pub fn carries(&self) -> impl Iterator<Item = Carry> + '_ {
+        (0..).map_while(|k| self.carry(k))
+    }
+
+    pub fn carry(&self, k: usize) -> Option<Carry> {
         let (count, control, condition) = match self.op {
             Op::For(shape) => (shape.carries, 1, 0),
             Op::While => (self.args.len(), 0, 1),
             _ => (0, 0, 0),
         };
-        (0..count).map(move |k| Carry {
+        (k < count).then(|| Carry {
             initial: self.args[control + k],
             param: self.blocks[0].params[control + k],
             next: self.blocks[0].results[condition + k],

@@ -232,6 +232,10 @@ pub enum Rounding {
 pub enum Fault {
     /// The user's own `assert`.
     Asserted(Arc<str>),
+    /// What [`Op::Bound`] reports, showing the index and the length.
+    OutOfBounds,
+    /// What [`Op::SameLength`] reports, showing both.
+    Lengths,
     /// Any other check. Each `{}` stands for the next value shown.
     Message(Arc<str>),
 }

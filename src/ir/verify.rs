@@ -6,12 +6,14 @@ use cranelift_entity::EntitySet;
 
 /// Checks every function that `roots` reach. The error shows the function at fault.
 pub fn verify(program: &Program, roots: &[FuncId]) -> Result<(), String> {
-    for id in program.reachable(roots) {
-        let func = &program.funcs[id];
-        let mut verifier = Verifier { program, func, defined: EntitySet::new(), in_scope: EntitySet::new() };
-        verifier.block(&func.body).map_err(|fault| format!("{fault}\n{}", program.show_func(id)))?;
-    }
-    Ok(())
+    program.reachable(roots).into_iter().try_for_each(|id| verify_func(program, id))
+}
+
+pub fn verify_func(program: &Program, id: FuncId) -> Result<(), String> {
+    let func = &program.funcs[id];
+    let mut verifier = Verifier { program, func, defined: EntitySet::new(), in_scope: EntitySet::new() };
+    verifier.block(&func.body).map_err(|fault| format!("{fault}
+{}", program.show_func(id)))
 }
 
 /// Checks a transposed block. Only until the derivatives in it are expanded can its memory be told from theirs.

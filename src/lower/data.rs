@@ -145,10 +145,10 @@ impl Body<'_, '_> {
     pub fn slice(&mut self, array: &[Value], start: Option<Value>, end: Option<Value>, is_inclusive: bool) -> List {
         let (zero, length) = (self.b.int(0), self.length(array));
         let (start, end) = (start.unwrap_or(zero), end.unwrap_or(length));
-        // An end that wraps around is below the start, so it fails the check.
+        // This may wrap around, so it is `end` that is tested against the length.
         let after = if is_inclusive { self.b.offset(end, 1) } else { end };
-        let [first, second, third] =
-            [[zero, start], [start, after], [after, length]].map(|[low, high]| self.b.compare(Compare::Le, low, high));
+        let [first, second] = [[zero, start], [start, after]].map(|[low, high]| self.b.compare(Compare::Le, low, high));
+        let third = self.b.compare(if is_inclusive { Compare::Lt } else { Compare::Le }, end, length);
         let ordered = self.b.op(Op::And, &[first, second]);
         let ok = self.b.op(Op::And, &[ordered, third]);
         let message = match is_inclusive {

@@ -1,7 +1,10 @@
 //! Changes a function in place.
 
-use crate::ir::Value;
+use crate::ir::{Block, Builder, Compare, Func, Inst, List, Op, Ty, Value};
+use crate::source::Span;
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
+use smallvec::smallvec;
+use std::mem::take;
 
 /// Values that stand for others.
 #[derive(Default)]
@@ -32,4 +35,117 @@ impl Replacements {
             self.0[old] = None.into();
         }
     }
+}
+
+/// A builder over a function that is being rewritten.
+pub struct Editor {
+    pub b: Builder,
+    /// The loops around the instruction at hand.
+    pub loops: usize,
+    replaced: Replacements,
+    /// Whether a value was replaced after some of its uses were passed.
+    late: bool,
+}
+
+/// Hands each instruction to `visit`, after those nested in it. It pushes the instruction or what replaces it.
+pub fn rewrite(func: &mut Func, mut visit: impl FnMut(&mut Editor, Inst)) {
+    let b = Builder::over(take(&mut func.values), Span::default());
+    let mut editor = Editor { b, loops: 0, replaced: Replacements::default(), late: false };
+    editor.block(&mut func.body, &mut visit);
+    if editor.late {
+        func.body.replace_uses(&mut |value| editor.replaced.get(value));
+    }
+    func.values = editor.b.values;
+}
+
+impl Editor {
+    fn block(&mut self, block: &mut Block, visit: &mut impl FnMut(&mut Editor, Inst)) {
+        self.b.reopen(Block { insts: Vec::with_capacity(block.insts.len()), ..Block::default() });
+        for mut inst in take(&mut block.insts) {
+            inst.args.iter_mut().for_each(|arg| *arg = self.replaced.get(*arg));
+            self.loops += usize::from(inst.op.is_loop());
+            inst.blocks.iter_mut().for_each(|block| self.block(block, visit));
+            self.loops -= usize::from(inst.op.is_loop());
+            (self.b.span, self.b.rounding) = (inst.span, inst.rounding);
+            visit(self, inst);
+        }
+        block.results.iter_mut().for_each(|result| *result = self.replaced.get(*result));
+        block.insts = self.b.close(&[]).insts;
+    }
+
+    /// Replaces a value whose uses are all still to come.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        self.replaced.alias(old, new);
+    }
+
+    /// Replaces a value wherever it is used.
+    pub fn replace_everywhere(&mut self, old: Value, new: Value) {
+        self.replaced.alias(old, new);
+        self.late = true;
+    }
+
+    /// Runs `write`, and puts what it writes at the start of a block.
+    pub fn prepend<T>(&mut self, block: &mut Block, write: impl FnOnce(&mut Editor) -> T) -> T {
+        self.b.open();
+        let written = write(self);
+        block.insts.splice(0..0, self.b.close(&[]).insts);
+        written
+    }
+
+    /// Runs `write`, and puts what it writes at the end of a block.
+    pub fn append<T>(&mut self, block: &mut Block, write: impl FnOnce(&mut Editor) -> T) -> T {
+        self.b.reopen(take(block));
+        let written = write(self);
+        let results = self.b.current().results.clone();
+        *block = self.b.close(&results);
+        written
+    }
+
+    /// Writes a counted loop after `prepare`, which may change it and runs only if the loop has iterations.
+    pub fn before_iterations(&mut self, mut inst: Inst, prepare: impl FnOnce(&mut Editor, &mut Inst)) {
+        let Some(runs) = self.has_iterations(&inst) else {
+            prepare(self, &mut inst);
+            return self.b.push(inst);
+        };
+        let results = inst.results.clone();
+        let mut skipped = List::from(&inst.args[1..]);
+        skipped
+            .extend(results[skipped.len()..].iter().map(|&result| self.b.blank(self.b.ty(result))).collect::<List>());
+        inst.results = results.iter().map(|&result| self.b.values.fresh(self.b.ty(result))).collect();
+        self.b.open();
+        prepare(self, &mut inst);
+        let (yields, span, rounding) = (inst.results.clone(), inst.span, inst.rounding);
+        self.b.push(inst);
+        let blocks = vec![self.b.close(&yields), Block { results: skipped, ..Block::default() }];
+        self.b.push(Inst { op: Op::If, args: smallvec![runs], blocks, results, span, rounding });
+    }
+
+    /// Tests whether a loop runs at all, unless it is sure to.
+    pub fn has_iterations(&mut self, inst: &Inst) -> Option<Value> {
+        if inst.op == Op::While || self.b.values.as_int(inst.args[0]).is_some_and(|count| count > 0) {
+            return None;
+        }
+        let zero = self.b.int(0);
+        Some(self.b.compare(Compare::Lt, zero, inst.args[0]))
+    }
+}
+
+/// Appends the scalars of an array that has this shape.
+pub fn spread(b: &mut Builder, value: Value, shape: &[usize], scalars: &mut List) {
+    let Some((&length, rows)) = shape.split_first() else { return scalars.push(value) };
+    for index in 0..length {
+        let index = b.int(index as i64);
+        let element = b.op(Op::Index, &[value, index]);
+        spread(b, element, rows, scalars);
+    }
+}
+
+/// Makes an array of this type and shape from new values, which it appends to `scalars` for the caller to define.
+pub fn gather(b: &mut Builder, ty: Ty, shape: &[usize], scalars: &mut List) -> Value {
+    let Some((&length, rows)) = shape.split_first() else {
+        scalars.push(b.values.fresh(ty));
+        return scalars[scalars.len() - 1];
+    };
+    let elements: List = (0..length).map(|_| gather(b, ty.element(), rows, scalars)).collect();
+    b.typed(Op::Array, &elements, ty)
 }

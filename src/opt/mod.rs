@@ -1,52 +1,188 @@
-//! The optimiser.
+//! The optimiser. It works on one function at a time, callees first, before and after differentiation.
+//!
+//! No pass changes the bits of an operation that is not [loose](crate::ir::Rounding::Loose), adds an error, or keeps an
+//! old version of an array alive past an update.
 
+mod analysis;
+mod checks;
 mod dead;
 mod edit;
+mod elements;
+mod ends;
+mod fuse;
+mod hoist;
+mod inline;
+mod lengths;
+mod merge;
+mod scalarize;
 mod simplify;
+mod specialize;
+mod sums;
+mod tail;
+mod take;
+
+pub use analysis::{Affine, Defs, Linear};
 
 use crate::Limits;
-use crate::ir::{self, Effects, Func, FuncId, Program};
-use cranelift_entity::EntitySet;
+use crate::ir::{self, Effects, Func, FuncId, Op, Program};
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use specialize::{Summary, Version};
+
+/// A pass tells whether it changed the function.
+enum Pass {
+    Local(fn(&mut Func, &Effects) -> bool),
+    Global(fn(&mut Optimizer, &mut Program, FuncId) -> bool),
+}
+
+type Pipeline = [(&'static str, Pass)];
+
+/// Repeated until nothing changes. A function is simplified, and loses its dead code, after each change.
+const ROUND: &Pipeline = &[
+    ("tail calls", Pass::Global(|_, program, id| tail::loop_tail_calls(&mut program.funcs[id], id))),
+    ("lengths", Pass::Local(lengths::forward_lengths)),
+    ("hoist", Pass::Local(hoist::hoist_costly)),
+    ("checks", Pass::Local(checks::prove_checks)),
+    ("scalarize", Pass::Local(scalarize::scalarize)),
+    ("take", Pass::Local(take::take_rows)),
+    ("elements", Pass::Local(elements::carry_elements)),
+    ("sums", Pass::Local(sums::find_sums)),
+    ("fuse", Pass::Local(fuse::fuse_builds)),
+    ("merge", Pass::Local(merge::merge_loops)),
+    ("specialize", Pass::Global(specialize::specialize_calls)),
+];
+
+/// Run once, after differentiation: these passes put loops inside branches.
+const FINISH: &Pipeline = &[
+    ("hoist", Pass::Local(hoist::hoist_all)),
+    ("checks", Pass::Local(checks::prove_checks)),
+    ("elements", Pass::Local(elements::carry_elements)),
+    ("ends", Pass::Local(ends::check_ends)),
+];
+
+const MAX_ROUNDS: usize = 8;
 
 pub struct Optimizer {
     enabled: bool,
     verify: bool,
     effects: Effects,
-    done: EntitySet<FuncId>,
-    /// The instructions that inlining and unrolling may still add.
+    records: SecondaryMap<FuncId, Record>,
+    versions: FxHashMap<Version, FuncId>,
+    /// Functions that changed after they were optimised, which their optimised callers must not hide.
+    forgotten: FxHashSet<FuncId>,
+    /// The instructions that inlining, unrolling and specialising may still add.
     growth: usize,
+}
+
+#[derive(Clone, Default)]
+struct Record {
+    /// Present once the function is optimised.
+    summary: Option<Summary>,
+    recurs: bool,
+    /// The calls to it that have been seen.
+    calls: usize,
+    /// The instructions that were copied to inline into it, and into what it inlined.
+    copied: usize,
+    /// The function that it is a version of.
+    original: Option<FuncId>,
+    versions: usize,
 }
 
 impl Optimizer {
     pub fn new(enabled: bool, verify: bool, limits: Limits) -> Optimizer {
-        let growth = limits.operations / 16;
-        Optimizer { enabled, verify, effects: Effects::default(), done: EntitySet::new(), growth }
+        let (effects, records, versions, forgotten) = Default::default();
+        Optimizer { enabled, verify, effects, records, versions, forgotten, growth: limits.operations / 8 }
     }
 
     /// Optimises every function that `root` reaches and that is not optimised yet, callees first.
     pub fn run(&mut self, program: &mut Program, root: FuncId) {
-        for (group, _) in program.call_groups(&[root]) {
-            self.effects.summarize(program, &group);
-            for id in group {
-                if self.done.insert(id) && self.enabled {
-                    simplify::simplify(&mut program.funcs[id], &self.effects, &mut self.growth);
-                    dead::remove_dead_code(&mut program.funcs[id], &self.effects);
+        self.forgotten.remove(&root);
+        let is_pending = |func: FuncId| self.records[func].summary.is_none();
+        let mut groups = program.call_groups_where(&[root], |func| is_pending(func) || !self.forgotten.is_empty());
+        groups.iter_mut().for_each(|(group, _)| group.retain(|&func| is_pending(func)));
+        for &func in groups.iter().flat_map(|(group, _)| group) {
+            program.funcs[func].body.visit(&mut |inst| {
+                if let Op::Call(callee) = inst.op {
+                    self.records[callee].calls += 1;
                 }
-            }
+            });
         }
-        if self.verify {
-            ir::verify(program, &[root]).unwrap_or_else(|fault| panic!("after optimising: {fault}"));
+        for (group, recurs) in groups {
+            self.effects.summarize(program, &group);
+            for &func in &group {
+                self.forgotten.remove(&func);
+                self.records[func].recurs = recurs;
+                self.optimize(program, func);
+            }
         }
     }
 
     /// Marks a function that has changed since it was optimised.
     pub fn forget(&mut self, func: FuncId) {
-        self.done.remove(func);
+        if self.records[func].summary.take().is_some() {
+            self.forgotten.insert(func);
+        }
     }
 
-    /// The last passes, after which code is hard to fuse or differentiate.
+    /// Moves all that it can out of loops. Code is hard to fuse or differentiate after this.
     pub fn finish(&mut self, program: &mut Program, roots: &[FuncId]) {
         roots.iter().for_each(|&root| self.run(program, root));
+        for func in program.reachable(roots) {
+            if self.enabled && program.funcs[func].body.any(&mut |inst| inst.op.is_loop()) {
+                FINISH.iter().for_each(|pass| _ = self.apply(pass, program, func));
+            }
+        }
+    }
+
+    fn optimize(&mut self, program: &mut Program, func: FuncId) {
+        if self.enabled {
+            inline::inline_calls(self, program, func);
+            self.check("inline", program, func);
+            self.tidy(program, func);
+            let mut unchanged = 0;
+            for pass in ROUND.iter().cycle().take(MAX_ROUNDS * ROUND.len()) {
+                unchanged = if self.apply(pass, program, func) { 0 } else { unchanged + 1 };
+                if unchanged == ROUND.len() {
+                    break;
+                }
+            }
+        } else {
+            // Updates of rows are promised to be in place.
+            take::take_rows(&mut program.funcs[func], &self.effects);
+            self.check("take", program, func);
+        }
+        self.effects.summarize(program, &[func]);
+        self.records[func].summary = Some(Summary::new(&program.funcs[func], func, self.records[func].recurs));
+    }
+
+    fn apply(&mut self, (name, pass): &(&str, Pass), program: &mut Program, func: FuncId) -> bool {
+        let changed = match pass {
+            Pass::Local(pass) => pass(&mut program.funcs[func], &self.effects),
+            Pass::Global(pass) => pass(self, program, func),
+        };
+        if changed {
+            self.check(name, program, func);
+            self.tidy(program, func);
+        }
+        changed
+    }
+
+    fn tidy(&mut self, program: &mut Program, func: FuncId) {
+        for _ in 0..MAX_ROUNDS {
+            let unfinished = simplify::simplify(&mut program.funcs[func], &self.effects, &mut self.growth);
+            self.check("simplify", program, func);
+            let narrowed = dead::remove_dead_code(&mut program.funcs[func], &self.effects);
+            self.check("dead code", program, func);
+            if !unfinished && !narrowed {
+                break;
+            }
+        }
+    }
+
+    fn check(&self, pass: &str, program: &Program, func: FuncId) {
+        if self.verify {
+            ir::verify_func(program, func).unwrap_or_else(|fault| panic!("after the pass \"{pass}\": {fault}"));
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 
 use super::{ACCESS, Emitter, Word, Words};
 use crate::codegen::failure::Cause;
-use crate::ir::{Func, Inst, IntOp, Op, Ty, Value};
+use crate::ir::{Fault, Func, Inst, IntOp, Op, Ty, Value};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I32, I64};
@@ -26,8 +26,8 @@ impl Emitter<'_, '_> {
     pub(super) fn check(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
         match &inst.op {
-            Op::Bound => self.require(IntCC::UnsignedLessThan, args[0], args[1], Cause::Index),
-            Op::SameLength => self.require(IntCC::Equal, args[0], args[1], Cause::Lengths),
+            Op::Bound => self.require(IntCC::UnsignedLessThan, args[0], args[1], Cause::Fault(Fault::OutOfBounds)),
+            Op::SameLength => self.require(IntCC::Equal, args[0], args[1], Cause::Fault(Fault::Lengths)),
             Op::Guard(fault) => self.fail_unless(args[1], Cause::Fault(fault.clone()), &args[2..]),
             Op::Assert(fault) => self.fail_unless(args[0], Cause::Fault(fault.clone()), &args[1..]),
             _ => {

@@ -55,6 +55,10 @@ impl Simplifier<'_> {
         self.replaced.set(inst.results[0], rest);
     }
 
+    fn is_checked(&self, value: Value) -> bool {
+        self.def(value).is_some_and(|inst| inst.op.is_check())
+    }
+
     fn position(&self, index: Value) -> Option<usize> {
         self.int(index)?.try_into().ok()
     }
@@ -86,8 +90,7 @@ impl Simplifier<'_> {
         match (&inst.op, &inst.args[..]) {
             (Op::Slice, &[whole, start, length]) => {
                 // The length may carry the check of the range, which must outlive the slice.
-                let is_checked = self.def(length).is_some_and(|inst| inst.op.is_check());
-                let index = if is_checked { self.op(Op::Bound, &[index, length]) } else { index };
+                let index = if self.is_checked(length) { self.op(Op::Bound, &[index, length]) } else { index };
                 let index = self.op(Op::Int(IntOp::Add), &[start, index]);
                 Some(self.typed(Op::Index, &[whole, index], ty))
             }
@@ -109,7 +112,7 @@ impl Simplifier<'_> {
                 let elements = List::from(elements.get(start..start + length)?);
                 Some(self.typed(Op::Array, &elements, ty))
             }
-            (Op::Slice, &[whole, outer_start, outer_length]) if self.b.values.is_constant(outer_length) => {
+            (Op::Slice, &[whole, outer_start, outer_length]) if !self.is_checked(outer_length) => {
                 let start = self.op(Op::Int(IntOp::Add), &[outer_start, start]);
                 Some(self.op(Op::Slice, &[whole, start, length]))
             }

@@ -1,7 +1,7 @@
 //! Rules for branches and loops. They leave the results that they replace for dead code removal.
 
 use super::Simplifier;
-use crate::ir::{Block, Inst, IntOp, List, Op, Value};
+use crate::ir::{Block, Compare, Inst, IntOp, List, Op, Value};
 use rustc_hash::FxHashMap;
 
 /// The most operations, the selects included, that are worth running to save a branch.
@@ -20,6 +20,10 @@ impl Simplifier<'_> {
         }
         self.block(&mut inst.blocks[0], Some((condition, true)));
         self.block(&mut inst.blocks[1], Some((condition, false)));
+        if self.only_skips_empty_loop(&inst) {
+            let yields = self.splice(inst.blocks.swap_remove(0));
+            return inst.results.iter().zip(yields).for_each(|(&result, value)| self.replaced.set(result, value));
+        }
         if self.is_cheaper_flat(&inst) {
             let sides: Vec<_> = inst.blocks.into_iter().map(|block| self.splice(block)).collect();
             (self.b.span, self.b.rounding) = (inst.span, inst.rounding);
@@ -45,6 +49,23 @@ impl Simplifier<'_> {
             self.inst(inst);
         }
         block.results.iter().map(|&result| self.replaced.get(result)).collect()
+    }
+
+    /// Whether a branch holds just a loop, and otherwise gives what that loop would with no iterations.
+    fn only_skips_empty_loop(&self, inst: &Inst) -> bool {
+        let ([inner], []) = (&inst.blocks[0].insts[..], &inst.blocks[1].insts[..]) else { return false };
+        let Some(&[zero, count]) = self.args_of(inst.args[0], &Op::Compare(Compare::Lt)) else { return false };
+        let is_natural = self.def(count).is_some_and(|def| matches!(def.op, Op::Len | Op::SameLength));
+        let clamps = self.args_of(count, &Op::Int(IntOp::Max)).is_some_and(|args| args[1] == zero);
+        let agrees = |(k, &skipped): (usize, &Value)| {
+            inner.carry(k).map_or(self.b.values.bits(skipped) == Some(0), |carry| carry.initial == skipped)
+        };
+        matches!(inner.op, Op::For(_))
+            && inner.args[0] == count
+            && self.int(zero) == Some(0)
+            && (is_natural || clamps)
+            && inst.blocks[0].results == inner.results
+            && inst.blocks[1].results.iter().enumerate().all(agrees)
     }
 
     /// Division and roots stay in their branch: a NaN from the side not taken would make a derivative run twice.

@@ -37,6 +37,11 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn fold_logic(&mut self, op: &Op, args: &[Value], ty: Ty) -> Option<Value> {
+        if let (Op::Compare(Compare::Eq), &[length, wanted]) = (op, args)
+            && self.width(length) == Some(wanted)
+        {
+            return Some(self.b.bool(true));
+        }
         let truth = |value: Value| self.b.values.bits(value).map(|bits| bits != 0);
         Some(match (op, args) {
             (Op::ToInt, &[x]) => self.b.int(self.real(x).filter(|x| x.abs() < i64::MAX as f64)? as i64),
@@ -75,6 +80,8 @@ impl Simplifier<'_> {
         let (a, b) = (inst.args[0], inst.args[1]);
         match inst.op {
             Op::Bound => {
+                let b = self.width(b).unwrap_or(b);
+                inst.args[1] = b;
                 let fits = self.int(a).zip(self.int(b)).is_some_and(|(index, length)| (0..length).contains(&index));
                 (fits || self.args_of(a, &Op::Bound).is_some_and(|args| args[1] == b)).then_some(a)
             }
@@ -87,7 +94,7 @@ impl Simplifier<'_> {
                 // An assertion stays without being used, which frees the result to be the constant.
                 let short = [a, b].into_iter().find(|&length| self.is_short(length))?;
                 let same = self.op(Op::Compare(Compare::Eq), &[a, b]);
-                self.require(Fault::message("the lengths differ: {} and {}"), &[same, a, b]);
+                self.require(Fault::Lengths, &[same, a, b]);
                 Some(short)
             }
             _ if self.int(b) != Some(1) => None,
@@ -129,12 +136,29 @@ impl Simplifier<'_> {
 
     /// An int as the latest check on it passed it on.
     pub(super) fn latest(&mut self, length: Value) -> Value {
+        let length = self.width(length).unwrap_or(length);
         let latest = self.checked.get(length);
         if latest != length {
             // The shortcut keeps long chains of checks linear.
             self.note_latest(length, latest);
         }
         self.replaced.get(latest)
+    }
+
+    /// The constant length of a slice such as `a[i..i + 3]`. Its start carries the check, so its elements stay safe.
+    fn width(&mut self, length: Value) -> Option<Value> {
+        let &[end, start] = self.args_of(length, &Op::Int(IntOp::Sub))? else { return None };
+        let start = self.def(start).filter(|check| matches!(check.op, Op::Guard(_)))?.args[0];
+        let split = |value: Value| match self.def(value).map(|inst| (&inst.op, &inst.args[..])) {
+            Some((Op::Int(IntOp::Add) | Op::Checked(IntOp::Add), &[base, n])) if self.int(n).is_some() => {
+                (Some(base), self.int(n))
+            }
+            _ if self.int(value).is_some() => (None, self.int(value)),
+            _ => (Some(value), Some(0)),
+        };
+        let ((base, low), (same, high)) = (split(start), split(end));
+        let width = high?.checked_sub(low?).filter(|&width| base == same && width >= 0)?;
+        Some(self.b.int(width))
     }
 
     /// The latest form of an int that is known not to be negative.

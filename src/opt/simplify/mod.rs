@@ -9,6 +9,7 @@ mod reals;
 mod repeats;
 mod unroll;
 
+use super::analysis::SHORT;
 use super::edit::Replacements;
 use crate::ir::{Block, Builder, Compare, Effects, Func, Inst, Op, Ty, Value};
 use crate::source::Span;
@@ -16,9 +17,6 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use std::mem::take;
-
-/// The most elements that a short array has.
-pub const SHORT: usize = 16;
 
 /// Simplifies, adding at most `growth` instructions by unrolling. Tells whether another walk would find more.
 pub fn simplify(func: &mut Func, effects: &Effects, growth: &mut usize) -> bool {

@@ -1,0 +1,117 @@
+//! Where each value comes from.
+
+use crate::ir::{Block, Carry, Func, Inst, Op, Value, Values};
+use rustc_hash::FxHashMap;
+
+pub struct Defs<'a> {
+    pub values: &'a Values,
+    sites: FxHashMap<Value, Site<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    inst: &'a Inst,
+    is_param: bool,
+    in_loop: bool,
+    /// Which of the results or parameters this is.
+    slot: u32,
+    order: u32,
+    start: u32,
+}
+
+impl<'a> Defs<'a> {
+    pub fn new(func: &'a Func) -> Defs<'a> {
+        Defs::within(&func.values, &func.body.insts)
+    }
+
+    /// Knows only what these instructions define.
+    pub fn within(values: &'a Values, insts: &'a [Inst]) -> Defs<'a> {
+        let count = insts.iter().map(|inst| 2 + 2 * inst.blocks.iter().map(Block::size).sum::<usize>()).sum();
+        let mut defs = Defs { values, sites: FxHashMap::with_capacity_and_hasher(count, Default::default()) };
+        defs.record(insts, false);
+        defs
+    }
+
+    fn record(&mut self, insts: &'a [Inst], in_loop: bool) {
+        for inst in insts {
+            let start = self.sites.len() as u32 + 1;
+            for block in &inst.blocks {
+                self.define(&block.params, inst, true, true, start);
+                self.record(&block.insts, in_loop || inst.op.is_loop());
+            }
+            self.define(&inst.results, inst, false, in_loop, start);
+        }
+    }
+
+    fn define(&mut self, values: &[Value], inst: &'a Inst, is_param: bool, in_loop: bool, start: u32) {
+        for (slot, &value) in (0..).zip(values) {
+            self.sites.insert(value, Site { inst, is_param, in_loop, slot, start, order: self.sites.len() as u32 + 1 });
+        }
+    }
+
+    /// The instruction that has this result.
+    pub fn inst(&self, value: Value) -> Option<&'a Inst> {
+        self.sites.get(&value).filter(|site| !site.is_param).map(|site| site.inst)
+    }
+
+    /// The operation and arguments of the instruction that has this result.
+    pub fn op(&self, value: Value) -> Option<(&'a Op, &'a [Value])> {
+        self.inst(value).map(|inst| (&inst.op, &inst.args[..]))
+    }
+
+    /// The count of the loop that has this index.
+    pub fn count(&self, index: Value) -> Option<Value> {
+        let site = self.sites.get(&index)?;
+        (site.is_param && site.slot == 0 && site.inst.op != Op::While).then(|| site.inst.args[0])
+    }
+
+    /// The carry that has this parameter or last value.
+    pub fn carry(&self, value: Value) -> Option<Carry> {
+        let site = self.sites.get(&value)?;
+        let index = usize::from(site.is_param && site.inst.op != Op::While);
+        site.inst.carry((site.slot as usize).checked_sub(index)?)
+    }
+
+    /// What each side gives for this result of a branch.
+    pub fn sides(&self, value: Value) -> Option<[Value; 2]> {
+        let site = self.sites.get(&value).filter(|site| site.inst.op == Op::If)?;
+        Some([0, 1].map(|side| site.inst.blocks[side].results[site.slot as usize]))
+    }
+
+    /// Rises along the program, and is 0 for constants and whatever comes from outside.
+    pub fn order(&self, value: Value) -> u32 {
+        self.sites.get(&value).map_or(0, |site| site.order)
+    }
+
+    /// The order of the first value that is defined inside or by the instruction that gives this one.
+    pub fn start(&self, value: Value) -> u32 {
+        self.sites.get(&value).map_or(0, |site| site.start)
+    }
+
+    pub fn is_in_loop(&self, value: Value) -> bool {
+        self.sites.get(&value).is_some_and(|site| site.in_loop)
+    }
+
+    /// The int that a chain of checks passes through.
+    pub fn unchecked(&self, mut value: Value) -> Value {
+        for _ in 0..16 {
+            match self.op(value) {
+                Some((op, args)) if op.is_check() => value = args[0],
+                _ => break,
+            }
+        }
+        value
+    }
+
+    /// The lengths of the levels of a short array that is written out, as far as its rows agree.
+    pub fn literal_shape(&self, array: Value) -> Vec<usize> {
+        let Some((Op::Array, elements @ [first, ..])) = self.op(array) else { return Vec::new() };
+        if elements.len() > super::shapes::SHORT {
+            return Vec::new();
+        }
+        let is_shallow = self.values.ty(array).depth <= super::shapes::LEVELS as u32;
+        let row = if is_shallow { self.literal_shape(*first) } else { Vec::new() };
+        let agree = !row.is_empty() && elements[1..].iter().all(|&element| self.literal_shape(element) == row);
+        super::shapes::short_levels(std::iter::once(elements.len()).chain(row.into_iter().filter(|_| agree)))
+    }
+}

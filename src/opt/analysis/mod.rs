@@ -1,0 +1,34 @@
+//! What the passes need to know about a function. Nothing here changes it.
+
+mod defs;
+mod flow;
+mod linear;
+mod ranges;
+mod shapes;
+mod sharing;
+
+pub use defs::Defs;
+pub use flow::{Step, Use, Uses};
+pub use linear::{Affine, Linear};
+pub use ranges::Ranges;
+pub use shapes::{Length, SHORT, Shapes};
+pub use sharing::Sharing;
+
+use crate::ir::{Effect, Effects, Inst, Op};
+
+/// Whether an instruction does far more work than a load or a product.
+pub fn is_costly(inst: &Inst) -> bool {
+    inst.any(&mut |inst| {
+        matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Indexed(_) | Op::Uniform | Op::Normal)
+            || inst.op.is_loop()
+            || inst.op.callees().next().is_some()
+    })
+}
+
+/// Whether an instruction may hold an assertion, which later code may rely on.
+pub fn may_assert(inst: &Inst, effects: &Effects) -> bool {
+    inst.any(&mut |inst| match inst.op {
+        Op::Assert(_) => true,
+        _ => inst.op.callees().next().is_some() && effects.of_op(&inst.op) >= Effect::Asserts,
+    })
+}

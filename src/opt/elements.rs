@@ -1,0 +1,172 @@
+//! Replaces a carried array with the one element of it that an iteration touches.
+//!
+//! If that is the element at the loop's index, the loop becomes a build. If it is the same in every iteration, the
+//! loop carries the element. Nested loops that update a matrix thus become nested builds, from the inside out.
+
+use super::analysis::{Defs, Shapes, Step, Use, Uses};
+use super::edit::{Editor, rewrite};
+use crate::ir::{Carry, Effects, Func, Inst, Op, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Plan {
+    /// Each iteration updates the element at its index.
+    Each,
+    /// Each iteration pushes this element onto an array that starts empty.
+    Pushes(Value),
+    /// Every iteration updates the element at this index.
+    Only(Value),
+}
+
+pub fn carry_elements(func: &mut Func, _: &Effects) -> bool {
+    let (plans, states) = plan(func);
+    if plans.is_empty() {
+        return false;
+    }
+    let mut element_of = |state: Value| (state, func.values.fresh(func.values.ty(state).element()));
+    let elements: FxHashMap<_, _> = states.into_iter().map(&mut element_of).collect();
+    rewrite(func, |editor, mut inst| {
+        let Some(&element) = inst.args.first().and_then(|array| elements.get(array)).filter(|_| inst.blocks.is_empty())
+        else {
+            let planned: Vec<_> = inst.carries().filter_map(|carry| Some((carry, *plans.get(&carry.last)?))).collect();
+            let blocks = inst.blocks.iter_mut().flat_map(|block| block.params.iter_mut().chain(&mut block.results));
+            for value in blocks.chain(&mut inst.args).chain(&mut inst.results) {
+                *value = *elements.get(value).unwrap_or(value);
+            }
+            return convert(editor, inst, &planned, &elements);
+        };
+        match inst.op {
+            Op::Index => editor.replace_everywhere(inst.result(), element),
+            Op::Set => editor.replace_everywhere(elements[&inst.result()], inst.args[2]),
+            Op::Take => {
+                let blank = editor.b.blank(editor.b.ty(element));
+                editor.replace_everywhere(elements[&inst.results[0]], blank);
+                editor.replace_everywhere(inst.results[1], element);
+            }
+            _ => {}
+        }
+    });
+    true
+}
+
+/// What to do with each carry, by its last value, and all the states of those carries.
+fn plan(func: &Func) -> (FxHashMap<Value, Plan>, Vec<Value>) {
+    let is_array = |value| func.values.ty(value).is_array();
+    let (mut loops, mut updates) = (Vec::new(), false);
+    func.body.visit(&mut |inst| {
+        updates |= matches!(inst.op, Op::Set | Op::Push);
+        loops.extend(inst.carries().filter(|carry| is_array(carry.param)).map(|carry| (inst, carry)));
+    });
+    let (mut plans, mut claimed) = (FxHashMap::default(), FxHashSet::default());
+    if updates && !loops.is_empty() {
+        let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_heap()));
+        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs) };
+        for (inst, carry) in loops {
+            if !claimed.contains(&carry.param)
+                && let Some((plan, states)) = planner.pushes(inst, carry).or_else(|| planner.updates(inst, carry))
+            {
+                plans.insert(carry.last, plan);
+                claimed.extend(states);
+            }
+        }
+    }
+    (plans, claimed.into_iter().collect())
+}
+
+struct Planner<'a> {
+    defs: &'a Defs<'a>,
+    uses: Uses<'a>,
+    shapes: Shapes<'a>,
+}
+
+impl Planner<'_> {
+    fn pushes(&self, inst: &Inst, carry: Carry) -> Option<(Plan, FxHashSet<Value>)> {
+        let (Op::Push, &[array, element]) = self.defs.op(carry.next)? else { return None };
+        let states = [carry.param, carry.next];
+        let fits = inst.op != Op::While
+            && array == carry.param
+            && self.defs.values.is_constant(carry.initial)
+            && states.iter().all(|&state| self.uses.of(state).len() == 1);
+        fits.then(|| (Plan::Pushes(element), states.into_iter().collect()))
+    }
+
+    fn updates(&self, inst: &Inst, carry: Carry) -> Option<(Plan, FxHashSet<Value>)> {
+        let mut accesses: Vec<&Inst> = Vec::new();
+        let states = self.uses.trace(self.defs, carry, |access, k| {
+            let same = |first: &&Inst| self.defs.unchecked(first.args[1]) == self.defs.unchecked(access.args[1]);
+            if k > 0 || !matches!(access.op, Op::Index | Op::Set | Op::Take) || !accesses.first().is_none_or(same) {
+                return Step::Forbidden;
+            }
+            accesses.push(access);
+            if access.op == Op::Index { Step::Reads } else { Step::Updates(access.result()) }
+        })?;
+        let (index, first_param) = (accesses.first()?.args[1], inst.blocks[0].params[0]);
+        if self.defs.unchecked(index) == first_param && inst.op != Op::While {
+            // The old array holds each row until the build ends, so a row that is updated in place would be copied.
+            let is_only_read = |&old: &Value| {
+                let reads = |used: &Use| matches!(used, Use::Arg(inst, 0) if matches!(inst.op, Op::Index | Op::Len));
+                self.uses.of(old).iter().all(reads)
+            };
+            let olds = accesses.iter().filter(|access| access.op != Op::Set).flat_map(|access| access.results.last());
+            let fits = self.shapes.has_length(carry.initial, inst.args[0]) && olds.into_iter().all(is_only_read);
+            return fits.then_some((Plan::Each, states));
+        }
+        let fits = self.defs.order(index) < self.defs.order(first_param)
+            && accesses.iter().all(|access| access.args[1] == index)
+            && self.is_in_range(index, carry.initial);
+        fits.then_some((Plan::Only(index), states))
+    }
+
+    /// Whether an element exists even if the loop that uses it never runs.
+    fn is_in_range(&self, index: Value, array: Value) -> bool {
+        match (self.defs.op(index), self.defs.count(index), self.defs.values.as_int(index)) {
+            (Some((Op::Bound, &[_, length])), ..) | (_, Some(length), _) => self.shapes.has_length(array, length),
+            (.., Some(index)) => {
+                self.shapes.constant(self.shapes.length(array)).is_some_and(|n| (0..n).contains(&index))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Writes a loop whose body already works on elements, with what turns arrays into elements and back.
+fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], elements: &FxHashMap<Value, Value>) {
+    if planned.is_empty() {
+        return editor.b.push(inst);
+    }
+    let slots: FxHashMap<_, _> = inst.results.iter().enumerate().map(|(k, &result)| (result, k)).collect();
+    let control = usize::from(inst.op != Op::While);
+    let (mut built, mut stored) = (FxHashMap::default(), Vec::new());
+    for &(carry, plan) in planned {
+        match plan {
+            Plan::Pushes(element) => _ = built.insert(carry.last, element),
+            Plan::Each => {
+                let index = inst.blocks[0].params[0];
+                let old = editor.prepend(&mut inst.blocks[0], |editor| editor.b.op(Op::Index, &[carry.initial, index]));
+                editor.replace_everywhere(elements[&carry.param], old);
+                built.insert(carry.last, elements[&carry.next]);
+            }
+            Plan::Only(index) => {
+                let (ty, k) = (editor.b.ty(carry.initial), slots[&carry.last]);
+                let (rest, old) = if ty.element().is_heap() {
+                    let taken = editor.b.inst(Op::Take, &[carry.initial, index], Vec::new(), &[ty, ty.element()]);
+                    (taken[0], taken[1])
+                } else {
+                    (carry.initial, editor.b.op(Op::Index, &[carry.initial, index]))
+                };
+                (inst.args[control + k], inst.results[k]) = (old, editor.b.values.fresh(ty.element()));
+                stored.push((carry.last, [rest, index, inst.results[k]]));
+            }
+        }
+    }
+    inst.retain_outputs(|result| !built.contains_key(&result));
+    for (carry, _) in planned.iter().filter(|(carry, _)| built.contains_key(&carry.last)) {
+        inst.blocks[0].results.push(built[&carry.last]);
+        inst.results.push(carry.last);
+    }
+    editor.b.push(inst);
+    for (last, args) in stored {
+        let updated = editor.b.op(Op::Set, &args);
+        editor.replace_everywhere(last, updated);
+    }
+}

@@ -1,0 +1,51 @@
+//! Replaces calls with the bodies of their functions, which are optimised already.
+
+use super::Optimizer;
+use super::edit::rewrite;
+use crate::ir::{FuncId, Op, Program, Renaming};
+use std::mem::take;
+
+/// A function this small costs no more than its call.
+const TINY: usize = 12;
+const SMALL: usize = 100;
+const IN_LOOP: usize = 500;
+const CALLED_ONCE: usize = 3000;
+/// Past this size a function takes only tiny ones, since register allocation grows faster than its size.
+const LARGE_CALLER: usize = 8000;
+/// How many times over a function's instructions may have been copied, so that chains of calls take linear time.
+const COPIES: usize = 10;
+
+pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId) -> bool {
+    if !program.funcs[id].body.any(&mut |inst| matches!(inst.op, Op::Call(_))) {
+        return false;
+    }
+    let mut func = take(&mut program.funcs[id]);
+    let (mut size, mut changed) = (func.body.size(), false);
+    rewrite(&mut func, |editor, inst| {
+        let Op::Call(callee) = inst.op else { return editor.b.push(inst) };
+        let record = &optimizer.records[callee];
+        let Some(summary) = record.summary.as_ref().filter(|summary| summary.may_inline) else {
+            return editor.b.push(inst);
+        };
+        let limit = match () {
+            _ if size > LARGE_CALLER || summary.size > optimizer.growth => TINY,
+            _ if record.copied > COPIES * summary.size + SMALL => TINY,
+            _ if record.calls == 1 => CALLED_ONCE,
+            _ if editor.loops > 0 => IN_LOOP,
+            _ => SMALL,
+        };
+        if summary.size > limit {
+            return editor.b.push(inst);
+        }
+        let body = &program.funcs[callee];
+        let results = editor.b.inline(Some(&body.values), &mut Renaming::default(), &body.body, &inst.args);
+        inst.results.iter().zip(results).for_each(|(&old, new)| editor.replace(old, new));
+        (size, changed) = (size + summary.size, true);
+        if summary.size > TINY {
+            optimizer.growth -= summary.size;
+            optimizer.records[id].copied += record.copied + summary.size;
+        }
+    });
+    program.funcs[id] = func;
+    changed
+}

@@ -1,0 +1,194 @@
+//! Gives calls that were not inlined a version of their function that suits them: without unused parameters and
+//! results, with constants built in, and with short arrays passed as their scalars.
+
+use super::Optimizer;
+use super::analysis::Defs;
+use super::edit::{gather, rewrite, spread};
+use super::scalarize::observes_sharing;
+use crate::ir::{Block, Builder, Func, FuncId, Inst, List, Op, Program, Renaming, Ty, Value};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+/// The most versions that are made of one function and of its versions.
+const VERSIONS: usize = 6;
+
+/// How a parameter or result is passed.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Passing {
+    Dropped,
+    Constant(u64),
+    /// As the scalars of these levels of array, or as it is if there are none.
+    Spread(Vec<usize>),
+}
+
+const WHOLE: Passing = Passing::Spread(Vec::new());
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Version {
+    func: FuncId,
+    params: Vec<Passing>,
+    results: Vec<Passing>,
+}
+
+/// What callers need to know of a function that is optimised.
+#[derive(Clone)]
+pub struct Summary {
+    pub size: usize,
+    pub may_inline: bool,
+    params: Vec<Param>,
+    /// The shape of each result that is a short array written out.
+    results: Vec<Vec<usize>>,
+    may_spread: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Param {
+    Unused,
+    /// The same all the way down any recursion.
+    Fixed,
+    Varying,
+}
+
+impl Summary {
+    pub fn new(func: &Func, id: FuncId, recurs: bool) -> Summary {
+        let params = &func.body.params;
+        let mut uses: SecondaryMap<Value, usize> = SecondaryMap::with_capacity(func.values.count());
+        func.body.visit_uses(&mut |value| uses[value] += 1);
+        let (mut calls_itself, mut is_straight, mut passed_on) = (0, true, vec![0; params.len()]);
+        func.body.visit(&mut |inst| {
+            is_straight &= !inst.op.is_loop() && inst.op.callees().next().is_none();
+            if inst.op == Op::Call(id) {
+                calls_itself += 1;
+                (0..params.len()).filter(|&k| inst.args[k] == params[k]).for_each(|k| passed_on[k] += 1);
+            }
+        });
+        let param = |(&param, passed_on)| match passed_on {
+            _ if uses[param] == passed_on => Param::Unused,
+            _ if passed_on == calls_itself && (calls_itself > 0 || !recurs) => Param::Fixed,
+            _ => Param::Varying,
+        };
+        let may_spread = !recurs && !observes_sharing(func);
+        let mut results = vec![Vec::new(); func.body.results.len()];
+        if may_spread && func.body.insts.iter().any(|inst| inst.op == Op::Array) {
+            let defs = Defs::new(func);
+            results = func.body.results.iter().map(|&result| defs.literal_shape(result)).collect();
+        }
+        Summary {
+            size: func.body.size(),
+            may_inline: calls_itself == 0 && (is_straight || !func.sealed),
+            params: params.iter().zip(passed_on).map(param).collect(),
+            results,
+            may_spread,
+        }
+    }
+}
+
+pub fn specialize_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId) -> bool {
+    let mut chosen = FxHashMap::default();
+    for (call, version) in wishes(optimizer, program, &program.funcs[id]) {
+        if let Some(func) = optimizer.versions.get(&version).copied().or_else(|| make(optimizer, program, &version)) {
+            chosen.insert(call, (version, func));
+        }
+    }
+    if chosen.is_empty() {
+        return false;
+    }
+    let mut calls = 0..;
+    rewrite(&mut program.funcs[id], |editor, mut inst| {
+        let call = if matches!(inst.op, Op::Call(_)) { calls.next() } else { None };
+        let Some((version, func)) = call.and_then(|call| chosen.get(&call)) else { return editor.b.push(inst) };
+        let (mut results, mut after) = (List::new(), Block::default());
+        editor.append(&mut after, |editor| {
+            for (&result, passing) in inst.results.iter().zip(&version.results) {
+                let ty = editor.b.ty(result);
+                let received = receive(&mut editor.b, ty, passing, &mut results);
+                editor.replace(result, received);
+            }
+        });
+        (inst.op, inst.args, inst.results) =
+            (Op::Call(*func), send(&mut editor.b, &inst.args, &version.params), results);
+        editor.b.push(inst);
+        editor.b.current().insts.append(&mut after.insts);
+    });
+    true
+}
+
+/// The version that each call would rather have, by the call's number.
+fn wishes(optimizer: &Optimizer, program: &Program, caller: &Func) -> Vec<(usize, Version)> {
+    let mut calls: Vec<(FuncId, &Inst)> = Vec::new();
+    caller.body.visit(&mut |inst| calls.extend(if let Op::Call(func) = inst.op { Some((func, inst)) } else { None }));
+    if calls.is_empty() {
+        return Vec::new();
+    }
+    let (defs, may_spread) = (Defs::new(caller), !observes_sharing(caller));
+    let mut used = EntitySet::with_capacity(caller.values.count());
+    caller.body.visit_uses(&mut |value| _ = used.insert(value));
+    let wish = |(call, (func, inst)): (usize, (FuncId, &Inst))| {
+        // Any change to a sealed function could change the order in which it accumulates.
+        let summary = optimizer.records[func].summary.as_ref().filter(|_| !program.funcs[func].sealed)?;
+        let param = |(&arg, &param)| match (param, caller.values.bits(arg)) {
+            (Param::Unused, _) => Passing::Dropped,
+            (Param::Fixed, Some(bits)) if caller.values.ty(arg) != Ty::REAL => Passing::Constant(bits),
+            _ if may_spread && summary.may_spread => Passing::Spread(defs.literal_shape(arg)),
+            _ => WHOLE,
+        };
+        let result = |(&result, shape): (&Value, &Vec<usize>)| match used.contains(result) {
+            false => Passing::Dropped,
+            true if may_spread => Passing::Spread(shape.clone()),
+            true => WHOLE,
+        };
+        let params: Vec<_> = inst.args.iter().zip(&summary.params).map(param).collect();
+        let results: Vec<_> = inst.results.iter().zip(&summary.results).map(result).collect();
+        params
+            .iter()
+            .chain(&results)
+            .any(|passing| *passing != WHOLE)
+            .then_some((call, Version { func, params, results }))
+    };
+    calls.into_iter().enumerate().filter_map(wish).collect()
+}
+
+fn make(optimizer: &mut Optimizer, program: &mut Program, version: &Version) -> Option<FuncId> {
+    let (original, record) = (&program.funcs[version.func], &optimizer.records[version.func]);
+    let (family, recurs) = (record.original.unwrap_or(version.func), record.recurs);
+    if optimizer.records[family].versions == VERSIONS {
+        return None;
+    }
+    optimizer.growth = optimizer.growth.checked_sub(record.summary.as_ref()?.size)?;
+    optimizer.records[family].versions += 1;
+
+    let mut b = Builder::new(original.body.insts.first().map(|inst| inst.span).unwrap_or_default());
+    let mut params = List::new();
+    let types = original.param_types().into_iter().zip(&version.params);
+    let args: List = types.map(|(ty, passing)| receive(&mut b, ty, passing, &mut params)).collect();
+    b.current().params = params;
+    let results = b.inline(Some(&original.values), &mut Renaming::default(), &original.body, &args);
+    let results = send(&mut b, &results, &version.results);
+    let func = b.finish(original.name.clone(), &results);
+
+    let id = program.funcs.push(func);
+    optimizer.versions.insert(version.clone(), id);
+    (optimizer.records[id].original, optimizer.records[id].recurs) = (Some(family), recurs);
+    optimizer.effects.summarize(program, &[id]);
+    optimizer.optimize(program, id);
+    Some(id)
+}
+
+fn send(b: &mut Builder, values: &[Value], passings: &[Passing]) -> List {
+    let mut sent = List::new();
+    for (&value, passing) in values.iter().zip(passings) {
+        if let Passing::Spread(shape) = passing {
+            spread(b, value, shape, &mut sent);
+        }
+    }
+    sent
+}
+
+/// Makes a value from new ones, which it appends to `received`.
+fn receive(b: &mut Builder, ty: Ty, passing: &Passing, received: &mut List) -> Value {
+    match passing {
+        Passing::Dropped => b.blank(ty),
+        Passing::Constant(bits) => b.values.constant(ty, *bits),
+        Passing::Spread(shape) => gather(b, ty, shape, received),
+    }
+}
