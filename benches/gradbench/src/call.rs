@@ -1,0 +1,76 @@
+//! Compiles an entry, binds its arguments, and times calls of it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use gradlift::Limits;
+use gradlift::jit::{self, Context, Options};
+
+use crate::protocol::Runs;
+
+/// What is computed of an entry.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Value,
+    Gradient,
+}
+
+pub enum Compiled {
+    Value(jit::Function),
+    Gradient(jit::Grad),
+}
+
+impl Compiled {
+    pub fn new(file: &str, source: &str, entry: &str, goal: Goal, threads: usize) -> Result<Self> {
+        // The largest workloads keep more for the reverse sweep than the default limit allows.
+        let limits = Limits { memory_bytes: 16 << 30, ..Limits::default() };
+        let options = Options::new().file(file).entry(entry).threads(threads).limits(limits);
+        Ok(match goal {
+            Goal::Value => Self::Value(options.function(source)?),
+            Goal::Gradient => Self::Gradient(options.grad(source)?),
+        })
+    }
+
+    /// `arguments` is a JSON object with a member for each parameter.
+    pub fn bind(&self, arguments: &str) -> Result<Call> {
+        Ok(match self {
+            Self::Value(function) => {
+                let mut context = function.context();
+                let x = context.bind_json_object(arguments)?.point()?;
+                Call { result: context.evaluate(&x)?, x, context: Bound::Value(context) }
+            }
+            Self::Gradient(gradient) => {
+                let mut context = gradient.context();
+                let x = context.bind_json_object(arguments)?.point()?;
+                Call { result: vec![0.0; x.len()], x, context: Bound::Gradient(context) }
+            }
+        })
+    }
+}
+
+enum Bound {
+    Value(Context<'static, jit::Function>),
+    Gradient(Context<'static, jit::Grad>),
+}
+
+/// A call whose arguments are converted already.
+pub struct Call {
+    context: Bound,
+    x: Vec<f64>,
+    /// The reals of the last call's value or gradient, depth first.
+    pub result: Vec<f64>,
+}
+
+impl Call {
+    pub fn run(&mut self) -> Result<()> {
+        match &mut self.context {
+            Bound::Value(context) => context.call(&self.x, &mut self.result)?,
+            Bound::Gradient(context) => _ = context.call(&self.x, &mut self.result)?,
+        }
+        Ok(())
+    }
+
+    pub fn time(&mut self, runs: Runs) -> Result<Vec<Duration>> {
+        runs.time(|| self.run())
+    }
+}

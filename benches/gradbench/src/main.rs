@@ -1,0 +1,42 @@
+//! gradlift's benchmarks against other tools.
+
+mod call;
+mod compare;
+mod evals;
+mod protocol;
+mod tool;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::tool::{Gradlift, Module};
+
+/// Runs gradlift on GradBench and on other programs, and compares it with other tools.
+#[derive(Parser)]
+enum Command {
+    /// Answers GradBench's protocol on standard input and output.
+    Tool {
+        /// The most threads that one call may use.
+        #[arg(long, default_value_t = 1)]
+        threads: usize,
+    },
+    /// Times gradlift beside other tools on the workloads of some evals, and checks that all agree.
+    Compare(compare::Compare),
+    /// Prints a module's program, for the `gradlift` command.
+    Source { module: String },
+    /// Reads an eval's input on standard input, and prints it as arguments for `gradlift --input`.
+    Arguments { module: String },
+}
+
+fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Tool { threads } => protocol::serve(Gradlift::new(threads))?,
+        Command::Compare(compare) => compare.run()?,
+        Command::Source { module } => print!("{}", Module::named(&module)?.source),
+        Command::Arguments { module } => {
+            let arguments = Module::named(&module)?.arguments;
+            println!("{}", arguments(&serde_json::from_reader(std::io::stdin().lock())?)?);
+        }
+    }
+    Ok(())
+}
