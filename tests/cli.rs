@@ -69,7 +69,8 @@ fn a_fault_in_the_program_or_its_input_is_status_1() {
     fails(&["grad", source, "speed=1"], 1, "typo.gl:2:5");
     fails(&["grad", source, "speed=1"], 1, "sped * 2");
     fails(&["grad", "-e", "|speed| speed", "sped=1"], 1, "did you mean `speed`?");
-    fails(&["grad", "-e", "|speed| speed"], 1, "argument `speed`");
+    fails(&["grad", "-e", "|speed| speed"], 1, ":1:2: error: argument `speed`");
+    fails(&["grad", "-e", "|a, b| a", "a=1", "b=[]"], 1, ":1:5: error: argument `b`");
     fails(&["grad", "-e", "|speed| speed", "speed=fast"], 1, "invalid JSON");
     fails(&["run", "absent.gl"], 1, "cannot read absent.gl");
     fails(&["run", "-e", "|x| x", "--input", "absent.json"], 1, "cannot read absent.json");
@@ -118,4 +119,25 @@ fn emit_prints_each_stage() {
     let texts = stages.map(|stage| printed(&["emit", "-e", "|x, y| sin(x) / y", "--stage", stage]));
     assert!(texts.iter().all(|text| text.contains("div") || text.contains(" / ")), "{texts:#?}");
     assert!(texts.windows(2).all(|pair| pair[0] != pair[1]));
+}
+
+/// Each `$` line of a `console` block prints the lines below it. One with none below must only succeed.
+#[cfg(unix)]
+#[test]
+fn the_manual_shows_what_the_command_prints() {
+    let binary = std::path::Path::new(env!("CARGO_BIN_EXE_gradlift"));
+    let path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let page = std::fs::read_to_string("docs/command-line.md").unwrap().replace("\r\n", "\n");
+    let blocks = page.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let sessions: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
+    assert!(!sessions.is_empty());
+    for session in sessions {
+        let (line, wanted) = session.split_once('\n').unwrap_or((session, ""));
+        let output = Command::new("sh").args(["-c", line]).env("PATH", &path).current_dir(FOLDER).output().unwrap();
+        let shown = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        match wanted.trim_end() {
+            "" => assert!(output.status.success(), "{line}: {shown}"),
+            wanted => assert_eq!(shown.trim_end(), wanted, "{line}"),
+        }
+    }
 }

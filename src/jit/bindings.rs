@@ -126,5 +126,7 @@ fn push_template(compiled: &Compiled, parameter: &Parameter, spare: &[f64], word
 
 fn missing(compiled: &Compiled, parameter: &Parameter) -> Diagnostic {
     let (name, ty) = (&parameter.name, describe(&compiled.layouts, parameter.layout));
-    input(format!("argument `{name}`: it is missing")).help(format!("give `{name}` a value of type `{ty}`"))
+    input(format!("argument `{name}`: it is missing"))
+        .at(parameter.span)
+        .help(format!("give `{name}` a value of type `{ty}`"))
 }

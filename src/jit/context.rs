@@ -106,8 +106,8 @@ impl<'data, F> Context<'data, F> {
 
     /// Binds each member of a JSON object to the parameter of its name. After an error, nothing has changed.
     pub fn bind_json_object(&mut self, json: &str) -> Result<&mut Self, Error> {
-        self.bind_all(|decoder, parameters| {
-            let members = decoder.json_object(parameters, json)?.into_iter().enumerate();
+        self.bind_all(|decoder, _| {
+            let members = decoder.json_object(json)?.into_iter().enumerate();
             Ok(members.filter_map(|(index, datum)| Some((index, datum?))).collect())
         })
     }
@@ -129,16 +129,19 @@ impl<'data, F> Context<'data, F> {
         let limits = &compiled.options.limits;
         on_large_stack(limits, || {
             let bind = |(index, datum)| session.bind(index, Binding::new(compiled, index, datum, None));
-            let decoded = decode(&Decoder::new(&compiled.layouts, limits.nesting), &compiled.parameters);
+            let decoded =
+                decode(&Decoder::new(&compiled.layouts, &compiled.parameters, limits.nesting), &compiled.parameters);
             decoded.map(|decoded| decoded.into_iter().for_each(bind))
-        })??;
+        })?
+        .map_err(|fault| compiled.error(fault))?;
         Ok(self)
     }
 
     /// The flat vector `x` of the values bound to the differentiated parameters: their reals, depth first, in the order
     /// that parameters and fields are declared.
     pub fn point(&self) -> Result<Vec<f64>, Error> {
-        Ok(self.state.session.bindings().point(&self.state.compiled)?)
+        let State { compiled, session } = &*self.state;
+        session.bindings().point(compiled).map_err(|fault| compiled.error(fault))
     }
 
     /// Binds a structured parameter as [`bind_serde`](Self::bind_serde) does, and gives its reals. They are `x` if no
@@ -173,10 +176,11 @@ impl<'data, F> Context<'data, F> {
     pub fn unflatten<T: DeserializeOwned>(&self, name: &str, flat: &[f64]) -> Result<T, Error> {
         let (State { compiled, session }, index) = (&*self.state, self.differentiated(name)?);
         let place = compiled.parameters[..index].iter().filter(|parameter| parameter.is_differentiated).count();
-        Ok(on_large_stack(&compiled.options.limits, || {
+        on_large_stack(&compiled.options.limits, || {
             let values = session.bindings().unflatten(compiled, flat, Discrete::Kept)?;
             Typed::new(&compiled.layouts, compiled.parameters[index].layout, &values[place]).to_rust()
-        })??)
+        })?
+        .map_err(|fault| compiled.error(fault))
     }
 
     fn differentiated(&self, name: &str) -> Outcome<usize> {

@@ -122,3 +122,11 @@ pub fn hessian(source: &str) -> Result<Hessian, Error> {
 pub fn program(source: &str) -> Result<Program, Error> {
     Options::new().program(source)
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct EmbeddingPage;
+
+#[cfg(all(doctest, feature = "solvers"))]
+#[doc = include_str!("../../docs/solvers.md")]
+struct SolversPage;

@@ -113,7 +113,7 @@ impl Session {
 
     /// Runs an entry that was compiled as it is written.
     pub fn run(&mut self, compiled: &Compiled) -> Result<Datum, Error> {
-        self.args = self.bindings.all_words(compiled)?;
+        self.args = self.bindings.all_words(compiled).map_err(|fault| compiled.error(fault))?;
         let (layouts, limits) = (&compiled.layouts, &compiled.options.limits);
         self.call(compiled, Root::Value, |results| {
             // SAFETY: the results are live, and are the leaves of the entry's result.
@@ -138,7 +138,7 @@ impl Session {
         read: impl FnOnce(&mut Results) -> Outcome<T>,
     ) -> Result<T, Error> {
         if self.prepared != Some(x.len()) {
-            self.prepare(compiled, x)?;
+            self.prepare(compiled, x).map_err(|fault| compiled.error(fault))?;
         }
         pass(compiled.input, x, &mut self.args);
         if let Some(direction) = direction {

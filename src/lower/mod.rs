@@ -104,10 +104,10 @@ impl Roots {
 #[derive(Clone, Debug)]
 pub struct Parameter {
     pub name: String,
-    pub is_data: bool,
     /// It holds reals and is not `data`.
     pub is_differentiated: bool,
     pub layout: LayoutId,
+    pub span: Span,
 }
 
 /// How a flat vector is passed.
@@ -193,7 +193,7 @@ impl<'a> Lowering<'a> {
         let describe = |(parameter, node): (&typed::Parameter, Node)| {
             let (layout, is_data) = (self.layout(node, parameter.span)?, parameter.is_data);
             let is_differentiated = !is_data && self.layouts[layout].holds_reals;
-            Ok(Parameter { name: parameter.name.clone(), is_data, is_differentiated, layout })
+            Ok(Parameter { name: parameter.name.clone(), is_differentiated, layout, span: parameter.span })
         };
         let parameters: Vec<_> = function.parameters.iter().zip(nodes).map(describe).collect::<Outcome<_>>()?;
         let result = self.layout(result, function.span)?;

@@ -16,6 +16,7 @@ use crate::lower::layout::{Enum, Kind, LayoutId, Layouts};
 /// One reading. It recurs, so it belongs on the large stack.
 pub struct Decoder<'a> {
     layouts: &'a Layouts,
+    parameters: &'a [Parameter],
     nesting: usize,
     /// Serde's errors hold only text, so the fault waits here while one unwinds the reading.
     fault: RefCell<Option<Diagnostic>>,
@@ -24,8 +25,8 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(layouts: &'a Layouts, nesting: usize) -> Self {
-        Self { layouts, nesting, fault: RefCell::default(), path: RefCell::default() }
+    pub fn new(layouts: &'a Layouts, parameters: &'a [Parameter], nesting: usize) -> Self {
+        Self { layouts, parameters, nesting, fault: RefCell::default(), path: RefCell::default() }
     }
 
     pub fn json(&self, parameter: &Parameter, text: &str) -> Outcome<Datum> {
@@ -33,8 +34,8 @@ impl<'a> Decoder<'a> {
     }
 
     /// Reads an object keyed by parameter name, and gives what it holds for each parameter.
-    pub fn json_object(&self, parameters: &[Parameter], text: &str) -> Outcome<Vec<Option<Datum>>> {
-        parse(text, Arguments { decoder: self, parameters }).map_err(|error| self.explain_json(&error))
+    pub fn json_object(&self, text: &str) -> Outcome<Vec<Option<Datum>>> {
+        parse(text, Arguments(self)).map_err(|error| self.explain_json(&error))
     }
 
     pub fn rust(&self, parameter: &Parameter, value: &(impl Serialize + ?Sized)) -> Outcome<Datum> {
@@ -67,7 +68,7 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    /// The recorded fault, or else `fallback`, with its path.
+    /// The recorded fault, or else `fallback`, with its path and the place of its parameter.
     fn explain(&self, fallback: Diagnostic) -> Diagnostic {
         const ENDS: usize = 12;
         let (mut fault, mut path) = (self.fault.take().unwrap_or(fallback), self.path.take());
@@ -75,7 +76,8 @@ impl<'a> Decoder<'a> {
         if path.len() > 2 * ENDS {
             path.splice(ENDS..path.len() - ENDS, [" ... ".to_owned()]);
         }
-        if !path.is_empty() {
+        if let Some(name) = path.first() {
+            fault.span = self.parameters.iter().find(|parameter| parameter.name == *name).map(|found| found.span);
             fault.message = format!("argument `{}`: {}", path.concat(), fault.message);
         }
         fault
@@ -109,10 +111,7 @@ fn parse<'de, S: DeserializeSeed<'de>>(text: &'de str, seed: S) -> serde_json::R
     reader.end().map(|()| value)
 }
 
-struct Arguments<'a> {
-    decoder: &'a Decoder<'a>,
-    parameters: &'a [Parameter],
-}
+struct Arguments<'a>(&'a Decoder<'a>);
 
 impl<'de> DeserializeSeed<'de> for Arguments<'_> {
     type Value = Vec<Option<Datum>>;
@@ -130,8 +129,9 @@ impl<'de> Visitor<'de> for Arguments<'_> {
     }
 
     fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Self::Value, M::Error> {
-        let names = self.parameters.iter().map(|parameter| parameter.name.as_str());
-        self.decoder.members(map, ("parameter", ""), names, |index| self.decoder.place(&self.parameters[index]))
+        let Self(decoder) = self;
+        let names = decoder.parameters.iter().map(|parameter| parameter.name.as_str());
+        decoder.members(map, ("parameter", ""), names, |index| decoder.place(&decoder.parameters[index]))
     }
 }
 
