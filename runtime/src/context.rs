@@ -94,7 +94,7 @@ impl State {
 
 /// Where generated code finds things in its context.
 pub mod offsets {
-    use super::{Counters, Heap, State};
+    use super::{Heap, State};
     use crate::memory::pool::Pool;
     use std::mem::offset_of;
 
@@ -102,9 +102,6 @@ pub mod offsets {
     pub const MADE: usize = offset_of!(Heap, made);
     /// A list of free blocks for each small class, linked through their first words.
     pub const FREE_LISTS: usize = offset_of!(Heap, pool) + offset_of!(Pool, free);
-    /// Counts the blocks that are put back on their lists.
-    pub const RECYCLED: usize =
-        offset_of!(Heap, pool) + offset_of!(Pool, counters) + offset_of!(Counters, pool_allocations);
     /// Five words for generated code to pass things in. A failed check leaves the values for its message at the start.
     pub const WORDS: usize = offset_of!(State, words);
     /// The lowest address that the stack may reach. It is negative when the call must stop.
