@@ -16,6 +16,7 @@ mod slopes;
 
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{self, Block, BoxId, Derivative, Func, FuncId, Inst, Mode, Op, Program, Value};
+use crate::source::Span;
 use activity::{Demands, Request};
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -76,6 +77,7 @@ struct Expander<'a> {
     pure: EntitySet<FuncId>,
     settled: EntitySet<FuncId>,
     expansions: FxHashMap<Arc<Derivative>, FuncId>,
+    sweeps: FxHashMap<Arc<Derivative>, FuncId>,
     tangents: FxHashMap<Request, FuncId>,
     jets: FxHashMap<Request, FuncId>,
     converters: jet::Converters,
@@ -95,6 +97,7 @@ impl<'a> Expander<'a> {
             pure: EntitySet::new(),
             settled: EntitySet::new(),
             expansions: FxHashMap::default(),
+            sweeps: FxHashMap::default(),
             tangents: FxHashMap::default(),
             jets: FxHashMap::default(),
             converters: jet::Converters::default(),
@@ -180,23 +183,37 @@ impl<'a> Expander<'a> {
         self.expansion(derivative, inst.span)
     }
 
-    fn expansion(&mut self, derivative: &Arc<Derivative>, span: crate::source::Span) -> Outcome<FuncId> {
+    fn expansion(&mut self, derivative: &Arc<Derivative>, span: Span) -> Outcome<FuncId> {
         if let Some(&func) = self.expansions.get(derivative) {
             return Ok(func);
         }
+        let func = match &derivative.mode {
+            Mode::Forward => self.nest(span, |this| forward::expand(this, derivative, span)),
+            Mode::Reverse { seeded } => self.nest(span, |this| reverse::expand(this, derivative, seeded, span)),
+            Mode::Jet => self.nest(span, |this| jet::expand(this, derivative, span)),
+        }?;
+        self.expansions.insert(derivative.clone(), func);
+        Ok(func)
+    }
+
+    /// A reverse derivative that accumulates in its caller's shadows.
+    fn sweep(&mut self, derivative: &Arc<Derivative>, span: Span) -> Outcome<FuncId> {
+        if let Some(&func) = self.sweeps.get(derivative) {
+            return Ok(func);
+        }
+        let func = self.nest(span, |this| reverse::sweep(this, derivative, span))?;
+        self.sweeps.insert(derivative.clone(), func);
+        Ok(func)
+    }
+
+    fn nest(&mut self, span: Span, expand: impl FnOnce(&mut Self) -> Outcome<FuncId>) -> Outcome<FuncId> {
         if self.depth == MAX_DEPTH {
             return Err(endless_nesting().at(span));
         }
         self.depth += 1;
-        let func = match &derivative.mode {
-            Mode::Forward => forward::expand(self, derivative, span),
-            Mode::Reverse { seeded } => reverse::expand(self, derivative, seeded, span),
-            Mode::Jet => jet::expand(self, derivative, span),
-        };
+        let func = expand(self);
         self.depth -= 1;
-        let func = func.map_err(|error| Diagnostic { span: error.span.or(Some(span)), ..error })?;
-        self.expansions.insert(derivative.clone(), func);
-        Ok(func)
+        func.map_err(|error| Diagnostic { span: error.span.or(Some(span)), ..error })
     }
 
     /// Gives a reserved function its body.

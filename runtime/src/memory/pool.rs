@@ -53,8 +53,8 @@ pub struct Counters {
     pub system_allocations: usize,
     /// Objects made. Each is counted when it is freed.
     pub pool_allocations: usize,
-/// The bytes of those objects.
-pub bytes_allocated: usize,
+    /// The bytes of those objects.
+    pub bytes_allocated: usize,
     /// Bytes copied to update a shared array or to grow a full one.
     pub bytes_copied: usize,
     /// The most bytes in use at once. Small blocks count by the run that they were cut from.
@@ -126,7 +126,7 @@ impl Pool {
     #[inline]
     pub(crate) unsafe fn recycle(&mut self, block: *mut u8, class: usize) {
         self.counters.pool_allocations += 1;
-self.counters.bytes_allocated += size_of_class(class);
+        self.counters.bytes_allocated += size_of_class(class);
         if class >= SMALL_CLASSES || self.transparent {
             self.large_bytes -= size_of_class(class);
             if self.transparent {

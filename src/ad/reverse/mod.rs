@@ -8,6 +8,7 @@
 //! nothing.
 
 mod boundary;
+mod inner;
 mod joint;
 mod primal;
 mod residuals;
@@ -18,21 +19,22 @@ use super::activity::{Activity, Request};
 use super::companions::Companions;
 use super::{Expander, picked, slopes};
 use crate::error::Outcome;
-use crate::ir::{Block, Builder, Derivative, Effects, Func, FuncId, List, Mask, Op, Ty, Value, shape};
+use crate::ir::{Block, Builder, Derivative, Effects, Func, FuncId, List, Mask, Mode, Op, Ty, Value, shape};
 use crate::source::Span;
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use writes::{Writes, Written};
 
-/// The function that does what [`Mode::Reverse`](crate::ir::Mode::Reverse) says.
-pub fn expand(expander: &mut Expander, derivative: &Derivative, seeded: &[bool], span: Span) -> Outcome<FuncId> {
+/// `(parameters..., a shadow per wrt on the heap..., seeds...) -> (results..., a cotangent per real wrt...)`
+pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Outcome<FuncId> {
+    let Mode::Reverse { seeded } = &derivative.mode else { unreachable!("only reverse mode has sweeps") };
     let mut funcs = expander.settle(derivative.func)?;
     expander.reversed.push(derivative.func);
     let program = &mut *expander.program;
     let source = &program.funcs[derivative.func];
-    let (name, param_types, result_types) =
-        (format!("{}.vjp", source.name), source.param_types(), source.result_types());
+    let (param_types, result_types) = (source.param_types(), source.result_types());
     let mut func = derivative.func;
     if !expander.passes.joins_sweeps() {
         // Only callees are split, so make this function one.
@@ -49,13 +51,23 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, seeded: &[bool],
         recursive: groups.into_iter().filter(|(_, recurs)| *recurs).flat_map(|(group, _)| group).collect(),
         splits: FxHashMap::default(),
         joints: FxHashMap::default(),
+        evidently_linear: true,
         expander,
     };
-    let request = Request { func, given: derivative.wrt.clone(), wanted: seeded.into() };
+    let request = Request { func, given: derivative.wrt.clone(), wanted: seeded.clone() };
     let joint = reverse.joint(request, false)?;
-    for split in reverse.splits.into_values() {
+    for split in reverse.splits.into_values().filter(|_| reverse.evidently_linear) {
         expander.passes.verify_transposed(expander.program, split.transposed)?;
     }
+    Ok(joint)
+}
+
+/// The function that does what [`Mode::Reverse`] says.
+pub fn expand(expander: &mut Expander, derivative: &Arc<Derivative>, seeded: &[bool], span: Span) -> Outcome<FuncId> {
+    let joint = expander.sweep(derivative, span)?;
+    let source = &expander.program.funcs[derivative.func];
+    let (name, param_types, result_types) =
+        (format!("{}.vjp", source.name), source.param_types(), source.result_types());
 
     let mut b = Builder::new(span);
     let params = b.params(&param_types);
@@ -87,6 +99,8 @@ struct Reverse<'a, 'b> {
     recursive: FxHashSet<FuncId>,
     splits: FxHashMap<Key, Split>,
     joints: FxHashMap<Key, FuncId>,
+    /// False once a transposed block holds an inner sweep or a solver, which the verifier cannot see to be linear.
+    evidently_linear: bool,
 }
 
 #[derive(Clone)]

@@ -7,8 +7,8 @@ use crate::ad::nested::{self, Changes};
 use crate::ad::{picked, real_mask, slopes, spread};
 use crate::error::Outcome;
 use crate::ir::{
-    Block, Builder, Derivative, Inst, IntOp, List, Mask, Mode, Op, Order, Renaming, Rounding, Rule, Ty, Value, Yields,
-    shape,
+    Block, Builder, Derivative, Func, Inst, IntOp, List, Mask, Mode, Op, Order, Renaming, Rounding, Rule, Ty, Value,
+    Yields, shape,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -223,17 +223,19 @@ impl Sweep<'_, '_, '_> {
             return Ok(());
         }
         let active: Mask = inst.args.iter().map(|&arg| self.activity.is_active(arg)).collect();
-        let cotangents = match &inst.op {
+        let start = self.b.current().insts.len();
+        let mut cotangents = match &inst.op {
             &Op::Checkpoint(func) => {
                 let results =
                     self.b.values.types(&inst.results).into_iter().map(|ty| self.b.values.fresh(ty)).collect();
                 self.joint_call(func, Inst { results, ..inst.clone() }, &seeds)?;
                 Vec::new()
             }
-            Op::Ruled(rule) => self.transpose_rule(rule, inst, &active, &seeds),
+            Op::Ruled(rule) => self.transpose_rule(rule, inst, &active, &seeds)?,
             Op::Derive(what) => nested::pull_back(self.reverse.expander, &mut self.b, what, inst, &active, &seeds)?,
             _ => unreachable!("no other operation is opaque"),
         };
+        self.accumulate_directly(start, &inst.args, &mut cotangents)?;
         for (&arg, cotangent) in inst.args.iter().zip(cotangents) {
             cotangent.into_iter().for_each(|cotangent| self.give_whole(arg, cotangent));
         }
@@ -245,7 +247,14 @@ impl Sweep<'_, '_, '_> {
     }
 
     /// A rule is linear in its tangents, so its transpose is its reverse derivative in them, at any point.
-    fn transpose_rule(&mut self, rule: &Rule, inst: &Inst, active: &[bool], seeds: &[Option<Value>]) -> Changes {
+    fn transpose_rule(
+        &mut self,
+        rule: &Rule,
+        inst: &Inst,
+        active: &[bool],
+        seeds: &[Option<Value>],
+    ) -> Outcome<Changes> {
+        rule.pullback.iter().try_for_each(|&pullback| self.reverse.expander.prepare(pullback).map(drop))?;
         let (program, b) = (&mut *self.reverse.expander.program, &mut self.b);
         let [inputs, outputs] = [&inst.args, &inst.results].map(|values| real_mask(program, &b.values.types(values)));
         let mut args = inst.args.clone();
@@ -253,11 +262,24 @@ impl Sweep<'_, '_, '_> {
             for (result, seed) in picked(&inst.results, &outputs).zip(picked(seeds, &outputs)) {
                 args.push(seed.unwrap_or_else(|| shape::zero_like(program, b, result)));
             }
+            let Func { values, body, .. } = &program.funcs[pullback];
+            if inst.args.iter().any(|&arg| b.ty(arg).is_heap()) {
+                self.reverse.evidently_linear = false;
+                return Ok(spread(&inputs, b.inline(Some(values), &mut Renaming::default(), body, &args)));
+            }
+            let types = values.types(&body.results);
             program.funcs[pullback].linear = (0..args.len()).map(|k| k >= inst.args.len()).collect();
-            let types: Vec<_> = picked(&inst.args, &inputs).map(|arg| b.ty(arg)).collect();
-            return spread(&inputs, b.inst(Op::Call(pullback), &args, Vec::new(), &types));
+            return Ok(spread(&inputs, b.inst(Op::Call(pullback), &args, Vec::new(), &types)));
         }
-        args.extend(picked(&inst.args, &inputs).map(|arg| shape::zero_like(program, b, arg)));
+        // An array of reals is a point that costs nothing to make.
+        let point = |arg| {
+            if b.ty(arg).base == Ty::REAL.base && b.ty(arg).is_array() {
+                arg
+            } else {
+                shape::zero_like(program, b, arg)
+            }
+        };
+        args.extend(picked(&inst.args, &inputs).map(point));
         args.extend(seeds.iter().flatten().copied());
         let wrt = inst.args.iter().map(|_| false).chain(picked(active, &inputs)).collect();
         let seeded = picked(seeds, &outputs).map(|seed| seed.is_some()).collect();
@@ -265,7 +287,10 @@ impl Sweep<'_, '_, '_> {
         let tangents = types.len();
         types.extend(picked(&inst.args, active).map(|arg| b.ty(arg)));
         let transpose = Derivative { func: rule.tangent, wrt, mode: Mode::Reverse { seeded } };
-        spread(active, b.inst(Op::Derive(Arc::new(transpose)), &args, Vec::new(), &types).into_iter().skip(tangents))
+        Ok(spread(
+            active,
+            b.inst(Op::Derive(Arc::new(transpose)), &args, Vec::new(), &types).into_iter().skip(tangents),
+        ))
     }
 }
 
