@@ -12,8 +12,13 @@ pub fn verify(program: &Program, roots: &[FuncId]) -> Result<(), String> {
 pub fn verify_func(program: &Program, id: FuncId) -> Result<(), String> {
     let func = &program.funcs[id];
     let mut verifier = Verifier { program, func, defined: EntitySet::new(), in_scope: EntitySet::new() };
-    verifier.block(&func.body).map_err(|fault| format!("{fault}
-{}", program.show_func(id)))
+    verifier.block(&func.body).map_err(|fault| {
+        format!(
+            "{fault}
+{}",
+            program.show_func(id)
+        )
+    })
 }
 
 /// Checks a transposed block. Only until the derivatives in it are expanded can its memory be told from theirs.

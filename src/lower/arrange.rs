@@ -56,8 +56,8 @@ impl Lowering<'_> {
         while let Some(index) = pending.pop() {
             let id = graph[index].id;
             let parts = if self.head(id) == Head::Function {
+                self.all.sets.complete(self.node_of[id], span)?;
                 let lambdas = self.all.sets.lambdas(self.node_of[id]);
-                lambdas.sort_unstable();
                 lambdas.iter().flat_map(|&lambda| self.all.lambdas[lambda].captures.iter().copied()).collect()
             } else {
                 self.all.sets.parts(self.node_of[id], span)?

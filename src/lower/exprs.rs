@@ -31,7 +31,7 @@ impl<'a> Body<'a, '_> {
 
     pub fn value(&mut self, expr: &'a Expr) -> Flow<List> {
         let leaves = match &expr.kind {
-            ExprKind::Local(local) => Ok(self.locals.of(*local).clone()),
+            ExprKind::Local(local) => self.local(expr, *local),
             ExprKind::Constant(_) => self.call_named(expr, &[]),
             ExprKind::Function(_) | ExprKind::Closure(_) => self.closure(expr),
             ExprKind::Call { callee, arguments } => self.call(expr, callee, arguments),
@@ -221,15 +221,24 @@ impl<'a> Body<'a, '_> {
         })
     }
 
+    fn local(&mut self, expr: &'a Expr, local: LocalId) -> Flow<List> {
+        let leaves = self.locals.of(local).clone();
+        let Some(&node) = self.lowering.all.widened.get(&point(self.instance, expr)) else { return Ok(leaves) };
+        let (wider, layout) = (self.layout_of(expr)?, self.lowering.layout(node, self.b.span)?);
+        if wider == layout {
+            return Ok(leaves);
+        }
+        let types = self.layout(wider).leaves.clone();
+        self.by_lambda(&Spread { layout, leaves }, &types, |this, lambda, captures| {
+            this.function_value(wider, lambda, captures)
+        })
+    }
+
     fn closure(&mut self, expr: &'a Expr) -> Flow<List> {
         let (layout, lambda) = (self.layout_of(expr)?, self.lowering.all.made[&point(self.instance, expr)]);
         let captured = self.lowering.all.lambdas[lambda].closure.iter().flat_map(|closure| &closure.captures);
-        let leaves: List = captured.flat_map(|&local| self.locals.of(local)).copied().collect();
-        if let Kind::Tuple(_) = self.layout(layout).kind {
-            return Ok(leaves);
-        }
-        let variant = self.lowering.all.sets.lambdas(self.lowering.node_of[layout]).binary_search(&lambda);
+        let captures = captured.flat_map(|&local| self.locals.of(local)).copied().collect();
         self.at(expr.span);
-        Ok(self.variant(layout, variant.expect("a lambda is in its set"), &leaves))
+        Ok(self.function_value(layout, lambda, captures))
     }
 }

@@ -1,6 +1,7 @@
 //! Unifies the lambda sets of one instance, following its values from where they are made to where they are used.
 
 use super::instances::{Instance, InstanceId, Instances, Lambda, Use, point};
+use super::mono::Head;
 use super::sets::Node;
 use super::visit;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
@@ -14,7 +15,7 @@ use rustc_hash::FxHashMap;
 pub fn infer_body<'a>(all: &mut Instances<'a>, instance: InstanceId, body: &'a Expr) -> Outcome<()> {
     let Instance { of, result, ref parameters, .. } = all.instances[instance];
     let locals = (0..).map(LocalId).zip(parameters.iter().copied()).collect();
-    Walker { all, instance, of, locals, result }.flow(body, result)
+    Walker { all, instance, of, locals, result }.join(body, result)
 }
 
 struct Walker<'a, 'i> {
@@ -35,8 +36,26 @@ impl<'a> Walker<'a, '_> {
         self.all.sets.part(node, k, self.span(span))
     }
 
-    fn flow(&mut self, expr: &'a Expr, into: Node) -> Outcome<()> {
+    /// For a value that meets others. A function in a local keeps its own set: calls to it stay direct, and in
+    /// `[f, |x| deriv(f, x)]` the derivative does not seem to reach itself.
+    fn joining(&mut self, expr: &'a Expr) -> Outcome<Node> {
         let node = self.expr(expr)?;
+        let blocks = std::iter::successors(Some(expr), |expr| match &expr.kind {
+            ExprKind::Block { result, .. } => Some(result),
+            _ => None,
+        });
+        let read = blocks.clone().last().filter(|last| matches!(last.kind, ExprKind::Local(_)));
+        let Some(read) = read.filter(|_| self.all.sets.types.head(self.all.sets.ty(node)) == Head::Function) else {
+            return Ok(node);
+        };
+        self.all.widened.insert(point(self.instance, read), node);
+        let wider = self.all.sets.superset(node, self.span(expr.span))?;
+        blocks.for_each(|expr| self.record(expr, wider));
+        Ok(wider)
+    }
+
+    fn join(&mut self, expr: &'a Expr, into: Node) -> Outcome<()> {
+        let node = self.joining(expr)?;
         self.all.sets.unify(node, into);
         Ok(())
     }
@@ -126,16 +145,16 @@ impl<'a> Walker<'a, '_> {
             ExprKind::If { branches, otherwise } => {
                 for (condition, body) in branches {
                     self.expr(condition)?;
-                    self.flow(body, node)?;
+                    self.join(body, node)?;
                 }
-                self.flow(otherwise, node)
+                self.join(otherwise, node)
             }
             ExprKind::Match { scrutinee, arms } => {
                 let scrutinee = self.expr(scrutinee)?;
                 arms.iter().try_for_each(|arm| {
                     self.bind(&arm.pattern, scrutinee)?;
                     arm.guard.iter().try_for_each(|guard| self.expr(guard).map(drop))?;
-                    self.flow(&arm.body, node)
+                    self.join(&arm.body, node)
                 })
             }
             ExprKind::For { pattern, sequence, body } => {
@@ -146,7 +165,7 @@ impl<'a> Walker<'a, '_> {
                 self.bind(pattern, item)?;
                 self.expr(body).map(drop)
             }
-            ExprKind::Return(value) => self.flow(value, self.result),
+            ExprKind::Return(value) => self.join(value, self.result),
             _ => {
                 let mut children = Vec::new();
                 visit::children(expr, &mut |child| children.push(child));
@@ -158,7 +177,7 @@ impl<'a> Walker<'a, '_> {
     fn fill(&mut self, node: Node, mut parts: impl Iterator<Item = (usize, &'a Expr)>) -> Outcome<()> {
         parts.try_for_each(|(k, expr)| {
             let part = self.part(node, k, expr.span)?;
-            self.flow(expr, part)
+            self.join(expr, part)
         })
     }
 
@@ -180,7 +199,7 @@ impl<'a> Walker<'a, '_> {
         let (parameters, result) = self.all.sets.signature(node, self.span(expr.span))?;
         closure.parameters.iter().zip(parameters).try_for_each(|(pattern, node)| self.bind(pattern, node))?;
         let outer = std::mem::replace(&mut self.result, result);
-        self.flow(&closure.body, result)?;
+        self.join(&closure.body, result)?;
         self.result = outer;
         Ok(())
     }
@@ -194,7 +213,7 @@ impl<'a> Walker<'a, '_> {
 
     fn statement(&mut self, statement: &'a Statement) -> Outcome<()> {
         let value = visit::value_of(statement);
-        let node = self.expr(value)?;
+        let node = self.joining(value)?;
         match statement {
             Statement::Let { pattern, .. } => self.bind(pattern, node),
             Statement::Assign { target, .. } => self.assign(target, node, value.span),

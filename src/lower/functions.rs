@@ -169,14 +169,35 @@ impl<'a> Body<'a, '_> {
         let function = self.parameter(node)?;
         let (parameters, result) = self.lowering.all.sets.signature(node, self.b.span)?;
         let arguments: Vec<_> = parameters.into_iter().map(|node| self.parameter(node)).collect::<Outcome<_>>()?;
-        let (lambdas, results) = (self.lowering.all.sets.lambdas(node).clone(), self.leaf_types(result)?);
-        if lambdas.is_empty() {
-            // No such function is ever made, as in an empty array of them, so this code never runs.
-            return Ok(self.blanks(&results));
-        }
-        self.by_variant(&function, &mut |this, variant, captures| {
-            let func = this.lambda_func(lambdas[variant]);
-            Ok(this.call_func(func, &[leaves_of(&captures), leaves_of(&arguments)].concat(), &results))
+        let results = self.leaf_types(result)?;
+        self.by_lambda(&function, &results, |this, lambda, captures| {
+            let func = this.lambda_func(lambda);
+            this.call_func(func, &[captures, leaves_of(&arguments)].concat(), &results)
         })
+    }
+
+    /// The leaves of one lambda of a set.
+    pub fn function_value(&mut self, set: LayoutId, lambda: LambdaId, captures: List) -> List {
+        if let Kind::Tuple(_) = self.layout(set).kind {
+            return captures;
+        }
+        let variant = self.lowering.all.sets.lambdas(self.lowering.node_of[set]).binary_search(&lambda);
+        self.variant(set, variant.expect("a lambda is in its set"), &captures)
+    }
+
+    /// Runs `case` with the lambda that a function value holds, and its captures.
+    pub fn by_lambda(
+        &mut self,
+        function: &Spread,
+        results: &[Ty],
+        case: impl Fn(&mut Self, LambdaId, List) -> List,
+    ) -> Flow<List> {
+        let lambdas = self.lowering.all.sets.lambdas(self.lowering.node_of[function.layout]).clone();
+        match (&self.layout(function.layout).kind, &lambdas[..]) {
+            // No such function is ever made, as in an empty array of them, so this code never runs.
+            (_, []) => Ok(self.blanks(results)),
+            (Kind::Tuple(_), &[only]) => Ok(case(self, only, function.leaves.clone())),
+            _ => self.by_variant(function, &mut |this, k, captures| Ok(case(this, lambdas[k], leaves_of(&captures)))),
+        }
     }
 }

@@ -72,6 +72,8 @@ pub struct Instances<'a> {
     pub callees: FxHashMap<Point, InstanceId>,
     /// What each closure, and each function used as a value, makes.
     pub made: FxHashMap<Point, LambdaId>,
+    /// The set of each local whose function is copied into a larger set where it is read.
+    pub widened: FxHashMap<Point, Node>,
     /// Whether a prelude rule for `f` brings `f_jet` along, which takes an array of derivatives for each parameter.
     pub with_jets: bool,
     /// How many more expressions may be under way, through all the calls being inferred.
@@ -94,6 +96,7 @@ impl<'a> Instances<'a> {
             nodes: FxHashMap::default(),
             callees: FxHashMap::default(),
             made: FxHashMap::default(),
+            widened: FxHashMap::default(),
             with_jets,
             depth_left: limits.nesting.saturating_mul(16).max(256),
             shared: FxHashMap::default(),
@@ -236,20 +239,13 @@ impl<'a> Instances<'a> {
         self.instance(Use { id, ..of }, arguments, span)
     }
 
-    /// An intrinsic may move a value between any two occurrences of one generic.
+    /// An intrinsic may move a value between any two occurrences of one generic. It mentions no struct or enum.
     fn tie_generics(&mut self, ty: &Type, node: Node, generics: &mut [Option<Node>], span: Span) -> Outcome<()> {
-        let written: Vec<&Type> = match ty {
-            _ if matches!(node, Node::Plain(_)) => return Ok(()),
-            Type::Generic(index) => {
-                self.sets.unify(node, *generics[*index as usize].get_or_insert(node));
-                return Ok(());
-            }
-            Type::Tuple(items) => items.iter().collect(),
-            Type::Array(element) => vec![element],
-            Type::Function(parameters, result) => parameters.iter().chain([&**result]).collect(),
-            _ => unreachable!("no intrinsic mentions a struct or an enum"),
-        };
-        for (ty, part) in written.into_iter().zip(self.sets.parts(node, span)?) {
+        if let Type::Generic(index) = ty {
+            self.sets.unify(node, *generics[*index as usize].get_or_insert(node));
+        }
+        for (k, ty) in ty.parts().enumerate().filter(|_| matches!(node, Node::Cell(_))) {
+            let part = self.sets.part(node, k, span)?;
             self.tie_generics(ty, part, generics, span)?;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::limits::Limits;
 use crate::source::Span;
-use crate::types::typed::{self, DefinitionId, Shape, Type};
+use crate::types::typed::{self, DefinitionId, Type};
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
@@ -83,9 +83,7 @@ impl<'a> Types<'a> {
             Type::Int => return Ok(TypeId::INT),
             Type::Bool => return Ok(TypeId::BOOL),
             Type::Generic(index) => return Ok(self.entries[generics].arguments[*index as usize]),
-            Type::Function(parameters, result) => {
-                return self.apply(Head::Function, parameters.iter().chain([&**result]), generics, span);
-            }
+            Type::Function(..) => return self.apply(Head::Function, ty.parts(), generics, span),
             Type::Tuple(items) => (Head::Tuple, &items[..]),
             Type::Array(element) => (Head::Array, std::slice::from_ref(&**element)),
             Type::Named(id, arguments) => (Head::Named(*id), &arguments[..]),
@@ -153,25 +151,15 @@ impl<'a> Types<'a> {
         let mut seen = FxHashSet::from_iter([definition]);
         let mut pending = written_fields(self.typed, definition);
         while let Some(ty) = pending.pop() {
-            let found = match ty {
-                Type::Tuple(items) => {
-                    pending.extend(items.iter());
-                    false
+            pending.extend(ty.parts());
+            let mut found = matches!(ty, Type::Function(..));
+            if let Type::Named(id, _) = ty {
+                match self.mention_functions.get(id) {
+                    Some(&known) => found = known,
+                    None if seen.insert(*id) => pending.extend(written_fields(self.typed, *id)),
+                    None => {}
                 }
-                Type::Array(element) => {
-                    pending.push(element);
-                    false
-                }
-                Type::Named(id, arguments) => {
-                    pending.extend(arguments.iter());
-                    let known = self.mention_functions.get(id);
-                    if known.is_none() && seen.insert(*id) {
-                        pending.extend(written_fields(self.typed, *id));
-                    }
-                    known == Some(&true)
-                }
-                _ => matches!(ty, Type::Function(..)),
-            };
+            }
             if found {
                 self.mention_functions.insert(definition, true);
                 return true;
@@ -206,8 +194,7 @@ impl<'a> Types<'a> {
 }
 
 fn written_fields(typed: &typed::Program, id: DefinitionId) -> Vec<&Type> {
-    match &typed.definition(id).shape {
-        Shape::Struct(fields) => fields.iter().map(|field| &field.ty).collect(),
-        Shape::Enum(variants) => variants.iter().flat_map(|variant| &variant.fields).collect(),
-    }
+    let definition = typed.definition(id);
+    let of_variants = definition.variants().iter().flat_map(|variant| &variant.fields);
+    definition.fields().iter().map(|field| &field.ty).chain(of_variants).collect()
 }

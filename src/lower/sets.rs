@@ -5,7 +5,8 @@ use super::instances::LambdaId;
 use super::mono::{Head, TypeId, Types};
 use crate::error::Outcome;
 use crate::source::Span;
-use crate::types::typed::Shape;
+use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
 
 /// One occurrence of a type.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,6 +23,8 @@ struct Cell {
     /// As [`Types::parts`] orders them.
     parts: Vec<Node>,
     lambdas: Vec<LambdaId>,
+    /// Sets whose lambdas are in this one too, though not the other way round.
+    subsets: Vec<Node>,
 }
 
 pub struct Sets<'a> {
@@ -49,7 +52,7 @@ impl<'a> Sets<'a> {
             return Ok(node);
         }
         let (index, depth) = (self.cells.len(), enclosing.len());
-        self.cells.push(Cell { parent: index, ty, parts: Vec::new(), lambdas: Vec::new() });
+        self.cells.push(Cell { parent: index, ty, parts: Vec::new(), lambdas: Vec::new(), subsets: Vec::new() });
         if let Head::Named(_) = self.types.head(ty) {
             enclosing.push((ty, Node::Cell(index)));
         }
@@ -86,12 +89,32 @@ impl<'a> Sets<'a> {
             // The older cell stays the root, so that the keys of known instances stay valid.
             let Ok([kept, merged]) = self.cells.get_disjoint_mut([a.min(b), a.max(b)]) else { continue };
             merged.parent = kept.parent;
-            if merged.lambdas.len() > kept.lambdas.len() {
-                std::mem::swap(&mut merged.lambdas, &mut kept.lambdas);
-            }
-            kept.lambdas.append(&mut merged.lambdas);
+            absorb(&mut kept.lambdas, &mut merged.lambdas);
+            absorb(&mut kept.subsets, &mut merged.subsets);
             pending.extend(kept.parts.iter().copied().zip(merged.parts.iter().copied()));
         }
+    }
+
+    /// A function type whose set holds that of `function`, and can grow without it.
+    pub fn superset(&mut self, function: Node, span: Span) -> Outcome<Node> {
+        let (parent, ty, parts) = (self.cells.len(), self.ty(function), self.parts(function, span)?);
+        self.cells.push(Cell { parent, ty, parts, lambdas: Vec::new(), subsets: vec![function] });
+        Ok(Node::Cell(parent))
+    }
+
+    /// Once nothing more is unified, adds the lambdas of its subsets to a set, and puts them in order.
+    pub fn complete(&mut self, function: Node, span: Span) -> Outcome<()> {
+        let (mut all, mut seen, mut pending) = (BTreeSet::new(), FxHashSet::default(), vec![function]);
+        while let Some(Node::Cell(index)) = pending.pop().map(|node| self.find(node)) {
+            if seen.insert(index) {
+                let Cell { lambdas, subsets, .. } = &self.cells[index];
+                self.budget.spend(lambdas.len() + subsets.len(), span)?;
+                all.extend(lambdas);
+                pending.extend(subsets);
+            }
+        }
+        *self.lambdas(function) = all.into_iter().collect();
+        Ok(())
     }
 
     pub fn ty(&self, node: Node) -> TypeId {
@@ -125,7 +148,7 @@ impl<'a> Sets<'a> {
     /// Where the fields of a variant start among the parts of its enum.
     pub fn first_field(&self, node: Node, variant: usize) -> usize {
         let Head::Named(id) = self.types.head(self.ty(node)) else { unreachable!("an enum is named") };
-        let Shape::Enum(variants) = &self.types.typed.definition(id).shape else { unreachable!("an enum") };
+        let variants = self.types.typed.definition(id).variants();
         variants[..variant].iter().map(|earlier| earlier.fields.len()).sum()
     }
 
@@ -134,4 +157,12 @@ impl<'a> Sets<'a> {
         let Node::Cell(index) = self.find(function) else { unreachable!("a function type holds a function") };
         &mut self.cells[index].lambdas
     }
+}
+
+/// Moves the shorter list, whichever it is.
+fn absorb<T>(kept: &mut Vec<T>, merged: &mut Vec<T>) {
+    if merged.len() > kept.len() {
+        std::mem::swap(merged, kept);
+    }
+    kept.append(merged);
 }
