@@ -1,0 +1,229 @@
+//! Checks compiled values and derivatives of generated programs against the reference interpreter.
+//!
+//! `GENERATED_COUNT` and `GENERATED_SEED` choose how many programs to try, and the seed of the first. A failure prints
+//! its program, shrunk.
+
+mod generator;
+mod reference;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use generator::{Case, Tree};
+use gradlift::jit::{CpuLevel, Options};
+use gradlift::types::typed::Program;
+use gradlift::{Error, Limits};
+use reference::{Interpreter, Stop, Value};
+use serde_json::{Value as Json, json};
+
+/// `main` weighs the outputs of the model, so its gradient is `Jᵀw`. `tangent` gives the outputs and `Jv`.
+const ENTRIES: &str = "\
+fn main(x: real, y: real, xs: [real], ys: [real], w: [[real]], data k: int, data ds: [real], data picks: [int]) -> real {
+    let outputs = model(x, y, xs, ys, w, k, ds, picks);
+    outputs[0] + 0.5 * outputs[len(outputs) - 1]
+}
+type Inputs = (real, real, [real], [real], [[real]]);
+fn tangent(point: Inputs, direction: Inputs, k: int, ds: [real], picks: [int]) -> ([real], [real]) {
+    jvp(|(x, y, xs, ys, w)| model(x, y, xs, ys, w, k, ds, picks), point, direction)
+}
+";
+
+fn weigh(outputs: &[f64]) -> f64 {
+    outputs[0] + 0.5 * outputs[outputs.len() - 1]
+}
+
+/// The steps that the reference may take for one derivative.
+const FUEL: usize = 400_000;
+
+#[derive(Debug)]
+struct Answers {
+    /// The outputs of the model.
+    outputs: Vec<f64>,
+    /// The value of `main`.
+    weighted: f64,
+    /// `Jv`
+    tangents: Vec<f64>,
+    /// `Jᵀw`
+    gradient: Vec<f64>,
+}
+
+enum Verdict {
+    Agrees,
+    /// The program has no answer that is worth comparing.
+    Skipped(&'static str),
+    /// What was being checked, and what went wrong.
+    Fails(String, String),
+}
+
+fn value<'p>(json: &Json) -> Value<'p> {
+    match json {
+        Json::Array(items) => items.iter().map(value).collect(),
+        number => number.as_i64().map_or_else(|| Value::Real(number.as_f64().unwrap().into()), Value::Int),
+    }
+}
+
+fn interpret<'p>(program: &'p Program, case: &Case) -> Result<Answers, &'static str> {
+    let (point, data) = (value(&case.point), value(&case.data));
+    let model = |point: Value<'p>| Interpreter::new(program, FUEL).entry([point.items(), data.items()].concat());
+    let explain = |stop| if let Stop::Failed(why) = stop { why } else { "too long for the reference" };
+    let (outputs, tangents) = reference::jvp(&model, &point, &value(&case.direction)).map_err(explain)?;
+    let count = outputs.items().len();
+    let weight = |index| weigh(&(0..count).map(|other| f64::from(other == index)).collect::<Vec<_>>()).into();
+    let (_, gradient) = reference::vjp(&model, &point, &outputs.tangent((0..count).map(weight))).map_err(explain)?;
+    let outputs = outputs.floats();
+    let answers =
+        Answers { weighted: weigh(&outputs), outputs, tangents: tangents.floats(), gradient: gradient.floats() };
+    let all = [&answers.outputs[..], &answers.tangents, &answers.gradient].concat();
+    if all.iter().all(|number| number.abs() < 1e30) { Ok(answers) } else { Err("overflows") }
+}
+
+/// The largest difference, relative to the largest of `wanted` or to 1.
+fn distance(wanted: &[f64], found: &[f64]) -> f64 {
+    let scale = wanted.iter().fold(1.0, |scale, number| number.abs().max(scale));
+    let gaps = wanted.iter().zip(found).map(|(wanted, found)| (wanted - found).abs() / scale);
+    let gap = gaps.map(|gap| if gap.is_nan() { f64::INFINITY } else { gap }).fold(0.0, f64::max);
+    if wanted.len() == found.len() { gap } else { f64::INFINITY }
+}
+
+impl Answers {
+    /// How far these are from `wanted`, and from `<w, Jv> = <Jᵀw, v>`.
+    fn distances(&self, wanted: &Answers, case: &Case) -> [(&'static str, f64); 4] {
+        let values = |answers: &Answers| [&answers.outputs[..], &[answers.weighted]].concat();
+        let direction = value(&case.direction).floats();
+        let terms = self.gradient.iter().zip(direction).map(|(gradient, direction)| gradient * direction);
+        let scale = terms.clone().map(f64::abs).chain(self.tangents.iter().map(|tangent| tangent.abs())).sum();
+        [
+            ("value", distance(&values(wanted), &values(self))),
+            ("tangent", distance(&wanted.tangents, &self.tangents)),
+            ("gradient", distance(&wanted.gradient, &self.gradient)),
+            ("<w, Jv> = <Jᵀw, v>", distance(&[weigh(&self.tangents), scale], &[terms.sum(), scale])),
+        ]
+    }
+}
+
+/// A difference is excused only if rounding errors alone move the reference about as far.
+fn compare(who: &str, found: &Answers, wanted: &Answers, program: &Program, case: &Case) -> Verdict {
+    let Some((what, gap)) = found.distances(wanted, case).into_iter().find(|&(_, gap)| gap > 1e-9) else {
+        return Verdict::Agrees;
+    };
+    let is_sensitive = |seed| match reference::with_rounding_noise(seed, || interpret(program, case)) {
+        Ok(noisy) => noisy.distances(wanted, case).iter().any(|&(_, noise)| noise > gap.min(1e-3) / 30.0),
+        Err(_) => true,
+    };
+    if (0..8).any(is_sensitive) {
+        return Verdict::Skipped("sensitive to rounding");
+    }
+    Verdict::Fails(format!("{who}: {what}"), format!("off by {gap:e}\nwanted {wanted:.4?}\nfound  {found:.4?}"))
+}
+
+/// What went wrong, cut to a form that stays the same while the program shrinks.
+fn failure(who: &str, error: &Error) -> Verdict {
+    let gist: String = error.message().chars().filter(|character| !character.is_ascii_digit()).take(50).collect();
+    Verdict::Fails(format!("{who}: {gist}"), error.to_string())
+}
+
+fn arguments(case: &Case) -> (Json, Json) {
+    let ([x, y, xs, ys, w], [k, ds, picks]) =
+        (std::array::from_fn(|i| &case.point[i]), std::array::from_fn(|i| &case.data[i]));
+    let of_main = json!({ "x": x, "y": y, "xs": xs, "ys": ys, "w": w, "k": k, "ds": ds, "picks": picks });
+    (of_main, json!({ "point": case.point, "direction": case.direction, "k": k, "ds": ds, "picks": picks }))
+}
+
+/// The answers, and the value that came with the gradient.
+fn compile_and_run(options: &Options, source: &str, case: &Case) -> Result<(Answers, f64), Error> {
+    let (of_main, of_tangent) = arguments(case);
+    let mut context = options.grad(source)?.context();
+    let x = context.bind_json_object(&of_main.to_string())?.point()?;
+    let mut gradient = vec![0.0; x.len()];
+    let (weighted, with_gradient) = (context.value(&x)?, context.call(&x, &mut gradient)?);
+    let mut context = options.clone().entry("tangent").program(source)?.context();
+    let (outputs, tangents) = context.bind_json_object(&of_tangent.to_string())?.run()?.deserialize()?;
+    Ok((Answers { outputs, weighted, tangents, gradient }, with_gradient))
+}
+
+fn judge(source: &str, case: &Case, builds: &[(String, Options)]) -> Verdict {
+    // Left behind for a failure that takes the process with it.
+    let last = concat!(env!("CARGO_TARGET_TMPDIR"), "/last_generated.gl");
+    let (of_main, of_tangent) = arguments(case);
+    std::fs::write(last, format!("// seed {}\n{source}//> grad {of_main}\n//> run:tangent {of_tangent}\n", case.seed))
+        .unwrap();
+
+    let program = match gradlift::types::check(source, Some("model"), &Limits::default()) {
+        Ok(program) => program,
+        Err(error) => return failure("types", &Error::new(error, "model", source)),
+    };
+    let wanted = match interpret(&program, case) {
+        Ok(answers) => answers,
+        Err(why) => return Verdict::Skipped(why),
+    };
+    let compiled = builds.iter().map(|(who, options)| match compile_and_run(options, source, case) {
+        Err(error) => failure(who, &error),
+        Ok((Answers { weighted: alone, .. }, with_gradient)) if alone.to_bits() != with_gradient.to_bits() => {
+            Verdict::Fails(
+                format!("{who}: bits of the value"),
+                format!("{alone} alone, {with_gradient} with its gradient"),
+            )
+        }
+        Ok((found, _)) => compare(who, &found, &wanted, &program, case),
+    });
+    let mut verdicts = [compare("the reference", &wanted, &wanted, &program, case)].into_iter().chain(compiled);
+    verdicts.find(|verdict| !matches!(verdict, Verdict::Agrees)).unwrap_or(Verdict::Agrees)
+}
+
+/// Seeds take turns among the CPU's levels of vector instructions.
+fn builds(seed: u64) -> [(String, Options); 2] {
+    let levels: Vec<CpuLevel> = CpuLevel::available().collect();
+    let level = levels[seed as usize % levels.len()];
+    let limits = Limits { timeout: Some(Duration::from_secs(60)), ..Limits::default() };
+    let options = Options::new().limits(limits).verify(true).cpu_level(level);
+    [(format!("unoptimised {level:?}"), options.clone().optimize(false)), (format!("optimised {level:?}"), options)]
+}
+
+fn source(tree: &Tree) -> String {
+    tree.source() + ENTRIES
+}
+
+fn report(case: &Case, check: &str) {
+    let mut builds = builds(case.seed).to_vec();
+    builds.retain(|(who, _)| check.starts_with(who));
+    let details = |tree: &Tree| match catch_unwind(AssertUnwindSafe(|| judge(&source(tree), case, &builds))) {
+        Ok(Verdict::Fails(failed, details)) if failed == check => Some(details),
+        _ => None,
+    };
+    let shrunk = case.tree.clone().shrink(|tree| details(tree).is_some());
+    println!("{}{}\n", shrunk.source(), details(&shrunk).unwrap_or_default());
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect(name))
+}
+
+fn run() {
+    let (first, count) = (setting("GENERATED_SEED", 0), setting("GENERATED_COUNT", 100));
+    let (mut tally, mut failures) = (BTreeMap::new(), BTreeSet::new());
+    for seed in first..first + count {
+        let case = Case::new(seed);
+        let outcome = match judge(&source(&case.tree), &case, &builds(seed)) {
+            Verdict::Agrees => "agrees",
+            Verdict::Skipped(why) => why,
+            Verdict::Fails(check, _) => {
+                println!("seed {seed} fails {check}");
+                // Shrinking is slow, so it is done once for each kind of failure.
+                if failures.insert(check.split_once(": ").map(|(_, what)| what.to_owned())) {
+                    report(&case, &check);
+                }
+                "fails"
+            }
+        };
+        *tally.entry(outcome).or_insert(0) += 1;
+    }
+    println!("{tally:?}");
+    assert!(failures.is_empty());
+    assert!(tally.get("agrees") >= Some(&(count * 8 / 10)), "too many programs were skipped");
+}
+
+#[test]
+fn compiled_programs_agree_with_the_reference() {
+    std::thread::Builder::new().stack_size(1 << 28).spawn(run).unwrap().join().unwrap();
+}
