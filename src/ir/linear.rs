@@ -18,7 +18,8 @@ use Degree::{Constant, Linear, Nonlinear, Zero};
 /// Where `func` stops being linear in the parameters that `linear` picks; `whole` if its results ignore them.
 pub fn find_nonlinearity(program: &Program, func: FuncId, linear: &[bool], whole: Span) -> Option<Span> {
     let params = linear.iter().map(|&linear| if linear { Linear } else { Constant }).collect();
-    let mut checker = Checker { program, calls: FxHashMap::default(), fault: None };
+    let is_transposed = !program.funcs[func].linear.is_empty();
+    let mut checker = Checker { program, is_transposed, calls: FxHashMap::default(), fault: None };
     let results = checker.call(func, params);
     let types = program.funcs[func].result_types();
     let mut reals = results.iter().zip(types).filter(|(_, ty)| program.boxes.holds_reals(*ty));
@@ -31,6 +32,8 @@ pub fn find_nonlinearity(program: &Program, func: FuncId, linear: &[bool], whole
 
 struct Checker<'a> {
     program: &'a Program,
+    /// Whether the function being checked is a transposed block, rather than a rule.
+    is_transposed: bool,
     calls: FxHashMap<(FuncId, Vec<Degree>), Vec<Degree>>,
     fault: Option<Span>,
 }
@@ -148,7 +151,7 @@ impl Checker<'_> {
                 args.iter().copied().find(|&arg| arg == Linear).unwrap_or(Constant)
             }
             // The transpose of a reverse derivative also takes cotangents as directions, which are among its parameters.
-            Op::Derive(_) if !frame.func.linear.is_empty() && args.contains(&Linear) => {
+            Op::Derive(_) if self.is_transposed && args.contains(&Linear) => {
                 args.iter().copied().find(|arg| matches!(arg, Nonlinear(_))).unwrap_or(Linear)
             }
             Op::Derive(derivative) if derivative.mode != Mode::Jet => {
