@@ -194,6 +194,13 @@ pub enum Kernel {
     AddScaled,
     /// `(target, source, length)`
     AddInto,
+    /// `(reals, interleaved, length) -> lanes`: a dot product in sequence for each lane. Element `j` of lane `l` of an
+    /// interleaved array is at `j * LANES + l`. With `absorbing`, the product is that of [`Op::Scale`].
+    LaneDots { absorbing: bool },
+    /// `(interleaved target, lanes, source, length)`: adds to each lane its own multiple of the source, unfused.
+    AddToLanes { absorbing: bool },
+    /// `(target, lanes, interleaved source, length)`: adds a multiple of each lane, with the product of [`Op::Scale`].
+    AddFromLanes,
 }
 
 /// How many results of a counted loop are carries and how many are sums of reals. The rest are arrays.

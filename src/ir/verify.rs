@@ -134,6 +134,7 @@ impl Verifier<'_> {
         let fields = |ty: &Ty| ty.as_box().map_or(&[][..], |id| self.program.boxes.fields(id));
         let lanes = |one: &Ty, all: &Ty| matches!((*one, *all), (REAL, Ty::REALS) | (BOOL, Ty::BOOLS));
         let uniform = |result: &Ty| args.iter().all(|ty| ty == result);
+        use self::Kernel::*;
         use Op::*;
         match (op, args, results) {
             (Neg | Sqrt | Abs | Floor | Ceil | Unary(_), [_], [r])
@@ -172,9 +173,11 @@ impl Verifier<'_> {
             | (Rejoin, [SHADOW], [])
             | (Extend, [SHADOW, INT], [])
             | (Cells | Collect, [SHADOW], [VECTOR])
-            | (Kernel(self::Kernel::Dot), [VECTOR, VECTOR, INT], [REAL])
-            | (Kernel(self::Kernel::AddScaled), [VECTOR, REAL, VECTOR, INT], [])
-            | (Kernel(self::Kernel::AddInto), [VECTOR, VECTOR, INT], [])
+            | (Kernel(Dot), [VECTOR, VECTOR, INT], [REAL])
+            | (Kernel(AddScaled), [VECTOR, REAL, VECTOR, INT], [])
+            | (Kernel(AddInto), [VECTOR, VECTOR, INT], [])
+            | (Kernel(LaneDots { .. }), [VECTOR, VECTOR, INT], [Ty::REALS])
+            | (Kernel(AddToLanes { .. } | AddFromLanes), [VECTOR, Ty::REALS, VECTOR, INT], [])
             | (SumLanes, [Ty::REALS], [REAL])
             | (AnyLane, [Ty::BOOLS], [BOOL]) => true,
             _ => false,

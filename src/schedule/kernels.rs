@@ -1,23 +1,37 @@
 //! Loops that only take dot products and add multiples of strips. Long ones go to the runtime, whose vectors are wider
 //! than Cranelift's.
 
-use crate::ir::{Builder, Compare, Inst, IntOp, Kernel, List, Op, Order, Value, Values};
+use crate::ir::{Block, Builder, Compare, Inst, IntOp, Kernel, List, Op, Order, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// From this length on, wider vectors pay for the call.
-const MIN_LENGTH: i64 = 32;
+pub const MIN_LENGTH: i64 = 32;
 
 /// Consecutive reals of an array, from `start` on.
 #[derive(Clone, Copy)]
-struct Strip {
-    array: Value,
-    start: Option<Value>,
+pub struct Strip {
+    pub array: Value,
+    pub start: Option<Value>,
 }
 
+/// `absorbing` tells [`Op::Scale`] from [`Op::Mul`].
+pub struct Dot {
+    pub strips: [Strip; 2],
+    pub absorbing: bool,
+}
+
+pub struct Addition {
+    pub target: Strip,
+    pub factor: Option<Value>,
+    pub source: Strip,
+    /// Whether this is derivative code, which may be fused.
+    pub absorbing: bool,
+}
+
+/// All that a loop does.
 pub struct Kernels {
-    dots: Vec<[Strip; 2]>,
-    /// Each as target, factor and source.
-    additions: Vec<(Strip, Option<Value>, Strip)>,
+    pub dots: Vec<Dot>,
+    pub additions: Vec<Addition>,
 }
 
 struct Body<'a> {
@@ -50,59 +64,76 @@ impl Body<'_> {
     }
 }
 
+impl Body<'_> {
+    fn dot(&self, term: Value) -> Option<Dot> {
+        let strips = self.commuted(term, &[Op::Mul, Op::Scale], |a, b| Some([self.read(a)?, self.read(b)?]))?;
+        Some(Dot { strips, absorbing: self.definitions[&term].op == Op::Scale })
+    }
+
+    /// An accumulation, or a store of what was there plus a product.
+    fn addition(&self, write: &Inst) -> Option<Addition> {
+        let absorbing = write.op == Op::Accumulate;
+        let is_old = |old| {
+            self.definitions.get(&old).is_some_and(|load| load.op == Op::Load && load.args[..] == write.args[..2])
+        };
+        let added = |old, term| is_old(old).then_some(term);
+        let term = if absorbing { write.args[2] } else { self.commuted(write.args[2], &[Op::Add], added)? };
+        let scaled = |factor, item| Some((Some(self.outer(factor)?), self.read(item)?));
+        let product = [if absorbing { Op::Scale } else { Op::Mul }];
+        let (factor, source) =
+            self.read(term).map(|all| (None, all)).or_else(|| self.commuted(term, &product, scaled))?;
+        Some(Addition { target: self.strip(write.args[0], write.args[1])?, factor, source, absorbing })
+    }
+}
+
 impl Kernels {
-    pub fn find(values: &Values, the_loop: &Inst, order: Order) -> Option<Kernels> {
+    pub fn find(the_loop: &Inst) -> Option<Kernels> {
+        use Op::*;
         let block = &the_loop.blocks[0];
-        let is_plain = |inst: &Inst| matches!(inst.op, Op::Int(_) | Op::Index | Op::Mul | Op::Scale | Op::Accumulate);
-        let too_short = values.as_int(the_loop.args[0]).is_some_and(|count| count < MIN_LENGTH);
-        if too_short || order == Order::Sequential || the_loop.args.len() > 1 || !block.insts.iter().all(is_plain) {
+        let is_plain = |inst: &Inst| matches!(inst.op, Int(_) | Index | Load | Mul | Scale | Add | Store | Accumulate);
+        let stores = block.insts.iter().filter(|inst| inst.op == Store).count();
+        if the_loop.op == While || the_loop.args.len() > 1 || stores > 1 || !block.insts.iter().all(is_plain) {
             return None;
         }
         let definitions = block.insts.iter().filter_map(|inst| Some((*inst.results.first()?, inst))).collect();
         let body = Body { index: block.params[0], local: block.defined().collect(), definitions };
-        let dot = |(term, _)| body.commuted(term, &[Op::Mul], |a, b| Some([body.read(a)?, body.read(b)?]));
-        let addition = |inst: &Inst| {
-            let scaled = |factor, item| Some((Some(body.outer(factor)?), body.read(item)?));
-            let plain = body.read(inst.args[2]).map(|source| (None, source));
-            let (factor, source) = plain.or_else(|| body.commuted(inst.args[2], &[Op::Scale], scaled))?;
-            Some((body.strip(inst.args[0], inst.args[1])?, factor, source))
-        };
-        Some(Kernels {
-            dots: the_loop.sums().map(dot).collect::<Option<_>>()?,
-            additions: block
-                .insts
-                .iter()
-                .filter(|inst| inst.op == Op::Accumulate)
-                .map(addition)
-                .collect::<Option<_>>()?,
-        })
+        let writes = block.insts.iter().filter(|inst| inst.results.is_empty());
+        let additions: Vec<_> = writes.map(|write| body.addition(write)).collect::<Option<_>>()?;
+        let dots = the_loop.sums().map(|(term, _)| body.dot(term)).collect::<Option<_>>()?;
+        (stores == 0 || additions.len() == 1).then_some(Kernels { dots, additions })
     }
 
-    /// Does the first `length` iterations by kernels if they are many, else by `inline`. Gives the sums.
-    pub fn write_if_long(self, b: &mut Builder, length: Value, inline: impl FnOnce(&mut Builder) -> List) -> List {
-        let least = b.int(MIN_LENGTH);
-        let long = b.compare(Compare::Le, least, length);
+    /// Whether the kernels on plain strips give the bits that this loop must have.
+    pub fn suit(&self, order: Order) -> bool {
+        order != Order::Sequential
+            && self.dots.iter().all(|dot| !dot.absorbing)
+            && self.additions.iter().all(|addition| addition.absorbing || addition.factor.is_none())
+    }
+
+    /// Does the first `length` iterations, and gives the sums.
+    pub fn write(&self, b: &mut Builder, length: Value) -> List {
         let view = |b: &mut Builder, strip: Strip| match strip.start {
             Some(start) => b.op(Op::Slice, &[strip.array, start, length]),
             None => strip.array,
         };
-        b.open();
-        for (target, factor, source) in self.additions {
-            let (target, source) = (view(b, target), view(b, source));
-            match factor {
+        for addition in &self.additions {
+            let (target, source) = (view(b, addition.target), view(b, addition.source));
+            match addition.factor {
                 Some(factor) => b.effect(Op::Kernel(Kernel::AddScaled), &[target, factor, source, length]),
                 None => b.effect(Op::Kernel(Kernel::AddInto), &[target, source, length]),
             }
         }
-        let dot = |strips: [Strip; 2]| {
-            let [x, y] = strips.map(|strip| view(b, strip));
+        let dot = |dot: &Dot| {
+            let [x, y] = dot.strips.map(|strip| view(b, strip));
             b.op(Op::Kernel(Kernel::Dot), &[x, y, length])
         };
-        let sums: List = self.dots.into_iter().map(dot).collect();
-        let by_kernels = b.close(&sums);
-        b.open();
-        let sums = inline(b);
-        let inlined = b.close(&sums);
-        b.join(long, by_kernels, inlined)
+        self.dots.iter().map(dot).collect()
     }
+}
+
+/// Runs `long` if `length` is at least `least`, and else `short`.
+pub fn by_length(b: &mut Builder, length: Value, least: i64, long: Block, short: Block) -> List {
+    let least = b.int(least);
+    let is_long = b.compare(Compare::Le, least, length);
+    b.join(is_long, long, short)
 }

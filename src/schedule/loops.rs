@@ -4,7 +4,7 @@
 //! loops can do by themselves. The last iterations, fewer than the lanes, run in the scalar loop.
 
 use super::cost::Costs;
-use super::kernels::Kernels;
+use super::kernels::{self, Kernels};
 use super::widen::{self, WideLoop};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Value};
 use smallvec::smallvec;
@@ -51,7 +51,7 @@ impl<'a> Scheduler<'a> {
             && self.b.values.as_int(inst.args[0]).is_none_or(|count| count >= LANES as i64)
             && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
         let wide = worth_trying.then(|| widen::widen(self.b, &inst, order)).flatten();
-        let kernels = Kernels::find(&self.b.values, &inst, order);
+        let kernels = Kernels::find(&inst).filter(|kernels| kernels.suit(order));
         let outer = self.widened.len();
         self.block(&mut inst.blocks[0]);
         self.b.span = inst.span;
@@ -107,11 +107,16 @@ impl<'a> Scheduler<'a> {
         let zero = self.b.int(0);
         let any_group = self.b.compare(Compare::Lt, zero, groups);
         self.b.open();
-        let results = match kernels {
-            Some(kernels) => kernels.write_if_long(self.b, covered, |b| wide.write(b, groups, &inst)),
-            None => wide.write(self.b, groups, &inst),
-        };
-        let in_lanes = self.b.close(&results);
+        let results = wide.write(self.b, groups, &inst);
+        let mut in_lanes = self.b.close(&results);
+        if let Some(kernels) = kernels {
+            self.b.open();
+            let sums = kernels.write(self.b, covered);
+            let by_kernels = self.b.close(&sums);
+            self.b.open();
+            let results = kernels::by_length(self.b, covered, kernels::MIN_LENGTH, by_kernels, in_lanes);
+            in_lanes = self.b.close(&results);
+        }
         let untouched =
             inst.carries().map(|carry| carry.initial).chain(inst.sums().map(|_| self.b.real(0.0))).collect();
         let partial = self.b.join(any_group, in_lanes, Block { results: untouched, ..Block::default() });

@@ -5,10 +5,12 @@
 //! nothing if `len` is 0), and an array that is written must not overlap another. Results never depend on alignment.
 
 mod arithmetic;
+mod interleaved;
 mod search;
 
 use crate::math::Level;
 use crate::math::simd::entry::entry_point;
+use crate::math::simd::{Packed, Real, Register};
 
 /// # Safety
 /// Unless `len` is 0, `start` points to `len` reals that nothing writes during `'a`.
@@ -29,6 +31,7 @@ unsafe fn slice_mut<'a>(start: *mut f64, len: usize) -> &'a mut [f64] {
 /// Defines a kernel's entry point, which stays private because it trusts its pointers, and its public address.
 macro_rules! kernel {
     ($entry:ident, $address:ident, fn($($parameter:ident: $type:ty),*) -> $result:ty = $body:expr) => {
+        #[allow(improper_ctypes_definitions)]
         fn $entry(level: Level) -> crate::math::simd::entry::native!(type fn($($type),*) -> $result) {
             // SAFETY: the pointers come from slices below, or from generated code that keeps this module's terms.
             entry_point!(level, fn($($parameter: $type),*) -> $result { unsafe { $body } })
@@ -94,3 +97,24 @@ pub fn axpy(level: Level, target: &mut [f64], scale: f64, source: &[f64]) {
     assert_eq!(source.len(), target.len());
     axpy_entry(level)(target.as_mut_ptr(), scale, source.as_ptr(), source.len());
 }
+
+/// Calls the guarded or the plain form of a function of [`interleaved`].
+macro_rules! either {
+    ($guarded:ident, $function:ident $arguments:tt) => {
+        if $guarded { interleaved::$function::<Eight, true> $arguments } else { interleaved::$function::<Eight, false> $arguments }
+    };
+}
+
+kernel!(lane_dots_entry, lane_dots_address,
+    fn(weights: *const f64, lanes: *const f64, len: usize, guarded: bool, sums: *mut f64) -> () =
+    either!(guarded, dots(slice(weights, len), slice(lanes, 8 * len))).store(slice_mut(sums, 8)));
+
+kernel!(add_to_lanes_entry, add_to_lanes_address,
+    fn(target: *mut f64, a: Register, b: Register, c: Register, d: Register, source: *const f64, len: usize,
+       guarded: bool) -> () =
+    either!(guarded, add_multiples(slice_mut(target, 8 * len), Real(Eight::join(&[a, b, c, d])), slice(source, len))));
+
+kernel!(add_from_lanes_entry, add_from_lanes_address,
+    fn(target: *mut f64, a: Register, b: Register, c: Register, d: Register, source: *const f64, len: usize,
+       guarded: bool) -> () =
+    either!(guarded, add_combination(slice_mut(target, len), Real(Eight::join(&[a, b, c, d])), slice(source, 8 * len))));

@@ -200,8 +200,18 @@ impl Emitter<'_, '_> {
     pub(super) fn kernel(&mut self, inst: &Inst) -> Words {
         self.needs.work += SWEEP;
         // A kernel takes each array as its data alone.
-        let mut args: Words =
-            inst.args.iter().map(|&arg| self.words(arg)[usize::from(self.ty(arg).is_array())]).collect();
+        let mut args = Words::new();
+        for &arg in &inst.args {
+            let words = self.words(arg);
+            args.extend_from_slice(if self.ty(arg).is_array() { &words[1..2] } else { &words });
+        }
+        if let Op::Kernel(kernel @ (Kernel::LaneDots { .. } | Kernel::AddToLanes { .. } | Kernel::AddFromLanes)) =
+            inst.op
+        {
+            let plain =
+                matches!(kernel, Kernel::LaneDots { absorbing: false } | Kernel::AddToLanes { absorbing: false });
+            args.push(self.size((self.unit.options.guarded && !plain).into()));
+        }
         let level = self.unit.target.level;
         match inst.op {
             Op::ArgExtreme { largest } => {
@@ -211,6 +221,15 @@ impl Emitter<'_, '_> {
             Op::Kernel(Kernel::Dot) => self.call_math("dot", kernels::dot_address(level), &args, &[F64]),
             Op::Kernel(Kernel::AddScaled) => self.call_math("axpy", kernels::axpy_address(level), &args, &[]),
             Op::Kernel(Kernel::AddInto) => self.call_math("add_into", kernels::add_into_address(level), &args, &[]),
+            Op::Kernel(Kernel::LaneDots { .. }) => {
+                self.call_for_lanes("lane_dots", kernels::lane_dots_address(level), args)
+            }
+            Op::Kernel(Kernel::AddToLanes { .. }) => {
+                self.call_math("add_to_lanes", kernels::add_to_lanes_address(level), &args, &[])
+            }
+            Op::Kernel(Kernel::AddFromLanes) => {
+                self.call_math("add_from_lanes", kernels::add_from_lanes_address(level), &args, &[])
+            }
             _ => unreachable!("{:?} is not a kernel", inst.op),
         }
     }

@@ -220,12 +220,17 @@ impl Emitter<'_, '_> {
             Op::Uniform => ("uniform", random::uniform_address()),
             _ => ("normal", random::normal_address()),
         };
-        let mut args = self.all_words(&inst.args);
+        let args = self.all_words(&inst.args);
         if !wide {
             return self.call_math(name, address, &args, &[F64]);
         }
+        self.call_for_lanes(&format!("wide {name}"), address, args)
+    }
+
+    /// Calls a function that stores its lanes through one more argument.
+    pub(super) fn call_for_lanes(&mut self, name: &str, address: *const u8, mut args: Words) -> Words {
         args.push(self.scratch(&[F64X2; PARTS]));
-        self.call_math(&format!("wide {name}"), address, &args, &[]);
+        self.call_math(name, address, &args, &[]);
         self.read_scratch(&[F64X2; PARTS])
     }
 }

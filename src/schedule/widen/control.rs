@@ -132,6 +132,12 @@ impl Widener<'_> {
     }
 
     pub(super) fn inner_loop(&mut self, inst: &Inst) -> Option<()> {
+        self.plain_inner_loop(inst)?;
+        self.offer_kernels(inst);
+        Some(())
+    }
+
+    fn plain_inner_loop(&mut self, inst: &Inst) -> Option<()> {
         let body = &inst.blocks[0];
         let count = match (&inst.op, inst.args.first().map(|&count| self.form(count))) {
             (Op::While, _) => None,

@@ -21,7 +21,7 @@ pub struct Accesses {
     /// Arrays of the lanes that may be much longer than what is read of them.
     views: FxHashSet<Value>,
     /// Interleaved copies of arrays that differ between lanes and are read many times.
-    copies: FxHashMap<Value, Value>,
+    pub copies: FxHashMap<Value, Value>,
     pub inner_indices: FxHashSet<Value>,
 }
 

@@ -8,6 +8,7 @@ mod control;
 mod forms;
 mod groups;
 mod memory;
+mod strips;
 mod varying;
 
 pub use groups::{WideLoop, last_group, widen};

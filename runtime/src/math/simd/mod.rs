@@ -49,6 +49,8 @@ pub(crate) trait Simd: Copy {
     fn lookup(self, table: &Table) -> Self;
 
     fn add(self, other: Self) -> Self;
+    /// The sums of neighbouring lanes of `self`, then those of `other`.
+    fn add_pairs(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     fn div(self, other: Self) -> Self;

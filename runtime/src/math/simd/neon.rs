@@ -23,6 +23,7 @@ impl Simd for Neon {
             Self::load(&[table.0[a as usize & 15], table.0[b as usize & 15]])
         };
         fn add(self, other: Self) -> Self = Self(vaddq_f64(self.0, other.0));
+        fn add_pairs(self, other: Self) -> Self = Self(vpaddq_f64(self.0, other.0));
         fn sub(self, other: Self) -> Self = Self(vsubq_f64(self.0, other.0));
         fn mul(self, other: Self) -> Self = Self(vmulq_f64(self.0, other.0));
         fn div(self, other: Self) -> Self = Self(vdivq_f64(self.0, other.0));

@@ -32,6 +32,7 @@ impl<const FUSED: bool> Simd for Scalar<FUSED> {
         fn store(self, values: &mut [f64]) -> () = values[0] = self.0;
         fn lookup(self, table: &Table) -> Self = Self(table.0[self.bits() as usize & 15]);
         fn add(self, other: Self) -> Self = Self(self.0 + other.0);
+        fn add_pairs(self, other: Self) -> Self = self.add(other);
         fn sub(self, other: Self) -> Self = Self(self.0 - other.0);
         fn mul(self, other: Self) -> Self = Self(self.0 * other.0);
         fn div(self, other: Self) -> Self = Self(self.0 / other.0);
@@ -80,6 +81,7 @@ impl<S: Simd> Simd for Pair<S> {
             self.1.store(&mut values[S::LANES..]);
         };
         fn lookup(self, table: &Table) -> Self = Pair(self.0.lookup(table), self.1.lookup(table));
+        fn add_pairs(self, other: Self) -> Self = Pair(self.0.add_pairs(self.1), other.0.add_pairs(other.1));
         fn sqrt(self) -> Self = Pair(self.0.sqrt(), self.1.sqrt());
         fn mul_add(self, factor: Self, addend: Self) -> Self =
             Pair(self.0.mul_add(factor.0, addend.0), self.1.mul_add(factor.1, addend.1));

@@ -74,7 +74,7 @@ macro_rules! methods {
 }
 
 impl<S: Simd> Real<S> {
-    methods!(Real: min, max, scale, xor_bits, add_bits, sub_bits);
+    methods!(Real: add_pairs, min, max, scale, xor_bits, add_bits, sub_bits);
     methods!(Mask: less, equal, ordered);
 
     #[inline(always)]

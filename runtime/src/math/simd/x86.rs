@@ -24,6 +24,8 @@ impl Simd for Sse2 {
             Self(_mm_setr_pd(table.0[a & 15], table.0[b & 15]))
         };
         fn add(self, other: Self) -> Self = Self(_mm_add_pd(self.0, other.0));
+        fn add_pairs(self, other: Self) -> Self =
+            Self(_mm_add_pd(_mm_unpacklo_pd(self.0, other.0), _mm_unpackhi_pd(self.0, other.0)));
         fn sub(self, other: Self) -> Self = Self(_mm_sub_pd(self.0, other.0));
         fn mul(self, other: Self) -> Self = Self(_mm_mul_pd(self.0, other.0));
         fn div(self, other: Self) -> Self = Self(_mm_div_pd(self.0, other.0));
@@ -79,6 +81,8 @@ impl Simd for Avx2 {
             Self(_mm256_setr_pd(table.0[a & 15], table.0[b & 15], table.0[c & 15], table.0[d & 15]))
         };
         fn add(self, other: Self) -> Self = Self(_mm256_add_pd(self.0, other.0));
+        fn add_pairs(self, other: Self) -> Self =
+            Self(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_hadd_pd(self.0, other.0)));
         fn sub(self, other: Self) -> Self = Self(_mm256_sub_pd(self.0, other.0));
         fn mul(self, other: Self) -> Self = Self(_mm256_mul_pd(self.0, other.0));
         fn div(self, other: Self) -> Self = Self(_mm256_div_pd(self.0, other.0));
@@ -132,6 +136,11 @@ impl Simd for Avx512 {
         fn lookup(self, table: &Table) -> Self =
             Self(_mm512_permutex2var_pd(Self::load(&table.0).0, self.bits(), Self::load(&table.0[8..]).0));
         fn add(self, other: Self) -> Self = Self(_mm512_add_pd(self.0, other.0));
+        fn add_pairs(self, other: Self) -> Self = {
+            let even = _mm512_permutex2var_pd(self.0, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), other.0);
+            let odd = _mm512_permutex2var_pd(self.0, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), other.0);
+            Self(_mm512_add_pd(even, odd))
+        };
         fn sub(self, other: Self) -> Self = Self(_mm512_sub_pd(self.0, other.0));
         fn mul(self, other: Self) -> Self = Self(_mm512_mul_pd(self.0, other.0));
         fn div(self, other: Self) -> Self = Self(_mm512_div_pd(self.0, other.0));

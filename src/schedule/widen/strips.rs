@@ -1,0 +1,80 @@
+//! Inner loops that multiply a shared array with an interleaved one, as in a matrix times each lane's vector. The
+//! runtime holds all the lanes in one register, so long ones go to it.
+
+use super::Widener;
+use super::forms::{Form, position};
+use crate::ir::{Block, Inst, Kernel, List, Op, Ty, Value};
+use crate::schedule::kernels::{Kernels, Strip, by_length};
+
+/// From this count on, one register for all the lanes pays for the call.
+const MIN_COUNT: i64 = 12;
+
+#[derive(Clone, Copy)]
+enum View {
+    Shared(Value),
+    Interleaved(Value),
+}
+
+impl Widener<'_> {
+    /// Puts the loop that was just written for `the_loop` beside kernels that do the same, if there are such.
+    pub(super) fn offer_kernels(&mut self, the_loop: &Inst) -> Option<()> {
+        let kernels = Kernels::find(the_loop).filter(|_| self.mask.is_none())?;
+        let count = self.lane(the_loop.args[0], 0)?;
+        self.b.open();
+        let sums = self.call_kernels(&kernels, count);
+        let by_kernels = self.b.close(sums.as_deref().unwrap_or_default());
+        sums?;
+        let written = self.b.current().insts.pop()?;
+        let inline = Block { results: written.results.clone(), insts: vec![written], ..Block::default() };
+        let sums = by_length(self.b, count, MIN_COUNT, by_kernels, inline);
+        the_loop.results.iter().zip(sums).for_each(|(&total, lanes)| self.define(total, Form::Vector(lanes)));
+        Some(())
+    }
+
+    fn call_kernels(&mut self, kernels: &Kernels, count: Value) -> Option<List> {
+        for addition in &kernels.additions {
+            let factors = self.vector(addition.factor?);
+            let (kernel, target, source) =
+                match (self.view(addition.target, count)?, self.view(addition.source, count)?) {
+                    (View::Interleaved(to), View::Shared(from)) => {
+                        (Kernel::AddToLanes { absorbing: addition.absorbing }, to, from)
+                    }
+                    (View::Shared(to), View::Interleaved(from)) if addition.absorbing => {
+                        (Kernel::AddFromLanes, to, from)
+                    }
+                    _ => return None,
+                };
+            self.b.effect(Op::Kernel(kernel), &[target, factors, source, count]);
+        }
+        let mut sums = List::new();
+        for dot in &kernels.dots {
+            let ([View::Shared(weights), View::Interleaved(lanes)] | [View::Interleaved(lanes), View::Shared(weights)]) =
+                [self.view(dot.strips[0], count)?, self.view(dot.strips[1], count)?]
+            else {
+                return None;
+            };
+            let kernel = Kernel::LaneDots { absorbing: dot.absorbing };
+            sums.push(self.b.typed(Op::Kernel(kernel), &[weights, lanes, count], Ty::REALS));
+        }
+        Some(sums)
+    }
+
+    fn view(&mut self, strip: Strip, count: Value) -> Option<View> {
+        let start = match strip.start.map(|start| self.form(start)) {
+            Some(Form::Uniform(start)) => Some(start),
+            Some(_) => return None,
+            None => None,
+        };
+        let copy = self.memory.copies.get(&strip.array).filter(|_| start.is_none());
+        Some(match (copy.map_or(self.form(strip.array), |&copy| Form::Interleaved(copy)), start) {
+            (Form::Uniform(array), None) => View::Shared(array),
+            (Form::Uniform(array), Some(start)) => View::Shared(self.b.op(Op::Slice, &[array, start, count])),
+            (Form::Interleaved(array), None) => View::Interleaved(array),
+            (Form::Interleaved(array), Some(start)) => {
+                let [start, length] = [start, count].map(|index| position(self.b, Ty::VECTOR, index));
+                View::Interleaved(self.b.op(Op::Slice, &[array, start, length]))
+            }
+            _ => return None,
+        })
+    }
+}
