@@ -15,6 +15,9 @@ const MAX_WIDENED_SIZE: usize = 3000;
 /// A special function costs about this many times as much on all the lanes as on one.
 const MAX_SCALAR_CALLS: i64 = 2;
 
+/// A loop runs wholly in groups if one costs less than this many scalar iterations.
+const MIN_PADDED: f64 = 3.0;
+
 pub struct Scheduler<'a> {
     b: &'a mut Builder,
     vectorize: bool,
@@ -47,10 +50,12 @@ impl<'a> Scheduler<'a> {
     }
 
     fn counted_loop(&mut self, mut inst: Inst, order: Order) {
-        let worth_trying = self.vectorize
-            && self.b.values.as_int(inst.args[0]).is_none_or(|count| count >= LANES as i64)
-            && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
-        let wide = worth_trying.then(|| widen::widen(self.b, &inst, order)).flatten();
+        let count = self.costs.count(&self.b.values, inst.args[0]);
+        let may_widen = self.vectorize && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
+        let wide = (may_widen && count >= LANES as f64).then(|| widen::widen(self.b, &inst, order)).flatten();
+        let is_nest = inst.results.is_empty() && inst.blocks[0].any(&mut |inst| inst.op.is_loop());
+        let may_pad = may_widen && is_nest && (wide.is_some() || count < LANES as f64);
+        let padded = may_pad.then(|| widen::padded(self.b, &inst)).flatten();
         let kernels = Kernels::find(&inst).filter(|kernels| kernels.suit(order));
         let outer = self.widened.len();
         self.block(&mut inst.blocks[0]);
@@ -59,6 +64,14 @@ impl<'a> Scheduler<'a> {
         let values = &self.b.values;
         let scalar_cost = LANES as f64 * self.costs.iteration(values, &inst.blocks[0]);
         let cost = |wide: &WideLoop| self.costs.block(values, &wide.head) + self.costs.iteration(values, &wide.body);
+        // Where most of the work is shared, as the primal is between directions, even a few lanes are worth a group.
+        let group_cost = |whole: &Block| self.costs.iteration(values, &whole.insts[whole.insts.len() - 1].blocks[0]);
+        if let Some(whole) =
+            padded.filter(|whole| group_cost(whole) < count.min(MIN_PADDED) * scalar_cost / LANES as f64)
+        {
+            self.widened.truncate(outer);
+            return self.b.current().insts.extend(whole.insts);
+        }
         match wide.filter(|wide| order == Order::Lanes || cost(wide) < 0.9 * scalar_cost) {
             Some(wide) => {
                 self.widened.truncate(outer);

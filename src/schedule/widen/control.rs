@@ -13,8 +13,8 @@ pub struct Mask {
     /// Whether an index that is valid in a lane that is on is valid in all, because no check was removed on the
     /// strength of the condition.
     pub spares_indices: bool,
-    /// Whether the lanes that are off only repeat earlier iterations, and so may do anything but write.
-    repeats: bool,
+    /// Whether the lanes that are off only repeat earlier iterations, and so may do anything but write to shared memory.
+    pub repeats: bool,
 }
 
 impl Mask {

@@ -70,6 +70,25 @@ pub fn last_group(b: &mut Builder, the_loop: &Inst, rest: Value, partial: &[Valu
     })
 }
 
+/// A whole loop that has no results, in groups. Spare lanes of the last one repeat the last iteration, masked off.
+pub fn padded(b: &mut Builder, the_loop: &Inst) -> Option<Block> {
+    Widener::attempt(b, the_loop, |this| {
+        let (last, lanes) = (this.b.offset(the_loop.args[0], -1), this.b.int(LANES as i64));
+        let last_group = this.b.int_op(IntOp::Div, last, lanes);
+        let groups = this.b.offset(last_group, 1);
+        let (group, _) = this.b.open_for(&[]);
+        let first = this.b.int_op(IntOp::Mul, group, lanes);
+        let wanted: [Value; LANES] = std::array::from_fn(|lane| this.b.offset(first, lane as i64));
+        let indices = wanted.map(|index| this.b.int_op(IntOp::Min, index, last));
+        let on = wanted.map(|index| this.b.compare(Compare::Le, index, last));
+        this.define(this.index, Form::Each(indices));
+        this.mask = Some(Mask::of_repeats(this.b.op(Op::Join, &on)));
+        this.iterate(the_loop, the_loop.blocks[0].insts.iter().collect(), &[])?;
+        this.b.close_for(groups, &[], Order::Any, Yields::default());
+        Some(this.b.close(&[]))
+    })
+}
+
 impl WideLoop {
     /// Writes that many groups of iterations, and gives the carries and sums so far of the `scalar` loop.
     pub fn write(self, b: &mut Builder, groups: Value, scalar: &Inst) -> List {

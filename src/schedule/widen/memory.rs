@@ -154,9 +154,12 @@ impl Widener<'_> {
             (Form::Interleaved(_), _) if element.is_heap() => return None,
             (Form::Interleaved(all), Form::Uniform(index)) if element == Ty::REAL => {
                 let first = position(self.b, Ty::VECTOR, index);
+                // Lanes that only repeat others may write to their own arrays.
+                let mask = self.mask.take_if(|mask| mask.repeats);
                 self.consecutive(inst, all, first);
+                self.mask = self.mask.or(mask);
             }
-            (Form::Interleaved(all), _) => self.lane_by_lane(inst, |this, lane| {
+            (Form::Interleaved(all), _) => self.lane_by_lane(inst, true, |this, lane| {
                 let index = this.lane(index, lane)?;
                 let first = position(this.b, Ty::VECTOR, index);
                 let mut args: List = smallvec![all, this.b.offset(first, lane as i64)];
@@ -167,7 +170,7 @@ impl Widener<'_> {
                 inst.args.iter().all(|&arg| matches!(self.form(arg), Form::Uniform(_))).then(|| self.uniform(inst))?;
             }
             (Form::Uniform(shared), form) => {
-                let own = matches!(form, Form::Strided(..)) && self.place(index).loops == 0;
+                let own = index == self.index || matches!(form, Form::Strided(..)) && self.place(index).loops == 0;
                 if inst.op != Op::Index {
                     self.memory.record(array, inst.op == Op::Store, own.then_some(index));
                 }
@@ -194,7 +197,7 @@ impl Widener<'_> {
 
     pub(super) fn scattered(&mut self, inst: &Inst) -> Option<()> {
         let args: Vec<_> = inst.args.iter().map(|&arg| self.each(arg)).collect::<Option<_>>()?;
-        self.lane_by_lane(inst, |_, lane| Some(args.iter().map(|lanes| lanes[lane]).collect()))
+        self.lane_by_lane(inst, false, |_, lane| Some(args.iter().map(|lanes| lanes[lane]).collect()))
     }
 
     /// The form to access an array in. Rows of the lanes that an inner loop reads over and over are interleaved first.

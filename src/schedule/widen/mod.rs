@@ -11,7 +11,7 @@ mod memory;
 mod strips;
 mod varying;
 
-pub use groups::{WideLoop, last_group, widen};
+pub use groups::{WideLoop, last_group, padded, widen};
 
 use crate::ir::{Block, Builder, Effect, Effects, Inst, IntOp, LANES, List, Op, Ty, Value};
 use forms::{Form, Place};
@@ -179,8 +179,13 @@ impl Widener<'_> {
     }
 
     /// Writes an instruction once per lane. Under a mask, it runs where it could do harm only if its lane is on.
-    fn lane_by_lane(&mut self, inst: &Inst, mut args: impl FnMut(&mut Self, usize) -> Option<List>) -> Option<()> {
-        let writes = matches!(inst.op, Op::Store | Op::Accumulate);
+    fn lane_by_lane(
+        &mut self,
+        inst: &Inst,
+        private: bool,
+        mut args: impl FnMut(&mut Self, usize) -> Option<List>,
+    ) -> Option<()> {
+        let writes = !private && matches!(inst.op, Op::Store | Op::Accumulate);
         let harmless = Effects::default().of_op(&inst.op) == Effect::Total || self.all_lanes_valid() && !writes;
         let types = self.b.values.types(&inst.results);
         let mut lanes = List::new();

@@ -18,7 +18,9 @@ enum View {
 impl Widener<'_> {
     /// Puts the loop that was just written for `the_loop` beside kernels that do the same, if there are such.
     pub(super) fn offer_kernels(&mut self, the_loop: &Inst) -> Option<()> {
-        let kernels = Kernels::find(the_loop).filter(|_| self.mask.is_none())?;
+        let kernels = Kernels::find(the_loop)?;
+        let writes_shared = kernels.additions.iter().any(|it| matches!(self.form(it.target.array), Form::Uniform(_)));
+        (self.mask.is_none() || self.all_lanes_valid() && !writes_shared).then_some(())?;
         let count = self.lane(the_loop.args[0], 0)?;
         self.b.open();
         let sums = self.call_kernels(&kernels, count);
