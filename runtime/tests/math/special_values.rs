@@ -180,7 +180,7 @@ fn polygamma_at_poles_and_limits() {
         [NAN, -INF].into_iter().for_each(|x| check(n, x, NAN));
         check(n, INF, if n == 0 { INF } else { 0f64.copysign(if odd { 1.0 } else { -1.0 }) });
     }
-    check(MAX_ORDER, 1.0, -INF);
+    assert_eq!(Indexed::Polygamma.eval(1.0, MAX_ORDER), -INF);
     [-1, MAX_ORDER + 1, i64::MAX].into_iter().for_each(|n| check(n, 1.0, NAN));
 }
 
