@@ -17,7 +17,7 @@ use std::error::Error;
 use std::fs;
 
 use gradlift::jit::{Jacobian, Options, solvers::LeastSquares};
-use levenberg_marquardt::LevenbergMarquardt;
+use levenberg_marquardt::{LevenbergMarquardt, TerminationReason::NoImprovementPossible};
 use model::Model;
 use problem::Problem;
 
@@ -28,10 +28,14 @@ fn compile(model: &Model) -> Result<Jacobian, Box<dyn Error>> {
 /// The best parameters, and the sum of squares there.
 fn fit(residuals: &Jacobian, model: &Model, start: &[f64]) -> Result<(Vec<f64>, f64), Box<dyn Error>> {
     let problem = LeastSquares::new(model.bind(residuals.context())?, start)?;
-    let (fitted, report) = LevenbergMarquardt::new().with_patience(1000).minimize(problem);
+    // The sum of squares is flat at its minimum, so it settles long before the parameters do.
+    let (fitted, report) = LevenbergMarquardt::new().with_ftol(0.0).with_patience(1000).minimize(problem);
+    let settled = report.termination.was_successful() || matches!(report.termination, NoImprovementPossible(_));
     match fitted.take_error() {
         Some(error) => Err(error.into()),
-        None if report.termination.was_successful() => Ok((fitted.x().to_vec(), 2.0 * report.objective_function)),
+        None if settled && report.objective_function.is_finite() => {
+            Ok((fitted.x().to_vec(), 2.0 * report.objective_function))
+        }
         None => Err(format!("no fit: {:?}", report.termination).into()),
     }
 }
