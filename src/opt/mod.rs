@@ -14,6 +14,7 @@ mod hoist;
 mod inline;
 mod lengths;
 mod merge;
+mod pick;
 mod scalarize;
 mod simplify;
 mod specialize;
@@ -48,6 +49,7 @@ const ROUND: &Pipeline = &[
     ("elements", Pass::Local(elements::carry_elements)),
     ("sums", Pass::Local(sums::find_sums)),
     ("fuse", Pass::Local(fuse::fuse_builds)),
+    ("pick", Pass::Local(pick::recompute_picks)),
     ("merge", Pass::Local(merge::merge_loops)),
     ("specialize", Pass::Global(specialize::specialize_calls)),
 ];

@@ -18,17 +18,28 @@ const MAX_SCALAR_CALLS: i64 = 2;
 /// A loop runs wholly in groups if one costs less than this many scalar iterations.
 const MIN_PADDED: f64 = 3.0;
 
+/// Widening multiplies the code, so it must cut the cost to this share.
+const WORTHWHILE: f64 = 0.7;
+
+/// The loops that may be widened.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    None,
+    Innermost,
+    Any,
+}
+
 pub struct Scheduler<'a> {
     b: &'a mut Builder,
-    vectorize: bool,
+    reach: Reach,
     costs: Costs,
     /// The index of each loop that was widened, and is not inside another.
     widened: Vec<Value>,
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(b: &'a mut Builder, vectorize: bool) -> Self {
-        Scheduler { b, vectorize, costs: Costs::default(), widened: Vec::new() }
+    pub fn new(b: &'a mut Builder, reach: Reach) -> Self {
+        Scheduler { b, reach, costs: Costs::default(), widened: Vec::new() }
     }
 
     /// Schedules a block, and gives the index of each loop that fills the lanes.
@@ -49,13 +60,25 @@ impl<'a> Scheduler<'a> {
         *block = self.b.close(&block.results);
     }
 
+    /// A copy of a loop, with its body scheduled within a smaller reach.
+    fn within(&mut self, reach: Reach, original: &Inst) -> Inst {
+        let (mut inst, known) = (original.clone(), self.widened.len());
+        let outer = std::mem::replace(&mut self.reach, reach);
+        self.block(&mut inst.blocks[0]);
+        self.reach = outer;
+        self.widened.truncate(known);
+        inst
+    }
+
     fn counted_loop(&mut self, mut inst: Inst, order: Order) {
         let count = self.costs.count(&self.b.values, inst.args[0]);
-        let may_widen = self.vectorize && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
+        let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop());
+        let in_reach = self.reach == Reach::Any || self.reach == Reach::Innermost && !is_nest;
+        let may_widen = in_reach && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
         let wide = (may_widen && count >= LANES as f64).then(|| widen::widen(self.b, &inst, order)).flatten();
-        let is_nest = inst.results.is_empty() && inst.blocks[0].any(&mut |inst| inst.op.is_loop());
-        let may_pad = may_widen && is_nest && (wide.is_some() || count < LANES as f64);
+        let may_pad = may_widen && is_nest && inst.results.is_empty() && (wide.is_some() || count < LANES as f64);
         let padded = may_pad.then(|| widen::padded(self.b, &inst)).flatten();
+        let wide = wide.map(|wide| (wide, inst.clone()));
         let kernels = Kernels::find(&inst).filter(|kernels| kernels.suit(order));
         let outer = self.widened.len();
         self.block(&mut inst.blocks[0]);
@@ -72,11 +95,11 @@ impl<'a> Scheduler<'a> {
             self.widened.truncate(outer);
             return self.b.current().insts.extend(whole.insts);
         }
-        match wide.filter(|wide| order == Order::Lanes || cost(wide) < 0.9 * scalar_cost) {
-            Some(wide) => {
+        match wide.filter(|(wide, _)| order == Order::Lanes || cost(wide) < WORTHWHILE * scalar_cost) {
+            Some((wide, original)) => {
                 self.widened.truncate(outer);
                 self.widened.push(inst.blocks[0].params[0]);
-                self.vector_loop(inst, order, wide, kernels);
+                self.vector_loop(&original, order, wide, kernels);
             }
             None if order == Order::Lanes => self.scalar_loop_in_lane_order(inst),
             None => {
@@ -109,7 +132,10 @@ impl<'a> Scheduler<'a> {
         (groups, self.b.int_op(IntOp::Mul, groups, lanes))
     }
 
-    fn vector_loop(&mut self, mut inst: Inst, order: Order, wide: WideLoop, kernels: Option<Kernels>) {
+    fn vector_loop(&mut self, original: &Inst, order: Order, wide: WideLoop, kernels: Option<Kernels>) {
+        // The scalar copies of the body run seldom, so they are kept small.
+        let (mut inst, plain) = (self.within(Reach::Innermost, original), self.within(Reach::None, original));
+        self.b.span = inst.span;
         let count = inst.args[0];
         let (groups, covered) = self.whole_groups(count);
         let rest = self.b.int_op(IntOp::Sub, count, covered);
@@ -120,7 +146,7 @@ impl<'a> Scheduler<'a> {
         let zero = self.b.int(0);
         let any_group = self.b.compare(Compare::Lt, zero, groups);
         self.b.open();
-        let results = wide.write(self.b, groups, &inst);
+        let results = wide.write(self.b, groups, &plain);
         let mut in_lanes = self.b.close(&results);
         if let Some(kernels) = kernels {
             self.b.open();
@@ -150,6 +176,8 @@ impl<'a> Scheduler<'a> {
         let body = &inst.blocks[0];
         let is_dear = body.any(&mut |inst| inst.op.is_special()) && !body.any(&mut |inst| inst.op.is_loop());
         let group = is_dear.then(|| widen::last_group(self.b, &inst, rest, partial)).flatten();
+        let cost = |block: &Block| self.costs.iteration(&self.b.values, block);
+        let group = group.filter(|group| cost(group) < (LANES / 2 + 1) as f64 * cost(body));
 
         let step = self.b.values.fresh(self.b.ty(rest));
         let index = std::mem::replace(&mut inst.blocks[0].params[0], step);

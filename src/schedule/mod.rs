@@ -13,11 +13,12 @@ pub use settle::settle;
 
 use crate::ir::{Block, Builder, Func};
 use crate::source::Span;
+use loops::Reach;
 
 pub fn schedule(func: &mut Func, vectorize: bool) {
     rewrite(func, |b, body| {
         destinations::assign(b, body);
-        loops::Scheduler::new(b, vectorize).block(body);
+        loops::Scheduler::new(b, if vectorize { Reach::Any } else { Reach::None }).block(body);
     });
 }
 

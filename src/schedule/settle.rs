@@ -15,7 +15,7 @@ pub fn settle(func: &mut Func, vectorize: bool, fuse: bool) {
     if vectorize && func.body.any(&mut |inst| is_open(inst)) {
         in_lanes = rewrite(&mut func.clone(), |b, body| {
             destinations::assign(b, body);
-            loops::Scheduler::new(b, true).vector_loops(body)
+            loops::Scheduler::new(b, loops::Reach::Any).vector_loops(body)
         });
         in_lanes.sort();
     }

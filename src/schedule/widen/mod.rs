@@ -80,7 +80,8 @@ impl Widener<'_> {
             (Alloc | NewShadow | Own | Fork | Rejoin | Collect | Load | Store | Accumulate, _) => {
                 return self.memory(inst);
             }
-            (Call(_) | Extend | PackShadow | Kernel(_), _) => return None,
+            (Call(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Extend | PackShadow | Kernel(_), _) => return None,
+            (StopGradient, &[form]) => form,
             _ if uniform => {
                 self.uniform(inst);
                 return Some(());
