@@ -4,9 +4,14 @@
 //! tests pass the loop's count through, so they stay as long as the loop does.
 
 use super::analysis::may_assert;
-use super::edit::{Editor, rewrite};
+use super::edit::rewrite;
 use crate::ir::{Block, Builder, Compare, Effects, Fault, Func, Inst, IntOp, List, Op, Renaming, Ty, Value, Values};
+use crate::ir::{Order, Yields};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+
+/// The most values of a body that are looked at. Each loop in a nest doubles the tests, so they must stop somewhere.
+const SCANNED: usize = 3000;
 
 pub fn check_ends(func: &mut Func, effects: &Effects) -> bool {
     if !func.body.any(&mut |inst| inst.op.is_check() || matches!(inst.op, Op::Checked(_))) {
@@ -20,13 +25,15 @@ pub fn check_ends(func: &mut Func, effects: &Effects) -> bool {
         let body = &mut inst.blocks[0];
         let mut kinds: FxHashMap<_, _> = body.params.iter().map(|&carry| (carry, Kind::Unknown)).collect();
         kinds.insert(body.params[0], Kind::Affine(Some(1)));
-        let mut scan = Scan { editor, effects, kinds, implied: FxHashSet::default(), is_asserted: false };
+        let (implied, passed) = Default::default();
+        let mut scan = Scan { b: &mut editor.b, effects, kinds, implied, passed, is_stopped: false };
         let steps = scan.block(body);
-        let implied = scan.implied;
+        let Scan { implied, passed, .. } = scan;
         if steps.is_empty() {
             return editor.b.push(inst);
         }
         changed = true;
+        body.replace_uses(&mut |value| *passed.get(&value).unwrap_or(&value));
         editor.before_iterations(inst, |editor, inst| {
             let (b, count, index) = (&mut editor.b, inst.args[0], inst.blocks[0].params[0]);
             let ends = [b.int(0), b.offset(count, -1)].map(|end| Renaming::from_iter([(index, end)]));
@@ -66,17 +73,21 @@ enum Step {
     Test(Inst, Option<i64>),
     /// What the loop does only if a fixed condition holds.
     When(Value, Vec<Step>),
+    /// What an inner loop with this fixed count and this index does.
+    Each(Value, Value, Vec<Step>),
 }
 
 struct Scan<'a> {
-    editor: &'a mut Editor,
+    b: &'a mut Builder,
     effects: &'a Effects,
     /// The kinds of the values that the body defines.
     kinds: FxHashMap<Value, Kind>,
     /// The values that a later test computes from, so that their own checks cannot be lost.
     implied: FxHashSet<Value>,
-    /// Whether an assertion has been passed, which must have its chance to fail first.
-    is_asserted: bool,
+    /// What each check that was stripped passed through.
+    passed: Renaming,
+    /// Set at an assertion, which must have its chance to fail first.
+    is_stopped: bool,
 }
 
 impl Scan<'_> {
@@ -88,25 +99,34 @@ impl Scan<'_> {
     fn block(&mut self, block: &mut Block) -> Vec<Step> {
         let (mut steps, mut needed) = (Vec::new(), 0);
         block.insts.retain_mut(|inst| {
-            if self.is_asserted {
+            if self.is_stopped {
                 return true;
             }
-            if inst.op == Op::If && self.kind(inst.args[0]) == Kind::Fixed {
+            if matches!(inst.op, Op::If | Op::For(_)) && self.kind(inst.args[0]) == Kind::Fixed {
+                let (control, index) = (inst.args[0], inst.blocks[0].params.first().copied());
+                self.kinds.extend(inst.carries().map(|carry| (carry.param, Kind::Unknown)));
                 let inner = self.block(&mut inst.blocks[0]);
                 if !inner.is_empty() {
-                    steps.push(Step::When(inst.args[0], inner));
+                    steps.push(match index {
+                        Some(index) => Step::Each(control, index, inner),
+                        None => Step::When(control, inner),
+                    });
                     needed = steps.len();
                 }
             }
-            self.is_asserted = may_assert(inst, self.effects);
+            self.is_stopped = self.kinds.len() > SCANNED || may_assert(inst, self.effects);
             let kinds: Vec<_> = inst.args.iter().map(|&arg| self.kind(arg)).collect();
-            let (kind, moves) = classify(inst, &kinds, &self.editor.b.values);
+            let (kind, moves) = classify(inst, &kinds, &self.b.values);
             self.kinds.extend(inst.results.iter().map(|&result| (result, kind)));
             if !moves {
                 steps.extend((kind != Kind::Unknown).then(|| Step::Compute(inst.clone())));
                 return true;
             }
-            steps.push(Step::Test(inst.clone(), kinds[0].stride().flatten().filter(|_| kinds[1] == Kind::Fixed)));
+            let mut test = inst.clone();
+            if kind == Kind::Unknown {
+                test.args[0] = self.b.int(0);
+            }
+            steps.push(Step::Test(test, kinds[0].stride().flatten().filter(|_| kinds[1] == Kind::Fixed)));
             needed = steps.len();
             if let Op::Checked(op) = inst.op {
                 self.implied.extend(inst.args.iter().filter(|_| op != IntOp::Mul));
@@ -114,7 +134,7 @@ impl Scan<'_> {
                 return true;
             }
             self.implied.extend(inst.args.first().filter(|_| inst.op == Op::Bound));
-            self.editor.replace_everywhere(inst.result(), inst.args[0]);
+            self.passed.insert(inst.result(), *self.passed.get(&inst.args[0]).unwrap_or(&inst.args[0]));
             false
         });
         steps.truncate(needed);
@@ -130,7 +150,7 @@ fn classify(inst: &Inst, kinds: &[Kind], values: &Values) -> (Kind, bool) {
     let computable = if kinds.contains(&Kind::Unknown) { Kind::Unknown } else { Kind::Computable };
     let kind = match inst.op {
         Op::Bound if strides().is_some() => return (kinds[0], true),
-        Op::Guard(_) if is_convex(&kinds[1]) && computable != Kind::Unknown => return (kinds[0], true),
+        Op::Guard(_) if is_convex(&kinds[1]) && !kinds[2..].contains(&Kind::Unknown) => return (kinds[0], true),
         Op::Int(op @ (IntOp::Add | IntOp::Sub | IntOp::Mul))
         | Op::Checked(op @ (IntOp::Add | IntOp::Sub | IntOp::Mul)) => {
             let is_checked = inst.op == Op::Checked(op);
@@ -146,7 +166,7 @@ fn classify(inst: &Inst, kinds: &[Kind], values: &Values) -> (Kind, bool) {
             return (Kind::Affine(stride), is_checked);
         }
         Op::Int(_) | Op::Checked(_) | Op::Len | Op::Index | Op::Compare(_) | Op::Select if is_fixed => Kind::Fixed,
-        Op::And | Op::Or | Op::Not if is_fixed => Kind::Fixed,
+        Op::And | Op::Or | Op::Not | Op::SameLength if is_fixed => Kind::Fixed,
         Op::Compare(compare) if compare != Compare::Ne && strides().is_some() => Kind::Convex,
         Op::And if kinds.iter().all(is_convex) => Kind::Convex,
         Op::Int(IntOp::Div | IntOp::Rem) if values.as_int(inst.args[1]).is_some_and(|divisor| divisor > 0) => {
@@ -185,6 +205,14 @@ impl Tests<'_> {
                     let passed = self.b.join(condition, tested, skipped)[0];
                     token = self.tie(token, passed);
                 }
+                Step::Each(count, index, steps) => {
+                    let (count, zero) = (self.at(0, *count), [self.b.int(0)]);
+                    let (copy, carried) = self.b.open_for(&zero);
+                    self.ends.iter_mut().for_each(|end| _ = end.insert(*index, copy));
+                    let yields = Yields { carries: smallvec![self.write(steps, carried[0])], ..Yields::default() };
+                    let passed = self.b.close_for(count, &zero, Order::Any, yields).carries[0];
+                    token = self.tie(token, passed);
+                }
             }
         }
         token
@@ -219,7 +247,8 @@ impl Tests<'_> {
             (Op::Checked(_), _) if self.implied.contains(&inst.result()) => return token,
             _ => {}
         }
-        for (end, args) in [first, last].iter().enumerate() {
+        let distinct = if first == last { 1 } else { 2 };
+        for (end, args) in [first, last].iter().enumerate().take(distinct) {
             token = match inst.op {
                 Op::Bound => self.bound(token, args[0], args[0], args[1], 0),
                 Op::Checked(_) => self.tie(token, self.at(end, inst.result())),

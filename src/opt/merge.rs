@@ -1,7 +1,7 @@
 //! Merges loops of one block that have the same count and work on the same arrays. The first moves down to the second.
 
 use super::analysis::{Sharing, is_costly};
-use crate::ir::{Block, Effect, Effects, Func, Inst, List, Loop, Op, Renaming, Value};
+use crate::ir::{Block, Effect, Effects, Func, Inst, List, Loop, Op, Order, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::mem::take;
@@ -76,7 +76,8 @@ impl Merger<'_> {
         let (Some(a), Some(b)) = (shape(first), shape(second)) else { return false };
         let (first_body, second_body) = (&first.blocks[0], &second.blocks[0]);
         let slows = |serial: Loop, other: Loop, body: &Block| {
-            serial.carries > 0 && other.carries == 0 && body.insts.iter().any(is_costly)
+            let needs_lanes = other.sums > 0 && other.order == Order::Lanes;
+            serial.carries > 0 && other.carries == 0 && (needs_lanes || body.insts.iter().any(is_costly))
         };
         self.passes(first.args[0], second.args[0], 6)
             && (a.sums == 0 || b.sums == 0 || a.order == b.order)

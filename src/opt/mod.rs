@@ -5,6 +5,7 @@
 
 mod analysis;
 mod checks;
+mod counters;
 mod dead;
 mod edit;
 mod elements;
@@ -14,7 +15,9 @@ mod hoist;
 mod inline;
 mod lengths;
 mod merge;
+mod peel;
 mod pick;
+mod rotate;
 mod scalarize;
 mod simplify;
 mod specialize;
@@ -41,9 +44,12 @@ type Pipeline = [(&'static str, Pass)];
 /// Repeated until nothing changes. A function is simplified, and loses its dead code, after each change.
 const ROUND: &Pipeline = &[
     ("tail calls", Pass::Global(|_, program, id| tail::loop_tail_calls(&mut program.funcs[id], id))),
+    ("rotate", Pass::Local(rotate::rotate_loops)),
     ("lengths", Pass::Local(lengths::forward_lengths)),
     ("hoist", Pass::Local(hoist::hoist_costly)),
+    ("counters", Pass::Local(counters::count_loops)),
     ("checks", Pass::Local(checks::prove_checks)),
+    ("peel", Pass::Local(peel::peel_loops)),
     ("scalarize", Pass::Local(scalarize::scalarize)),
     ("take", Pass::Local(take::take_rows)),
     ("elements", Pass::Local(elements::carry_elements)),
@@ -57,7 +63,7 @@ const ROUND: &Pipeline = &[
 /// Run once, after differentiation: these passes put loops inside branches.
 const FINISH: &Pipeline = &[
     ("hoist", Pass::Local(hoist::hoist_all)),
-    ("checks", Pass::Local(checks::prove_checks)),
+    ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("elements", Pass::Local(elements::carry_elements)),
     ("ends", Pass::Local(ends::check_ends)),
 ];
@@ -131,7 +137,10 @@ impl Optimizer {
         roots.iter().for_each(|&root| self.run(program, root));
         for func in program.reachable(roots) {
             if self.enabled && program.funcs[func].body.any(&mut |inst| inst.op.is_loop()) {
-                FINISH.iter().for_each(|pass| _ = self.apply(pass, program, func));
+                // The last change may leave a branch around nothing but its loop, which only shows without dead code.
+                if FINISH.iter().fold(false, |_, pass| self.apply(pass, program, func)) {
+                    self.tidy(program, func);
+                }
             }
         }
     }

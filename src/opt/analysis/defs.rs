@@ -72,6 +72,12 @@ impl<'a> Defs<'a> {
         site.inst.carry((site.slot as usize).checked_sub(index)?)
     }
 
+    /// The condition to go round again of the `while` loop that has this parameter.
+    pub fn again(&self, param: Value) -> Option<Value> {
+        let site = self.sites.get(&param).filter(|site| site.is_param && site.inst.op == Op::While)?;
+        Some(site.inst.blocks[0].results[0])
+    }
+
     /// What each side gives for this result of a branch.
     pub fn sides(&self, value: Value) -> Option<[Value; 2]> {
         let site = self.sites.get(&value).filter(|site| site.inst.op == Op::If)?;

@@ -6,7 +6,7 @@
 //! the value that is passed on, the count of a loop around it, a condition, or an assertion. Those are its anchors.
 
 use super::{Defs, Linear};
-use crate::ir::{Compare, IntOp, Op, Ty, Value};
+use crate::ir::{Carry, Compare, IntOp, Op, Ty, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -17,6 +17,8 @@ const FUEL: u32 = 48;
 
 /// Sums that are not negative.
 type Facts = SmallVec<[Linear; 4]>;
+
+type Test = (Compare, Value, Value);
 
 pub struct Ranges<'a> {
     defs: &'a Defs<'a>,
@@ -44,24 +46,38 @@ impl<'a> Ranges<'a> {
     }
 
     pub fn assume(&mut self, condition: Value, holds: bool) {
-        let mut facts = Facts::new();
-        self.implications(condition, holds, 4, &mut facts);
-        // An int that is not some bound of its own is strictly inside it.
-        if let Some((Op::Compare(compare @ (Compare::Eq | Compare::Ne)), &[a, b])) = self.int_test(condition)
-            && holds == (*compare == Compare::Ne)
-        {
-            for (a, b) in [(a, b), (b, a)] {
-                if self.is_at_most(a, b, 0, &[a, b]) {
-                    facts.extend(self.gap(a, b, 1));
-                }
+        self.implications(condition, holds).into_iter().for_each(|fact| self.file(fact));
+        // An int that differs from a bound of its own is strictly inside it.
+        for (test, holds) in self.tests(condition, holds) {
+            if let (compare @ (Compare::Eq | Compare::Ne), a, b) = test
+                && holds == (compare == Compare::Ne)
+                && let Some((low, high)) =
+                    [(a, b), (b, a)].into_iter().find(|&(a, b)| self.is_at_most(a, b, 0, &[a, b]))
+            {
+                self.gap(low, high, 1).into_iter().for_each(|fact| self.file(fact));
             }
         }
-        for fact in facts {
-            if let Some(latest) = self.latest(&fact) {
-                self.known.entry(latest).or_default().push(fact);
-                self.filed.push(latest);
-            }
+    }
+
+    /// Assumes that the loops run whose indices this value depends on. That holds wherever the value exists.
+    pub fn assume_iterations(&mut self, value: Value) {
+        for count in Linear::of(self.defs, value).values().filter_map(|index| self.defs.count(index)) {
+            let count = self.unclamped(count).unwrap_or(count);
+            Linear::of(self.defs, count).plus(&Linear::constant(1), -1).into_iter().for_each(|fact| self.file(fact));
         }
+    }
+
+    fn file(&mut self, fact: Linear) {
+        if let Some(latest) = self.latest(&fact) {
+            self.known.entry(latest).or_default().push(fact);
+            self.filed.push(latest);
+        }
+    }
+
+    /// What a count equals if its loop runs.
+    fn unclamped(&self, count: Value) -> Option<Value> {
+        let (Op::Int(IntOp::Max), &[count, zero]) = self.defs.op(self.defs.unchecked(count))? else { return None };
+        (self.defs.values.as_int(zero) == Some(0)).then_some(count)
     }
 
     /// Whether a condition is sure to have this truth value, in code that goes on using `kept`.
@@ -70,7 +86,7 @@ impl<'a> Ranges<'a> {
     }
 
     fn decides_within(&mut self, condition: Value, holds: bool, kept: &[Value], depth: u32) -> bool {
-        if let Some((&Op::Compare(compare), &[a, b])) = self.int_test(condition) {
+        if let Some((compare, a, b)) = self.int_test(condition) {
             return match (compare, holds) {
                 (Compare::Lt | Compare::Le, true) => self.is_at_most(a, b, (compare == Compare::Lt).into(), kept),
                 (Compare::Lt | Compare::Le, false) => self.is_at_most(b, a, (compare == Compare::Le).into(), kept),
@@ -118,6 +134,13 @@ impl<'a> Ranges<'a> {
     fn fits(&mut self, sum: &Linear, low: i64, high: i64, kept: &[Value]) -> bool {
         self.proves(Linear::constant(high).plus(sum, -1), kept)
             && self.proves(sum.clone().plus(&Linear::constant(low), -1), kept)
+    }
+
+    /// Whether `low * unit <= value < (low + 2) * unit`.
+    pub fn spans_two(&mut self, value: Value, low: i64, unit: Value) -> bool {
+        let (sum, step) = (Linear::of(self.defs, value), Linear::of(self.defs, unit));
+        let room = Linear::constant(-1).plus(&step, low + 2).and_then(|top| top.plus(&sum, -1));
+        self.proves(room, &[value, unit]) && self.proves(sum.plus(&step, -low), &[value, unit])
     }
 
     pub fn is_at_least(&mut self, value: Value, low: i64) -> bool {
@@ -178,17 +201,13 @@ impl<'a> Ranges<'a> {
             |this: &Self, end| if is_lower { Some(Linear::value(value)) } else { this.below(value, end, 1) };
         let mut facts = Facts::new();
         if let Some(count) = self.defs.count(value) {
-            facts.extend(index_below(self, count));
-            // A loop that runs has a positive count.
-            if let Some((Op::Int(IntOp::Max), &[count, zero])) = self.defs.op(self.defs.unchecked(count))
-                && self.defs.values.as_int(zero) == Some(0)
-                && !is_lower
-            {
-                facts.insert_many(0, index_below(self, count));
-            }
+            let ends = self.unclamped(count).filter(|_| !is_lower).into_iter().chain([count]);
+            facts.extend(ends.filter_map(|end| index_below(self, end)));
         } else if let Some(carry) = self.defs.carry(value) {
             if self.moves_away(carry.next, carry.param, is_lower, &mut 16) {
                 facts.extend(bound(self, carry.initial));
+            } else if let Some(again) = self.defs.again(value) {
+                facts = self.kept_by(again, carry);
             }
         }
         match self.defs.op(value) {
@@ -200,9 +219,7 @@ impl<'a> Ranges<'a> {
             Some((Op::Int(IntOp::Min), args)) if !is_lower => {
                 facts.extend(args.iter().flat_map(|&arg| bound(self, arg)))
             }
-            Some((Op::Int(IntOp::Rem), &[_, divisor])) if self.is_natural(divisor, 1, is_anchored) => {
-                facts.extend(index_below(self, divisor));
-            }
+            Some((Op::Int(IntOp::Rem), &[_, divisor])) => facts.extend(index_below(self, divisor)),
             Some((Op::Checked(IntOp::Rem), &[_, divisor])) if is_anchored && self.is_natural(divisor, 0, true) => {
                 facts.extend(index_below(self, divisor));
             }
@@ -227,13 +244,28 @@ impl<'a> Ranges<'a> {
             Some((Op::SameLength, args)) if is_anchored => facts.extend(args.iter().flat_map(|&arg| bound(self, arg))),
             Some((Op::Guard(_), &[passed, ok, ..])) if is_anchored => {
                 let Some(same) = bound(self, passed) else { return facts };
-                self.implications(ok, true, 4, &mut facts);
-                facts = facts.into_iter().filter_map(|fact| fact.plus(&same, 1)).collect();
+                facts = self.implications(ok, true).into_iter().filter_map(|fact| fact.plus(&same, 1)).collect();
                 facts.insert(0, same);
             }
             _ => {}
         }
         facts
+    }
+
+    /// The bounds on a carry that hold at first, and that its loop tests before it goes round again.
+    fn kept_by(&mut self, again: Value, carry: Carry) -> Facts {
+        let tested = self.implications(again, true);
+        let [param, initial, next] = [carry.param, carry.initial, carry.next].map(|value| Linear::of(self.defs, value));
+        let start = self.defs.start(carry.param);
+        let mut keeps = |fact: Linear| {
+            let weight = [1, -1].into_iter().find(|&weight| {
+                let rest = fact.clone().plus(&next, -weight);
+                rest.is_some_and(|rest| rest.terms.iter().all(|&(value, _)| self.defs.order(value) < start))
+            })?;
+            let rest = fact.plus(&next, -weight)?;
+            self.search(&rest.clone().plus(&initial, weight)?).then(|| rest.plus(&param, weight))?
+        };
+        tested.into_iter().filter_map(&mut keeps).collect()
     }
 
     /// Whether `value >= least`, as a step of the proof under way.
@@ -284,8 +316,9 @@ impl<'a> Ranges<'a> {
         }
     }
 
-    fn implications(&self, condition: Value, holds: bool, depth: u32, facts: &mut Facts) {
-        if let Some((&Op::Compare(compare), &[a, b])) = self.int_test(condition) {
+    fn implications(&self, condition: Value, holds: bool) -> Facts {
+        let mut facts = Facts::new();
+        for ((compare, a, b), holds) in self.tests(condition, holds) {
             match (compare, holds) {
                 (Compare::Lt | Compare::Le, true) => facts.extend(self.gap(a, b, (compare == Compare::Lt).into())),
                 (Compare::Lt | Compare::Le, false) => facts.extend(self.gap(b, a, (compare == Compare::Le).into())),
@@ -295,19 +328,34 @@ impl<'a> Ranges<'a> {
                 _ => {}
             }
         }
-        match (self.defs.op(condition).filter(|_| depth > 0), holds) {
-            (Some((Op::Not, &[opposite])), _) => self.implications(opposite, !holds, depth - 1, facts),
-            (Some((Op::And, parts)), true) | (Some((Op::Or, parts)), false) => {
-                parts.iter().for_each(|&part| self.implications(part, holds, depth - 1, facts));
-            }
-            _ => {}
-        }
+        facts
     }
 
-    fn int_test(&self, condition: Value) -> Option<(&'a Op, &'a [Value])> {
-        self.defs
-            .op(condition)
-            .filter(|(op, args)| matches!(op, Op::Compare(_)) && self.defs.values.ty(args[0]) == Ty::INT)
+    /// The comparisons of ints that a condition settles, each with its truth value.
+    fn tests(&self, condition: Value, holds: bool) -> SmallVec<[(Test, bool); 4]> {
+        let (mut tests, mut pending) = (SmallVec::new(), SmallVec::<[_; 8]>::from_elem((condition, holds), 1));
+        for _ in 0..16 {
+            let Some((condition, holds)) = pending.pop() else { break };
+            let is_ruled_out = |side: Value| self.defs.values.as_int(side) == Some((!holds).into());
+            match (self.defs.op(condition), self.defs.sides(condition), holds) {
+                (Some((Op::Not, &[opposite])), ..) => pending.push((opposite, !holds)),
+                (Some((Op::And, &[a, b])), _, true) | (Some((Op::Or, &[a, b])), _, false) => {
+                    pending.extend([(b, holds), (a, holds)]);
+                }
+                (_, Some([other, taken] | [taken, other]), _) if is_ruled_out(other) => {
+                    let branch = self.defs.inst(condition).map(|branch| branch.args[0]);
+                    let took_first = self.defs.sides(condition) == Some([taken, other]);
+                    pending.extend([(taken, holds)].into_iter().chain(branch.map(|test| (test, took_first))));
+                }
+                _ => tests.extend(self.int_test(condition).map(|test| (test, holds))),
+            }
+        }
+        tests
+    }
+
+    fn int_test(&self, condition: Value) -> Option<Test> {
+        let (&Op::Compare(compare), &[a, b]) = self.defs.op(condition)? else { return None };
+        (self.defs.values.ty(a) == Ty::INT).then_some((compare, a, b))
     }
 
     /// The fact `a + margin <= b`.

@@ -53,7 +53,7 @@ impl Simplifier<'_> {
 
     /// Whether a branch holds just a loop, and otherwise gives what that loop would with no iterations.
     fn only_skips_empty_loop(&self, inst: &Inst) -> bool {
-        let ([inner], []) = (&inst.blocks[0].insts[..], &inst.blocks[1].insts[..]) else { return false };
+        let ([before @ .., inner], []) = (&inst.blocks[0].insts[..], &inst.blocks[1].insts[..]) else { return false };
         let Some(&[zero, count]) = self.args_of(inst.args[0], &Op::Compare(Compare::Lt)) else { return false };
         let is_natural = self.def(count).is_some_and(|def| matches!(def.op, Op::Len | Op::SameLength));
         let clamps = self.args_of(count, &Op::Int(IntOp::Max)).is_some_and(|args| args[1] == zero);
@@ -62,21 +62,14 @@ impl Simplifier<'_> {
         };
         matches!(inner.op, Op::For(_))
             && inner.args[0] == count
+            && before.iter().all(is_cheap)
             && self.int(zero) == Some(0)
             && (is_natural || clamps)
             && inst.blocks[0].results == inner.results
             && inst.blocks[1].results.iter().enumerate().all(agrees)
     }
 
-    /// Division and roots stay in their branch: a NaN from the side not taken would make a derivative run twice.
     fn is_cheaper_flat(&self, inst: &Inst) -> bool {
-        use Op::*;
-        let is_cheap = |inst: &Inst| match inst.op {
-            Int(op) => !matches!(op, IntOp::Div | IntOp::Rem),
-            Add | Sub | Mul | Neg | MulAdd | Scale | ScaleAdd | Abs | Min | Max | ToReal => true,
-            Compare(_) | And | Or | Not | Select => true,
-            _ => false,
-        };
         let selected = || sides(inst).filter(|(a, b)| a != b).map(|(a, _)| self.b.ty(a));
         let inside = || inst.blocks.iter().flat_map(|block| &block.insts);
         inside().all(is_cheap)
@@ -160,4 +153,15 @@ impl Simplifier<'_> {
 /// What the two blocks of a branch give for each result.
 fn sides(inst: &Inst) -> impl Iterator<Item = (Value, Value)> {
     inst.blocks[0].results.iter().copied().zip(inst.blocks[1].results.iter().copied())
+}
+
+/// Division and roots stay in their branch: a NaN from the side not taken would make a derivative run twice.
+fn is_cheap(inst: &Inst) -> bool {
+    use Op::*;
+    match inst.op {
+        Int(op) => !matches!(op, IntOp::Div | IntOp::Rem),
+        Add | Sub | Mul | Neg | MulAdd | Scale | ScaleAdd | Abs | Min | Max | ToReal => true,
+        Compare(_) | And | Or | Not | Select => true,
+        _ => false,
+    }
 }

@@ -59,7 +59,16 @@ impl Simplifier<'_> {
             (Op::And | Op::Or, &[a, b]) => [b, a][usize::from(truth(b)? == (*op == Op::And))],
             (Op::Not, &[a]) => match truth(a) {
                 Some(known) => self.b.values.constant(ty, (!known).into()),
-                None => self.args_of(a, &Op::Not)?[0],
+                None => match self.def(a).map(|inst| (&inst.op, &inst.args[..]))? {
+                    (Op::Not, &[opposite]) => opposite,
+                    (&Op::Compare(compare), &[x, y]) if self.b.ty(x) == Ty::INT => match compare {
+                        Compare::Eq => self.op(Op::Compare(Compare::Ne), &[x, y]),
+                        Compare::Ne => self.op(Op::Compare(Compare::Eq), &[x, y]),
+                        Compare::Lt => self.op(Op::Compare(Compare::Le), &[y, x]),
+                        Compare::Le => self.op(Op::Compare(Compare::Lt), &[y, x]),
+                    },
+                    _ => return None,
+                },
             },
             (Op::Select, &[_, a, b]) if a == b => a,
             (Op::Select, &[condition, a, b]) if let Some(known) = truth(condition) => [b, a][usize::from(known)],
@@ -69,7 +78,10 @@ impl Simplifier<'_> {
             (Op::Select, &[condition, a, b]) if ty == self.b.ty(condition) => match (truth(a), truth(b)) {
                 (Some(true), _) => self.op(Op::Or, &[condition, b]),
                 (_, Some(false)) => self.op(Op::And, &[condition, a]),
-                (Some(false), Some(true)) => self.op(Op::Not, &[condition]),
+                (Some(false), _) => {
+                    let opposite = self.op(Op::Not, &[condition]);
+                    self.op(Op::And, &[opposite, b])
+                }
                 _ => return None,
             },
             _ => return None,

@@ -33,6 +33,7 @@ impl Simplifier<'_> {
         inst.op.hash(&mut hasher);
         match inst.args[..] {
             [a, b] if inst.op.commutes() => (a.min(b), a.max(b)).hash(&mut hasher),
+            [array, index] if inst.op == Op::Index => (array, self.unbounded(index)).hash(&mut hasher),
             _ => inst.args.hash(&mut hasher),
         }
         for inner in inst.blocks.iter().flat_map(|block| &block.insts) {
@@ -42,7 +43,16 @@ impl Simplifier<'_> {
         hasher.finish()
     }
 
+    fn unbounded(&self, index: Value) -> Value {
+        self.args_of(index, &Op::Bound).map_or(index, |args| args[0])
+    }
+
     fn repeats(&self, earlier: &Inst, later: &Inst) -> bool {
+        if let (Op::Index, Op::Index, &[array, index]) = (&earlier.op, &later.op, &earlier.args[..])
+            && later.args[..] == [array, self.unbounded(index)]
+        {
+            return self.b.ty(earlier.result()) == self.b.ty(later.result());
+        }
         self.matches(earlier, later, &mut Renaming::default()) && self.effects.of(later) < Effect::Memory
     }
 

@@ -1,0 +1,54 @@
+//! Moves the test at the top of a loop to its bottom, as tail recursion and an early `break` need to be counted.
+
+use super::edit::rewrite;
+use crate::ir::{Block, Builder, Effect, Effects, Func, Inst, List, Op, Renaming, Value, Values};
+
+/// The most instructions that a test may take, since it is written three more times.
+const TEST: usize = 4;
+
+pub fn rotate_loops(func: &mut Func, effects: &Effects) -> bool {
+    if !func.body.any(&mut |inst| staying_side(inst, &func.values, effects).is_some()) {
+        return false;
+    }
+    rewrite(func, |editor, mut inst| {
+        let Some(stays) = staying_side(&inst, &editor.b.values, effects) else { return editor.b.push(inst) };
+        let mut head = inst.blocks.remove(0);
+        let mut branch = head.insts.pop().expect("the body ends in a branch");
+        let next = |side: &Block| -> List {
+            let given: Renaming = branch.results.iter().copied().zip(side.results.iter().copied()).collect();
+            head.results[1..].iter().map(|value| *given.get(value).unwrap_or(value)).collect()
+        };
+        let (next, last) = (next(&branch.blocks[stays]), next(&branch.blocks[1 - stays]));
+        let (mut body, mut exit) = (branch.blocks.remove(stays), branch.blocks.remove(0));
+        let goes_on = |b: &mut Builder, state: &[Value]| {
+            let mut renaming = Renaming::default();
+            b.inline(None, &mut renaming, &Block { results: List::new(), ..head.clone() }, state);
+            let condition = b.renamed(None, &renaming, branch.args[0]);
+            if stays == 0 { condition } else { b.op(Op::Not, &[condition]) }
+        };
+
+        let b = &mut editor.b;
+        let enters = goes_on(b, &inst.args);
+        b.open();
+        b.reopen(head.clone());
+        b.current().insts.append(&mut body.insts);
+        let again = goes_on(b, &next);
+        let reached = b.close_while(&inst.args, again, &next);
+        let entered = b.close(&reached);
+        let reached = b.join(enters, entered, Block { results: inst.args.clone(), ..Block::default() });
+        head.insts.append(&mut exit.insts);
+        let last = b.inline(None, &mut Renaming::default(), &Block { results: last, ..head }, &reached);
+        inst.results.iter().zip(last).for_each(|(&old, new)| editor.replace(old, new));
+    });
+    true
+}
+
+/// For a `while` loop that is a short test and then a branch, the side of the branch that goes round again.
+fn staying_side(inst: &Inst, values: &Values, effects: &Effects) -> Option<usize> {
+    let body = inst.blocks.first().filter(|_| inst.op == Op::While)?;
+    let (branch, test) = body.insts.split_last().filter(|(last, test)| last.op == Op::If && test.len() <= TEST)?;
+    let k = branch.results.iter().position(|&result| result == body.results[0])?;
+    let [first, second] = [0, 1].map(|side| values.as_int(branch.blocks[side].results[k]));
+    let is_plain = |inst: &Inst| inst.blocks.is_empty() && effects.of_op(&inst.op) == Effect::Total;
+    (first? != second? && test.iter().all(is_plain)).then_some(usize::from(first == Some(0)))
+}
