@@ -1,13 +1,15 @@
 //! Gives calls that were not inlined a version of their function that suits them: without unused parameters and
-//! results, with constants built in, and with short arrays passed as their scalars.
+//! results, with constants built in, and with short arrays passed as their scalars. Derivatives get the last of these,
+//! so that such arrays need no tangent arrays or shadows.
 
 use super::Optimizer;
 use super::analysis::Defs;
 use super::edit::{gather, rewrite, spread};
 use super::scalarize::observes_sharing;
-use crate::ir::{Block, Builder, Func, FuncId, Inst, List, Op, Program, Renaming, Ty, Value};
+use crate::ir::{Block, Builder, Derivative, Func, FuncId, Inst, List, Mask, Mode, Op, Program, Renaming, Ty, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// The most versions that are made of one function and of its versions.
 const VERSIONS: usize = 6;
@@ -87,7 +89,8 @@ pub fn specialize_calls(optimizer: &mut Optimizer, program: &mut Program, id: Fu
     let mut chosen = FxHashMap::default();
     for (call, version) in wishes(optimizer, program, &program.funcs[id]) {
         if let Some(func) = optimizer.versions.get(&version).copied().or_else(|| make(optimizer, program, &version)) {
-            chosen.insert(call, (version, func));
+            let real = program.funcs[version.func].result_types().into_iter().map(|ty| program.boxes.holds_reals(ty));
+            chosen.insert(call, (real.collect::<Mask>(), version, func));
         }
     }
     if chosen.is_empty() {
@@ -95,28 +98,83 @@ pub fn specialize_calls(optimizer: &mut Optimizer, program: &mut Program, id: Fu
     }
     let mut calls = 0..;
     rewrite(&mut program.funcs[id], |editor, mut inst| {
-        let call = if matches!(inst.op, Op::Call(_)) { calls.next() } else { None };
-        let Some((version, func)) = call.and_then(|call| chosen.get(&call)) else { return editor.b.push(inst) };
+        let call = callee(&inst.op).and_then(|_| calls.next());
+        let Some((real, version, func)) = call.and_then(|call| chosen.get(&call)) else { return editor.b.push(inst) };
+        let (op, arg_passings, result_passings) = version.operation(&inst.op, *func, real);
         let (mut results, mut after) = (List::new(), Block::default());
         editor.append(&mut after, |editor| {
-            for (&result, passing) in inst.results.iter().zip(&version.results) {
+            for (&result, passing) in inst.results.iter().zip(&result_passings) {
                 let ty = editor.b.ty(result);
                 let received = receive(&mut editor.b, ty, passing, &mut results);
                 editor.replace(result, received);
             }
         });
-        (inst.op, inst.args, inst.results) =
-            (Op::Call(*func), send(&mut editor.b, &inst.args, &version.params), results);
+        (inst.op, inst.args, inst.results) = (op, send(&mut editor.b, &inst.args, &arg_passings), results);
         editor.b.push(inst);
         editor.b.current().insts.append(&mut after.insts);
     });
     true
 }
 
+/// The function that an operation may be given another version of.
+fn callee(op: &Op) -> Option<FuncId> {
+    match op {
+        Op::Call(func) => Some(*func),
+        Op::Derive(derivative) if derivative.mode != Mode::Jet => Some(derivative.func),
+        _ => None,
+    }
+}
+
+impl Version {
+    /// The operation on this version, and how it takes its arguments and gives its results. `real` tells which of the
+    /// original's results hold reals. A tangent is passed as its value is.
+    fn operation(&self, op: &Op, func: FuncId, real: &[bool]) -> (Op, Vec<Passing>, Vec<Passing>) {
+        let (mut args, mut results) = (self.params.clone(), self.results.clone());
+        let Op::Derive(derivative) = op else { return (Op::Call(func), args, results) };
+        let picked = |passings: &[Passing], mask: &[bool]| -> Vec<Passing> {
+            passings.iter().zip(mask).filter(|(_, picked)| **picked).map(|(passing, _)| passing.clone()).collect()
+        };
+        let per_scalar = |passings: &[Passing], mask: &[bool]| -> Mask {
+            let count =
+                |passing: &Passing| if let Passing::Spread(shape) = passing { shape.iter().product() } else { 0 };
+            passings.iter().zip(mask).flat_map(|(passing, &flag)| std::iter::repeat_n(flag, count(passing))).collect()
+        };
+        let mode = if let Mode::Reverse { seeded } = &derivative.mode {
+            args.extend(picked(&self.results, seeded));
+            results.extend(picked(&self.params, &derivative.wrt));
+            Mode::Reverse { seeded: per_scalar(&self.results, seeded) }
+        } else {
+            args.extend(picked(&self.params, &derivative.wrt));
+            results.extend(picked(&self.results, real));
+            Mode::Forward
+        };
+        let wrt = per_scalar(&self.params, &derivative.wrt);
+        (Op::Derive(Arc::new(Derivative { func, wrt, mode })), args, results)
+    }
+
+    /// For a derivative, short arrays are spread wherever their tangents can be seen to have the same shape.
+    fn for_derivative(derivative: &Derivative, args: &[Value], summary: &Summary, defs: &Defs) -> Version {
+        let (point, given) = args.split_at(derivative.wrt.len());
+        let mut params: Vec<_> = point.iter().map(|&arg| defs.literal_shape(arg)).collect();
+        let mut results = summary.results.clone();
+        let (shapes, mask) = match &derivative.mode {
+            Mode::Reverse { seeded } => (&mut results, seeded),
+            _ => (&mut params, &derivative.wrt),
+        };
+        for ((shape, _), &tangent) in shapes.iter_mut().zip(mask).filter(|(_, given)| **given).zip(given) {
+            if *shape != defs.literal_shape(tangent) {
+                shape.clear();
+            }
+        }
+        let [params, results] = [params, results].map(|shapes| shapes.into_iter().map(Passing::Spread).collect());
+        Version { func: derivative.func, params, results }
+    }
+}
+
 /// The version that each call would rather have, by the call's number.
 fn wishes(optimizer: &Optimizer, program: &Program, caller: &Func) -> Vec<(usize, Version)> {
     let mut calls: Vec<(FuncId, &Inst)> = Vec::new();
-    caller.body.visit(&mut |inst| calls.extend(if let Op::Call(func) = inst.op { Some((func, inst)) } else { None }));
+    caller.body.visit(&mut |inst| calls.extend(callee(&inst.op).map(|func| (func, inst))));
     if calls.is_empty() {
         return Vec::new();
     }
@@ -137,13 +195,17 @@ fn wishes(optimizer: &Optimizer, program: &Program, caller: &Func) -> Vec<(usize
             true if may_spread => Passing::Spread(shape.clone()),
             true => WHOLE,
         };
-        let params: Vec<_> = inst.args.iter().zip(&summary.params).map(param).collect();
-        let results: Vec<_> = inst.results.iter().zip(&summary.results).map(result).collect();
-        params
-            .iter()
-            .chain(&results)
-            .any(|passing| *passing != WHOLE)
-            .then_some((call, Version { func, params, results }))
+        let version = match &inst.op {
+            Op::Derive(_) if !(may_spread && summary.may_spread) => return None,
+            Op::Derive(derivative) => Version::for_derivative(derivative, &inst.args, summary, &defs),
+            _ => Version {
+                func,
+                params: inst.args.iter().zip(&summary.params).map(param).collect(),
+                results: inst.results.iter().zip(&summary.results).map(result).collect(),
+            },
+        };
+        let differs = version.params.iter().chain(&version.results).any(|passing| *passing != WHOLE);
+        differs.then_some((call, version))
     };
     calls.into_iter().enumerate().filter_map(wish).collect()
 }
