@@ -74,7 +74,6 @@ impl Effects {
             | Op::For(_)
             | Op::While
             | Op::Screen
-            | Op::Cells
             | Op::FieldCell(_)
             | Op::Kernel(Kernel::Dot) => Effect::Partial,
             Op::Assert(_) => Effect::Asserts,
@@ -88,7 +87,9 @@ impl Effects {
             | Op::Own
             | Op::Hold
             | Op::Load
+            | Op::LoadPairs
             | Op::Store
+            | Op::StorePairs
             | Op::Accumulate
             | Op::Probe
             | Op::Kernel(_) => Effect::Memory,
@@ -100,6 +101,9 @@ impl Effects {
 impl Op {
     /// Whether this operation has the effect [`Effect::Memory`], but can be dropped when its results are unused.
     pub fn only_reads_or_makes_memory(&self) -> bool {
-        matches!(self, Op::NewShadow | Op::PackShadow | Op::Fork | Op::Collect | Op::Alloc | Op::Own | Op::Load)
+        matches!(
+            self,
+            Op::NewShadow | Op::PackShadow | Op::Fork | Op::Collect | Op::Alloc | Op::Own | Op::Load | Op::LoadPairs
+        )
     }
 }

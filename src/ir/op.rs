@@ -152,6 +152,10 @@ pub enum Op {
     Kernel(Kernel),
 
     // Lanes, which only `schedule` makes.
+    /// `(reals, one index per pair of lanes...) -> lanes`: an [`Op::Load`] of two consecutive reals at each.
+    LoadPairs,
+    /// `(reals, one index per pair of lanes..., lanes)`
+    StorePairs,
     /// `(real or bool) -> lanes`
     Splat,
     /// `(one real or bool per lane...) -> lanes`
@@ -201,6 +205,8 @@ pub enum Kernel {
     AddToLanes { absorbing: bool },
     /// `(target, lanes, interleaved source, length)`: adds a multiple of each lane, with the product of [`Op::Scale`].
     AddFromLanes,
+    /// `(interleaved, length) -> lanes`: [`Op::ArgExtreme`] of each lane, as a real.
+    LaneExtremes { largest: bool },
 }
 
 /// How many results of a counted loop are carries and how many are sums of reals. The rest are arrays.

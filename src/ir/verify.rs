@@ -178,6 +178,9 @@ impl Verifier<'_> {
             | (Kernel(AddInto), [VECTOR, VECTOR, INT], [])
             | (Kernel(LaneDots { .. }), [VECTOR, VECTOR, INT], [Ty::REALS])
             | (Kernel(AddToLanes { .. } | AddFromLanes), [VECTOR, Ty::REALS, VECTOR, INT], [])
+            | (Kernel(LaneExtremes { .. }), [VECTOR, INT], [Ty::REALS])
+            | (LoadPairs, [VECTOR, INT, INT, INT, INT], [Ty::REALS])
+            | (StorePairs, [VECTOR, INT, INT, INT, INT, Ty::REALS], [])
             | (SumLanes, [Ty::REALS], [REAL])
             | (AnyLane, [Ty::BOOLS], [BOOL]) => true,
             _ => false,

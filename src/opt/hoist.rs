@@ -110,7 +110,7 @@ impl Hoister<'_> {
                 && match self.effects.of(inst) {
                     Effect::Total => true,
                     Effect::Memory => false,
-                    _ if is_asserted => matches!(inst.op, Op::Cells | Op::FieldCell(_)),
+                    _ if is_asserted => matches!(inst.op, Op::FieldCell(_)),
                     _ => inst.op == Op::Index || is_work(inst) || !is_consumed(),
                 };
             if !moves {

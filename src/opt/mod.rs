@@ -19,6 +19,7 @@ mod peel;
 mod pick;
 mod rotate;
 mod scalarize;
+mod share;
 mod simplify;
 mod specialize;
 mod sums;
@@ -62,6 +63,7 @@ const ROUND: &Pipeline = &[
 
 /// Run once, after differentiation: these passes put loops inside branches.
 const FINISH: &Pipeline = &[
+    ("share", Pass::Local(share::share_inner_work)),
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("elements", Pass::Local(elements::carry_elements)),

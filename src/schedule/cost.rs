@@ -14,7 +14,7 @@ const LATENCY: f64 = 4.0;
 
 #[derive(Default)]
 pub struct Costs {
-    /// The likely value of counts that the scheduler has derived from others.
+    /// The likely value of counts that the scheduler has derived from others. A while loop's is under its condition.
     counts: FxHashMap<Value, f64>,
 }
 
@@ -42,7 +42,10 @@ impl Costs {
             Op::For(_) => {
                 return LOOP_OVERHEAD + self.count(values, inst.args[0]) * self.iteration(values, &inst.blocks[0]);
             }
-            Op::While => return LOOP_OVERHEAD + TYPICAL_COUNT * self.iteration(values, &inst.blocks[0]),
+            Op::While => {
+                return LOOP_OVERHEAD
+                    + self.count(values, inst.blocks[0].results[0]) * self.iteration(values, &inst.blocks[0]);
+            }
             Op::If => return 1.0 + inst.blocks.iter().map(|block| self.block(values, block)).fold(0.0, f64::max),
             _ if inst.op.is_special() => (16.0, 40.0),
             Op::Uniform | Op::Normal | Op::Call(_) | Op::Kernel(_) | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),

@@ -5,18 +5,19 @@
 
 use super::cost::Costs;
 use super::kernels::{self, Kernels};
+use super::terms::Term;
 use super::widen::{self, WideLoop};
-use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Value};
+use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Ty, Value};
 use smallvec::smallvec;
 
 /// A longer body gains little, since it spills, and takes long to compile.
-const MAX_WIDENED_SIZE: usize = 3000;
+const MAX_WIDENED_SIZE: usize = 8000;
 
 /// A special function costs about this many times as much on all the lanes as on one.
 const MAX_SCALAR_CALLS: i64 = 2;
 
 /// A loop runs wholly in groups if one costs less than this many scalar iterations.
-const MIN_PADDED: f64 = 3.0;
+const MIN_PADDED: f64 = 5.0;
 
 /// Widening multiplies the code, so it must cut the cost to this share.
 const WORTHWHILE: f64 = 0.7;
@@ -116,10 +117,11 @@ impl<'a> Scheduler<'a> {
         (shape.carries, shape.sums) = (first + shape.sums, 0);
         inst.args.extend_from_slice(partial);
         let mut results = inst.blocks[0].results.clone();
+        let terms: Vec<_> = results[first..].iter().map(|&term| Term::of(self.b, &inst.blocks[0], term)).collect();
         self.b.reopen(inst.blocks.remove(0));
-        for term in &mut results[first..] {
-            let total = self.b.param(self.b.ty(*term));
-            *term = self.b.op(Op::Add, &[total, *term]);
+        for (next, term) in results[first..].iter_mut().zip(terms) {
+            let total = self.b.param(Ty::REAL);
+            *next = term.add_to(self.b, total);
         }
         inst.blocks.push(self.b.close(&results));
         self.b.push(inst);
@@ -146,7 +148,7 @@ impl<'a> Scheduler<'a> {
         let zero = self.b.int(0);
         let any_group = self.b.compare(Compare::Lt, zero, groups);
         self.b.open();
-        let results = wide.write(self.b, groups, &plain);
+        let results = wide.write(self.b, &mut self.costs, groups, &plain);
         let mut in_lanes = self.b.close(&results);
         if let Some(kernels) = kernels {
             self.b.open();
@@ -162,12 +164,16 @@ impl<'a> Scheduler<'a> {
         let (carries, sums) = partial.split_at(inst.args.len() - 1);
 
         inst.args[1..].copy_from_slice(carries);
-        let last_iterations =
-            |this: &mut Self, inst, partial: &[Value]| this.last_iterations(inst, covered, rest, partial);
         if order == Order::Sequential {
-            last_iterations(self, inst, sums);
-        } else {
-            self.last_terms_plus(inst, last_iterations, |_, _| sums.into());
+            return self.last_iterations(inst, covered, rest, sums);
+        }
+        let fresh = |total: &mut Value| (std::mem::replace(total, self.b.values.fresh(Ty::REAL)), *total);
+        let totals: Vec<_> = inst.results[carries.len()..].iter_mut().map(fresh).collect();
+        let zeros: List = smallvec![self.b.real(0.0); totals.len()];
+        self.last_iterations(inst, covered, rest, &zeros);
+        for ((total, last_terms), &in_lanes) in totals.into_iter().zip(sums) {
+            let sum = self.define(total, Op::Add, &[last_terms, in_lanes]);
+            self.b.push(sum);
         }
     }
 
@@ -190,56 +196,40 @@ impl<'a> Scheduler<'a> {
         self.b.open();
         self.scalar_loop(inst, partial);
         let blocks = vec![group, self.b.close(&totals)];
-        let [none, few] = [0, MAX_SCALAR_CALLS].map(|count| self.b.int(count));
-        let tests = [self.b.compare(Compare::Lt, none, covered), self.b.compare(Compare::Lt, few, rest)];
-        let as_group = self.b.op(Op::And, &tests);
+        let few = self.b.int(MAX_SCALAR_CALLS);
+        let as_group = self.b.compare(Compare::Lt, few, rest);
         self.b.push(Inst { blocks, results, ..self.define(as_group, Op::If, &[as_group]) });
-    }
-
-    /// Writes a loop that sums in sequence, then adds to each total what `lanes` gives, from the loop's carries.
-    fn last_terms_plus(
-        &mut self,
-        mut inst: Inst,
-        write: impl FnOnce(&mut Self, Inst, &[Value]),
-        lanes: impl FnOnce(&mut Builder, &[Value]) -> List,
-    ) {
-        let first = inst.args.len() - 1;
-        let carries: List = inst.results[..first].into();
-        let fresh = |total: &mut Value| (std::mem::replace(total, self.b.values.fresh(self.b.ty(*total))), *total);
-        let totals: Vec<_> = inst.results[first..].iter_mut().map(fresh).collect();
-        let zeros: List = smallvec![self.b.real(0.0); totals.len()];
-        write(self, inst, &zeros);
-        for ((total, last_terms), in_lanes) in totals.into_iter().zip(lanes(self.b, &carries)) {
-            let sum = self.define(total, Op::Add, &[last_terms, in_lanes]);
-            self.b.push(sum);
-        }
     }
 
     /// Gives [`Order::Lanes`] without vectors. The partial sums rotate, which [`Op::SumLanes`] does not notice.
     fn scalar_loop_in_lane_order(&mut self, mut inst: Inst) {
         let (_, covered) = self.whole_groups(inst.args[0]);
         let (first, zero) = (inst.args.len() - 1, self.b.real(0.0));
-        let mut results = inst.blocks[0].results.clone();
+        let results = inst.blocks[0].results.clone();
         let index = inst.blocks[0].params[0];
+        let terms: Vec<_> = inst.sums().map(|(term, _)| Term::of(self.b, &inst.blocks[0], term)).collect();
         self.b.reopen(inst.blocks.remove(0));
         let in_group = self.b.compare(Compare::Lt, index, covered);
         let mut rotations = Vec::new();
-        for term in &mut results[first..] {
-            let partial: List = (0..LANES).map(|_| self.b.values.fresh(self.b.ty(zero))).collect();
-            let grouped = self.b.op(Op::Select, &[in_group, *term, zero]);
-            let added = self.b.op(Op::Add, &[partial[0], grouped]);
-            rotations.extend(partial.iter().copied().zip(partial[1..].iter().copied().chain([added])));
-            *term = self.b.op(Op::Select, &[in_group, zero, *term]);
+        for term in terms {
+            // The last terms have a carry of their own, after those of the lanes.
+            let partial: List = (0..=LANES).map(|_| self.b.values.fresh(Ty::REAL)).collect();
+            let grouped = term.map(|part| self.b.op(Op::Select, &[in_group, part, zero])).add_to(self.b, partial[0]);
+            let last = term.map(|part| self.b.op(Op::Select, &[in_group, zero, part])).add_to(self.b, partial[LANES]);
+            rotations.extend(partial.iter().copied().zip(partial[1..LANES].iter().copied().chain([grouped, last])));
         }
         inst.blocks.push(self.b.close(&results));
-        rotations.into_iter().for_each(|(param, next)| _ = inst.add_carry(&mut self.b.values, zero, param, next));
-        self.last_terms_plus(inst, Self::scalar_loop, |b, carries| {
-            let total = |partial| {
-                let lanes = b.op(Op::Join, partial);
-                b.op(Op::SumLanes, &[lanes])
-            };
-            carries[first..].chunks(LANES).map(total).collect()
-        });
+        let totals: List = inst.results[first..].into();
+        totals.iter().for_each(|_| inst.remove_output(first));
+        let carry = |(param, next)| inst.add_carry(&mut self.b.values, zero, param, next);
+        let partial: Vec<_> = rotations.into_iter().map(carry).collect();
+        self.b.push(inst);
+        for (total, partial) in totals.into_iter().zip(partial.chunks(LANES + 1)) {
+            let lanes = self.b.op(Op::Join, &partial[..LANES]);
+            let in_lanes = self.b.op(Op::SumLanes, &[lanes]);
+            let sum = self.define(total, Op::Add, &[partial[LANES], in_lanes]);
+            self.b.push(sum);
+        }
     }
 
     /// An instruction that defines a value which already has uses.

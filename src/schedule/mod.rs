@@ -7,6 +7,7 @@ mod destinations;
 mod kernels;
 mod loops;
 mod settle;
+mod terms;
 mod widen;
 
 pub use settle::settle;

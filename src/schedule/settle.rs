@@ -3,14 +3,14 @@
 //! A value must have the same bits alone and beside its gradient. So the order of each sum, and each fused multiply,
 //! is fixed before reverse mode copies the code, and later passes keep to it.
 
-use super::{destinations, loops, rewrite};
+use super::kernels::Kernels;
+use super::{destinations, loops, rewrite, terms};
 use crate::ir::{Block, Builder, Func, Inst, Op, Order, Rounding, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 pub fn settle(func: &mut Func, vectorize: bool, fuse: bool) {
-    let is_open = |inst: &Inst| matches!(inst.op, Op::For(shape) if shape.sums > 0 && shape.order == Order::Any);
     let mut in_lanes = Vec::new();
     if vectorize && func.body.any(&mut |inst| is_open(inst)) {
         in_lanes = rewrite(&mut func.clone(), |b, body| {
@@ -19,18 +19,39 @@ pub fn settle(func: &mut Func, vectorize: bool, fuse: bool) {
         });
         in_lanes.sort();
     }
+    let is_widened =
+        |inst: &Inst| matches!(inst.op, Op::For(_)) && in_lanes.binary_search(&inst.blocks[0].params[0]).is_ok();
     if fuse {
         let mut uses = SecondaryMap::new();
         func.body.visit_uses(&mut |value| uses[value] += 1);
-        rewrite(func, |b, body| fuse_products(b, body, &uses));
+        rewrite(func, |b, body| {
+            fuse_products(b, body, &uses);
+            body.visit_mut(&mut |inst| {
+                if is_widened(inst) {
+                    fuse_terms(b, inst);
+                }
+            });
+        });
     }
     func.body.visit_mut(&mut |inst| {
         inst.rounding = Rounding::Settled;
-        if let (true, Op::For(shape)) = (is_open(inst), &mut inst.op) {
-            let vector = in_lanes.binary_search(&inst.blocks[0].params[0]).is_ok();
+        if let (true, vector, Op::For(shape)) = (is_open(inst), is_widened(inst), &mut inst.op) {
             shape.order = if vector { Order::Lanes } else { Order::Sequential };
         }
     });
+}
+
+/// Fuses products into the sums of a nest that runs in lanes, where throughput counts for more than latency. The
+/// runtime's dot products are not fused.
+fn fuse_terms(b: &mut Builder, inst: &mut Inst) {
+    if is_open(inst) && Kernels::find(inst).is_none() {
+        terms::fuse(b, inst);
+    }
+    inst.blocks.iter_mut().flat_map(|block| &mut block.insts).for_each(|inst| fuse_terms(b, inst));
+}
+
+fn is_open(inst: &Inst) -> bool {
+    matches!(inst.op, Op::For(shape) if shape.sums > 0 && shape.order == Order::Any)
 }
 
 /// Fuses each loose product that has one use into the loose addition that uses it.

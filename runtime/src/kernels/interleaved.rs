@@ -1,4 +1,4 @@
-//! Products of one array with eight that are interleaved: element `j` of lane `l` is at `8 * j + l`.
+//! Work on eight arrays that are interleaved: element `j` of lane `l` is at `8 * j + l`.
 //!
 //! Nothing here is fused. With `GUARDED`, zero times anything is zero.
 
@@ -21,6 +21,22 @@ pub fn dots<Eight: Simd, const GUARDED: bool>(weights: &[f64], lanes: &[f64]) ->
         sums = sums + product::<Eight, GUARDED>(weight.into(), Real::load(group));
     }
     sums
+}
+
+/// The index of each lane's first NaN, or else of its first maximum or minimum.
+#[inline(always)]
+pub fn extremes<Eight: Simd>(lanes: &[f64], largest: bool) -> Real<Eight> {
+    let sign = if largest { -0.0 } else { 0.0 };
+    let (mut least, mut found, mut index) = (Real::<Eight>::from(f64::INFINITY), Real::from(0.0), 0.0);
+    let mut first_nan = least;
+    for group in lanes.as_chunks::<8>().0 {
+        let item = Real::load(group).xor_bits(sign);
+        let is_less = item.less(least);
+        (least, found) = (is_less.select(item, least), is_less.select(index, found));
+        first_nan = item.ordered(item).select(first_nan, first_nan.min(index));
+        index += 1.0;
+    }
+    first_nan.less(index).select(first_nan, found)
 }
 
 /// Adds to each lane of `target` its own multiple of `source`.

@@ -118,3 +118,7 @@ kernel!(add_from_lanes_entry, add_from_lanes_address,
     fn(target: *mut f64, a: Register, b: Register, c: Register, d: Register, source: *const f64, len: usize,
        guarded: bool) -> () =
     either!(guarded, add_combination(slice_mut(target, len), Real(Eight::join(&[a, b, c, d])), slice(source, 8 * len))));
+
+kernel!(lane_extremes_entry, lane_extremes_address,
+    fn(lanes: *const f64, len: usize, largest: bool, indices: *mut f64) -> () =
+    interleaved::extremes::<Eight>(slice(lanes, 8 * len), largest).store(slice_mut(indices, 8)));

@@ -128,6 +128,8 @@ struct Sweep<'r, 'a, 'b> {
     /// The cotangents gathered so far in the block being transposed.
     cotangents: BTreeMap<Value, Value>,
     inside_term: bool,
+    /// The serial loops around the code being transposed.
+    recurrences: usize,
 }
 
 #[derive(Clone)]
@@ -156,6 +158,7 @@ impl<'a, 'b> Reverse<'a, 'b> {
             notes: FxHashMap::default(),
             cotangents: BTreeMap::new(),
             inside_term,
+            recurrences: 0,
             reverse: self,
         };
         let shadows: List = sweep.on_heap(&body.params, &request.given).iter().map(|&p| sweep.declare(p)).collect();
@@ -214,7 +217,8 @@ impl<'a, 'b> Reverse<'a, 'b> {
 
         let (mut stored, mut loaded) = (List::new(), List::new());
         loaded.extend(tape.map(|ty| sweep.b.values.fresh(ty)));
-        let plan = sweep.plan_residuals(&forward, &backward, &picked(&params, &split.resupplied).collect::<List>());
+        let plan =
+            sweep.plan_residuals(&forward, &backward, &picked(&params, &split.resupplied).collect::<List>(), false);
         plan.apply(&mut sweep.b, &mut backward, |b, value| {
             stored.push(value);
             if tape.is_some() {

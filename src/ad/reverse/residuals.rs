@@ -31,8 +31,9 @@ pub struct Plan {
 }
 
 impl Sweep<'_, '_, '_> {
-    /// Values from around `primal`, and its `free` parameters, count as being at hand.
-    pub(super) fn plan_residuals(&self, primal: &Block, backward: &Block, free: &[Value]) -> Plan {
+    /// Values from around `primal`, and its `free` parameters, count as being at hand. With `sparing`, special
+    /// functions are redone too, unless the block gives their result anyway.
+    pub(super) fn plan_residuals(&self, primal: &Block, backward: &Block, free: &[Value], sparing: bool) -> Plan {
         let (mut needed, mut plan) = (FxHashSet::default(), Plan::default());
         backward.visit_uses(&mut |value| _ = needed.insert(value));
         // A slot that the primal code never touches may as well be made when it is first needed.
@@ -41,8 +42,11 @@ impl Sweep<'_, '_, '_> {
         if !untouched.is_empty() {
             primal.visit_uses(&mut |value| _ = untouched.remove(&value));
         }
-        let can_redo =
-            |inst: &Inst| is_cheap(&inst.op) || inst.op == Op::NewShadow && untouched.contains(&inst.result());
+        let can_redo = |inst: &Inst| {
+            is_cheap(&inst.op)
+                || inst.op == Op::NewShadow && untouched.contains(&inst.result())
+                || sparing && matches!(inst.op, Op::Unary(_)) && !primal.results.contains(&inst.result())
+        };
 
         let mut costs = FxHashMap::default();
         let dear = primal.insts.iter().filter(|inst| !can_redo(inst)).flat_map(|inst| &inst.results);

@@ -122,7 +122,7 @@ impl Sweep<'_, '_, '_> {
         }
         let exported = inst.results.len();
         for (side, backward) in blocks.iter_mut().enumerate() {
-            let plan = self.plan_residuals(&inst.blocks[side], backward, &[]);
+            let plan = self.plan_residuals(&inst.blocks[side], backward, &[], false);
             // Only one side runs, so the second may use the places that the first has added.
             let mut spare: Vec<_> = (exported..inst.results.len()).collect();
             plan.apply(&mut self.b, backward, |b, value| {
@@ -167,6 +167,11 @@ impl Sweep<'_, '_, '_> {
         let builds: Vec<_> = builds.into_iter().map(|(e, array)| (e, self.of_shadow(Op::Collect, array))).collect();
         let last = self.b.offset(count, -1);
 
+        // The tape of a long recurrence leaves the cache, and then vector code recomputes faster than it loads.
+        let is_flat =
+            inst.op != Op::While && inst.args.len() == 1 && !inst.blocks[0].any(&mut |inst| inst.op.is_loop());
+        let sparing = is_flat && self.recurrences > 0 && !self.inside_term;
+        self.recurrences += usize::from(serial);
         let (step, carried) = self.b.open_for(&initial);
         let index = if serial { self.b.int_op(IntOp::Sub, last, step) } else { step };
         let mut next = List::new();
@@ -184,9 +189,10 @@ impl Sweep<'_, '_, '_> {
             Ok(())
         })?;
 
+        self.recurrences -= usize::from(serial);
         let mut backward = self.b.close(&[]);
         let counter = &inst.blocks[0].params[..usize::from(inst.op != Op::While)];
-        let mut plan = self.plan_residuals(&inst.blocks[0], &backward, counter);
+        let mut plan = self.plan_residuals(&inst.blocks[0], &backward, counter, sparing);
         counter.iter().for_each(|&counter| plan.provide_as(counter, index));
         plan.apply(&mut self.b, &mut backward, |b, value| {
             let column = store_column(b, inst, value);

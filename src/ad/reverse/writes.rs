@@ -1,9 +1,10 @@
 //! Which arrays and boxes may be updated in place after they are read.
 
 use crate::ad::flow::{Direction, Graph, flows};
-use crate::ir::{Carry, FuncId, Inst, Op, Program, Ty, Value, Values, Versions};
+use crate::ir::{Base, Carry, FuncId, Inst, Op, Program, Ty, Value, Values, Versions};
 use cranelift_entity::{EntityRef, EntitySet};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 
 /// The values of one function that may be written.
 #[derive(Default)]
@@ -25,16 +26,16 @@ pub struct Writes {
 impl Writes {
     /// `funcs` are closed under calls, and come callees first.
     pub fn new(program: &Program, funcs: &[FuncId]) -> Writes {
-        let mut on_heap = Vec::new();
+        let mut types = Vec::new();
         let mut nodes = FxHashMap::default();
         for &func in funcs {
-            let (values, start) = (&program.funcs[func].values, on_heap.len());
-            let counted = |value| values.ty(value).is_heap() && !values.is_constant(value);
-            on_heap.extend((0..values.count()).map(Value::new).map(counted));
-            nodes.insert(func, start..on_heap.len());
+            let (values, start) = (&program.funcs[func].values, types.len());
+            let counted = |value| Some(values.ty(value)).filter(|ty| ty.is_heap() && !values.is_constant(value));
+            types.extend((0..values.count()).map(Value::new).map(counted));
+            nodes.insert(func, start..types.len());
         }
 
-        let (mut graph, mut targets, mut writers) = (Graph::new(on_heap.len()), Vec::new(), Vec::new());
+        let (mut graph, mut targets, mut writers) = (Graph::new(types.len()), Vec::new(), Vec::new());
         // What a write gives is no alias of what it was given, which is either dead or was copied. Their rows may be.
         let mut renewed = FxHashMap::default();
         let mut callers = Graph::new(program.funcs.len());
@@ -71,15 +72,24 @@ impl Writes {
             });
         }
 
-        let reaches_write = graph.reach(Direction::Backward, targets, |node| on_heap[node]);
-        let aliases = |sure: bool| {
-            let sources = (0..on_heap.len()).filter(|&node| reaches_write[node]);
-            let is_renewed = |node| renewed.get(&node).is_some_and(|&wholly| wholly || !sure);
-            graph.reach(Direction::Forward, sources, |node| reaches_write[node] || on_heap[node] && !is_renewed(node))
-        };
+        // A write to a matrix does not touch its rows, so each depth of target is followed by itself.
+        let (mut likely, mut possible) = (vec![false; types.len()], vec![false; types.len()]);
+        let depth_of = |node: usize| types[node].map_or(0, |ty: Ty| ty.depth);
+        for depth in targets.iter().map(|&node| depth_of(node)).collect::<BTreeSet<_>>() {
+            let holds =
+                |node: usize| types[node].is_some_and(|ty| ty.depth >= depth || matches!(ty.base, Base::Box(_)));
+            let targets = targets.iter().copied().filter(|&node| depth_of(node) == depth);
+            let reaches_write = graph.reach(Direction::Backward, targets, holds);
+            for (found, sure) in [(&mut likely, false), (&mut possible, true)] {
+                let sources = (0..types.len()).filter(|&node| reaches_write[node]);
+                let is_renewed = |node| renewed.get(&node).is_some_and(|&wholly| wholly || !sure);
+                let open = |node: usize| reaches_write[node] || holds(node) && !is_renewed(node);
+                found.iter_mut().zip(graph.reach(Direction::Forward, sources, open)).for_each(|(all, one)| *all |= one);
+            }
+        }
         let writers = callers.reach(Direction::Forward, writers, |_| true);
         let writers_of_reals = funcs.iter().copied().filter(|func| writers[func.index()]).collect();
-        Writes { nodes, likely: aliases(false), possible: aliases(true), writers_of_reals }
+        Writes { nodes, likely, possible, writers_of_reals }
     }
 
     pub fn written(&self, func: FuncId) -> Written {

@@ -1,7 +1,7 @@
 //! Arrays, as their owner, data and length.
 
 use super::checks::SWEEP;
-use super::{Emitter, Label, Place, Word, Words, footprint, word_types};
+use super::{Emitter, Label, PARTS, Place, Word, Words, footprint, word_types};
 use crate::ir::{Base, Inst, Kernel, Op, Ty};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
@@ -62,6 +62,17 @@ impl Emitter<'_, '_> {
                     place = self.store(&[sum], place);
                 }
                 Words::new()
+            }
+            Op::LoadPairs | Op::StorePairs => {
+                let mut loaded = Words::new();
+                for pair in 0..PARTS {
+                    let place = self.element(args[1], args[3 + pair], kind);
+                    match args.get(3 + PARTS + pair) {
+                        Some(&items) => _ = self.store(&[items], place),
+                        None => loaded.extend(self.load(&[F64X2], place)),
+                    }
+                }
+                loaded
             }
             Op::Own => self.unshare(&args, kind),
             Op::Push => self.push(&args[..3], &args[3..], kind),
@@ -223,6 +234,10 @@ impl Emitter<'_, '_> {
             Op::Kernel(Kernel::AddInto) => self.call_math("add_into", kernels::add_into_address(level), &args, &[]),
             Op::Kernel(Kernel::LaneDots { .. }) => {
                 self.call_for_lanes("lane_dots", kernels::lane_dots_address(level), args)
+            }
+            Op::Kernel(Kernel::LaneExtremes { largest }) => {
+                args.push(self.size(largest.into()));
+                self.call_for_lanes("lane_extremes", kernels::lane_extremes_address(level), args)
             }
             Op::Kernel(Kernel::AddToLanes { .. }) => {
                 self.call_math("add_to_lanes", kernels::add_to_lanes_address(level), &args, &[])

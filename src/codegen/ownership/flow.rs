@@ -36,7 +36,7 @@ pub enum Role {
 pub fn role(op: &Op, position: usize) -> Role {
     match (op, position) {
         (Op::Slice | Op::SliceShadow | Op::Screen, _) => Role::Passed,
-        (Op::Index | Op::Load | Op::Field(_) | Op::Cells | Op::FieldCell(_), _) => Role::Opened,
+        (Op::Index | Op::Load | Op::LoadPairs | Op::Field(_) | Op::Cells | Op::FieldCell(_), _) => Role::Opened,
         (Op::Set | Op::Take | Op::Push | Op::Own, 0) => Role::Updated,
         (Op::Array | Op::Pack | Op::PackShadow | Op::Set | Op::Push | Op::Fork, _) | (Op::Store, 2) => Role::Stored,
         _ => Role::Read,

@@ -52,7 +52,6 @@ impl Simplifier<'_> {
             (Op::ScaleAdd, &[x, y, z]) if is_zero(x) || is_zero(y) => z,
             (Op::ScaleAdd, &[x, y, _]) if is_factor(x) || is_factor(y) => self.op(Op::MulAdd, args),
             (Op::MulAdd, &[x, one, z] | &[one, x, z]) if is(one, 1.0) => self.op(Op::Add, &[x, z]),
-            (Op::MulAdd, &[x, y, zero]) if is(zero, -0.0) => self.op(Op::Mul, &[x, y]),
             (Op::Indexed(Indexed::PowInt), &[x, n]) => self.power(x, self.int(n)?, ty)?,
             (Op::Binary(Binary::Pow), &[x, y]) if self.b.rounding != Rounding::Settled => {
                 self.power(x, self.real(y).filter(|y| y.fract() == 0.0)? as i64, ty)?

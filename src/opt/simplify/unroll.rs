@@ -15,7 +15,7 @@ impl Simplifier<'_> {
         if count <= 1 {
             return true;
         }
-        if count > SHORT || *self.growth == 0 || (count >= LANES && shape.sums > 0 && shape.order == Order::Lanes) {
+        if count > SHORT || *self.growth == 0 || (shape.sums > 0 && shape.order != Order::Any) {
             return false;
         }
         let body = &inst.blocks[0];

@@ -2,7 +2,9 @@
 
 use super::Widener;
 use super::forms::{Form, Layout};
+use super::skip::skip_where_zero;
 use crate::ir::{Block, Effect, Effects, Inst, LANES, List, Op, Order, Ty, Value, Yields};
+use crate::schedule::terms::Term;
 
 /// The lanes that have taken the branches around some code.
 #[derive(Clone, Copy)]
@@ -13,19 +15,19 @@ pub struct Mask {
     /// Whether an index that is valid in a lane that is on is valid in all, because no check was removed on the
     /// strength of the condition.
     pub spares_indices: bool,
-    /// Whether the lanes that are off only repeat earlier iterations, and so may do anything but write to shared memory.
-    pub repeats: bool,
-}
-
-impl Mask {
-    pub fn of_repeats(lanes: Value) -> Mask {
-        Mask { lanes, each: None, spares_indices: true, repeats: true }
-    }
 }
 
 impl Widener<'_> {
-    pub(super) fn all_lanes_valid(&self) -> bool {
-        self.mask.is_none_or(|mask| mask.repeats)
+    /// Runs `write` with the lanes that are copies masked off.
+    pub(super) fn without_copies<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.mask;
+        if let Some(originals) = self.originals {
+            let lanes = outer.map_or(originals, |mask| self.b.op(Op::And, &[mask.lanes, originals]));
+            self.mask = Some(Mask { lanes, each: None, spares_indices: false });
+        }
+        let written = write(self);
+        self.mask = outer;
+        written
     }
 
     pub(super) fn lane_is_on(&mut self, lane: usize) -> Option<Value> {
@@ -110,7 +112,6 @@ impl Widener<'_> {
         Mask {
             lanes,
             each,
-            repeats: false,
             spares_indices: self.proves_nothing(condition) && outer.is_none_or(|mask| mask.spares_indices),
         }
     }
@@ -174,8 +175,16 @@ impl Widener<'_> {
         self.define_all(inst.carries().map(|carry| carry.param), carry_layouts, carried.clone());
         self.insts(body)?;
         let mut next = self.all_laid_out(inst.carries().map(|carry| carry.next), carry_layouts)?;
-        let terms = self.all_laid_out(inst.sums().map(|(term, _)| term), sum_layouts)?;
-        next.extend(carried[first_sum..].iter().zip(terms).map(|(&total, term)| self.b.op(Op::Add, &[total, term])));
+        for ((term, _), &total) in inst.sums().zip(&carried[first_sum..]) {
+            let layout = if self.b.ty(total).is_lanes() { Layout::Vector } else { Layout::Uniform };
+            self.laid_out(term, layout)?;
+            let term =
+                Term::of(self.b, body, term).map(|part| self.laid_out(part, layout).expect("the term has it")[0]);
+            next.push(term.add_to(self.b, total));
+        }
+        if count.is_some() {
+            skip_where_zero(self.b, &next);
+        }
         let results = match count {
             Some(count) => {
                 self.b.close_for(count, &initial, Order::Any, Yields { carries: next, ..Yields::default() }).carries

@@ -9,6 +9,8 @@ pub enum Form {
     Uniform(Value),
     /// An int: its value in the first lane, and the step from lane to lane.
     Strided(Value, i64),
+    /// An int that rises by one within each pair of lanes: its value in the first of each.
+    Pairs([Value; LANES / 2]),
     /// A real or a bool.
     Vector(Value),
     Each([Value; LANES]),
@@ -79,7 +81,9 @@ impl Widener<'_> {
             Form::Vector(lanes) => return lanes,
             Form::Uniform(scalar) => (Op::Splat, smallvec![scalar]),
             Form::Each(lanes) => (Op::Join, lanes[..].into()),
-            Form::Strided(..) | Form::Interleaved(_) => unreachable!("reals and bools have no such form"),
+            Form::Strided(..) | Form::Pairs(_) | Form::Interleaved(_) => {
+                unreachable!("reals and bools have no such form")
+            }
         };
         if let (Some(bits), Ty::REAL) = (self.b.values.bits(value), self.b.ty(value)) {
             return self.b.values.constant(Ty::REALS, bits);
@@ -96,6 +100,7 @@ impl Widener<'_> {
         match self.form(value) {
             Form::Uniform(value) => Some(value),
             Form::Strided(first, stride) => Some(self.b.offset(first, stride.wrapping_mul(lane as i64))),
+            Form::Pairs(firsts) => Some(self.b.offset(firsts[lane / 2], lane as i64 % 2)),
             Form::Vector(lanes) => Some(self.b.op(Op::Lane(lane), &[lanes])),
             Form::Each(lanes) => Some(lanes[lane]),
             Form::Interleaved(_) => None,

@@ -3,9 +3,11 @@
 //! A group may rest on assumptions that are tested at its start: that no iteration is at an edge, as in `if i == 0`,
 //! and that the rows of its iterations are equally long. Where one fails, the scalar body runs that group.
 
+use super::Widener;
 use super::forms::{Form, Place};
-use super::{Widener, control::Mask};
 use crate::ir::{Block, Builder, Carry, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Yields};
+use crate::schedule::cost::Costs;
+use crate::schedule::terms::Term;
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
@@ -17,7 +19,6 @@ pub struct WideLoop {
     pub head: Block,
     assumptions: Vec<Value>,
     pub body: Block,
-    first: Value,
     /// How to combine the lanes of each carry and each sum, unless it has none.
     combine: Vec<Option<Op>>,
 }
@@ -44,33 +45,29 @@ pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop>
         let sums = the_loop.sums().map(|_| (!sequential).then_some(Op::SumLanes));
         let combine = extremes.into_iter().map(Some).chain(sums).collect();
         let assumptions = std::mem::take(&mut this.assumptions);
-        Some(WideLoop { before: this.b.close(&[]).insts, initial, head, assumptions, body, first, combine })
+        Some(WideLoop { before: this.b.close(&[]).insts, initial, head, assumptions, body, combine })
     })
 }
 
-/// The last `rest` iterations of a loop, as a group that reaches back over some that are done, with those masked off.
-/// Its sums go on in sequence from `partial`.
+/// The last `rest` iterations of a loop, at least two, as one group. Pairs of lanes that would pass the end move back
+/// over the last two. Its sums go on in sequence from `partial`.
 pub fn last_group(b: &mut Builder, the_loop: &Inst, rest: Value, partial: &[Value]) -> Option<Block> {
-    let has = |test: fn(&Op) -> bool| the_loop.any(&mut |inst| test(&inst.op));
-    // The masked lanes would read what they have already written, and that may be nonsense.
-    let checks = |op: &Op| matches!(op, Op::Bound | Op::Guard(_) | Op::Assert(_) | Op::Checked(_) | Op::ToInt);
-    if has(|op| *op == Op::Load) && has(checks) || the_loop.carries().next().is_some() {
-        return None;
-    }
+    the_loop.carries().next().is_none().then_some(())?;
     Widener::attempt(b, the_loop, |this| {
-        let first = this.b.offset(the_loop.args[0], -(LANES as i64));
-        this.define(this.index, Form::Strided(first, 1));
-        let lanes = this.b.int(LANES as i64);
-        let done = this.b.int_op(IntOp::Sub, lanes, rest);
-        let done = this.b.op(Op::ToReal, &[done]);
-        let (done, numbers) = (this.b.op(Op::Splat, &[done]), this.lane_numbers());
-        this.mask = Some(Mask::of_repeats(this.b.compare(Compare::Le, done, numbers)));
+        let (first, last) = (this.b.int_op(IntOp::Sub, the_loop.args[0], rest), this.b.offset(the_loop.args[0], -2));
+        let firsts = std::array::from_fn(|pair| {
+            let wanted = this.b.offset(first, 2 * pair as i64);
+            this.b.int_op(IntOp::Min, wanted, last)
+        });
+        this.define(this.index, Form::Pairs(firsts));
+        // The last of an odd number is in the second lane of its pair.
+        this.originals = Some(this.lanes_below(rest, |lane| lane ^ 1));
         let totals = this.iterate(the_loop, the_loop.blocks[0].insts.iter().collect(), partial)?;
         Some(this.b.close(&totals))
     })
 }
 
-/// A whole loop that has no results, in groups. Spare lanes of the last one repeat the last iteration, masked off.
+/// A whole loop that has no results, in groups. Spare lanes of the last one are copies of the last iteration.
 pub fn padded(b: &mut Builder, the_loop: &Inst) -> Option<Block> {
     Widener::attempt(b, the_loop, |this| {
         let (last, lanes) = (this.b.offset(the_loop.args[0], -1), this.b.int(LANES as i64));
@@ -78,11 +75,13 @@ pub fn padded(b: &mut Builder, the_loop: &Inst) -> Option<Block> {
         let groups = this.b.offset(last_group, 1);
         let (group, _) = this.b.open_for(&[]);
         let first = this.b.int_op(IntOp::Mul, group, lanes);
-        let wanted: [Value; LANES] = std::array::from_fn(|lane| this.b.offset(first, lane as i64));
-        let indices = wanted.map(|index| this.b.int_op(IntOp::Min, index, last));
-        let on = wanted.map(|index| this.b.compare(Compare::Le, index, last));
+        let indices = std::array::from_fn(|lane| {
+            let wanted = this.b.offset(first, lane as i64);
+            this.b.int_op(IntOp::Min, wanted, last)
+        });
         this.define(this.index, Form::Each(indices));
-        this.mask = Some(Mask::of_repeats(this.b.op(Op::Join, &on)));
+        let rest = this.b.int_op(IntOp::Sub, the_loop.args[0], first);
+        this.originals = Some(this.lanes_below(rest, |lane| lane));
         this.iterate(the_loop, the_loop.blocks[0].insts.iter().collect(), &[])?;
         this.b.close_for(groups, &[], Order::Any, Yields::default());
         Some(this.b.close(&[]))
@@ -91,23 +90,38 @@ pub fn padded(b: &mut Builder, the_loop: &Inst) -> Option<Block> {
 
 impl WideLoop {
     /// Writes that many groups of iterations, and gives the carries and sums so far of the `scalar` loop.
-    pub fn write(self, b: &mut Builder, groups: Value, scalar: &Inst) -> List {
+    pub fn write(self, b: &mut Builder, costs: &mut Costs, groups: Value, scalar: &Inst) -> List {
         b.current().insts.extend(self.before);
-        let carried: List = self.head.params[1..].into();
-        b.reopen(self.head);
-        let carries = match self.assumptions.into_iter().reduce(|all, one| b.op(Op::And, &[all, one])) {
-            Some(assumed) => {
-                b.open();
-                let next = one_by_one(b, scalar, self.first, &carried);
-                let otherwise = b.close(&next);
-                b.join(assumed, self.body, otherwise)
-            }
-            None => {
-                b.current().insts.extend(self.body.insts);
-                self.body.results
-            }
+        let last = if self.assumptions.is_empty() {
+            b.reopen(self.head);
+            b.current().insts.extend(self.body.insts);
+            let yields = Yields { carries: self.body.results, ..Yields::default() };
+            b.close_for(groups, &self.initial, Order::Any, yields).carries
+        } else {
+            // Runs of groups in which the assumptions hold are a loop of their own, to have the registers to itself.
+            let initial = [&[b.int(0)], &self.initial[..]].concat();
+            let outer = b.open_while(&initial);
+            let inner = self.head.params.clone();
+            b.reopen(self.head);
+            let assumed = self.assumptions.into_iter().reduce(|all, one| b.op(Op::And, &[all, one]));
+            let stopped = Block { results: [&[b.bool(false)], &inner[..]].concat().into(), ..Block::default() };
+            let ran = advanced(b, self.body, inner[0], groups);
+            let next = b.join(assumed.expect("there are some"), ran, stopped);
+            costs.expect(next[0], costs.count(&b.values, groups));
+            let reached = b.close_while(&outer, next[0], &next[1..]);
+
+            b.open();
+            let lanes = b.int(LANES as i64);
+            let first = b.int_op(IntOp::Mul, reached[0], lanes);
+            let next = one_by_one(b, scalar, first, &reached[1..]);
+            let group = b.close(&next);
+            let ran = advanced(b, group, reached[0], groups);
+            let done = Block { results: [&[b.bool(false)], &reached[..]].concat().into(), ..Block::default() };
+            let remains = b.compare(Compare::Lt, reached[0], groups);
+            let next = b.join(remains, ran, done);
+            costs.expect(next[0], 1.0);
+            b.close_while(&initial, next[0], &next[1..])[1..].into()
         };
-        let last = b.close_for(groups, &self.initial, Order::Any, Yields { carries, ..Yields::default() }).carries;
         let combined = |(lanes, combine)| match combine {
             None => lanes,
             Some(Op::SumLanes) => b.op(Op::SumLanes, &[lanes]),
@@ -120,14 +134,25 @@ impl WideLoop {
     }
 }
 
+/// A block that runs one group, made to give first whether another follows, and its number.
+fn advanced(b: &mut Builder, block: Block, group: Value, groups: Value) -> Block {
+    let carries = block.results.clone();
+    b.reopen(block);
+    let next = b.offset(group, 1);
+    let again = b.compare(Compare::Lt, next, groups);
+    b.close(&[&[again, next], &carries[..]].concat())
+}
+
 /// Runs one group by the scalar body. Each iteration takes the first lane of a carry and puts it back last.
 fn one_by_one(b: &mut Builder, scalar: &Inst, first: Value, initial: &[Value]) -> List {
     let (step, carried) = b.open_for(initial);
     let mut own: List = smallvec![b.int_op(IntOp::Add, first, step)];
     own.extend(carried.iter().map(|&all| if b.ty(all).is_lanes() { b.op(Op::Lane(0), &[all]) } else { all }));
-    let mut next = b.inline(None, &mut Renaming::default(), &scalar.blocks[0], &own);
-    for k in scalar.carries().count()..next.len() {
-        next[k] = b.op(Op::Add, &[own[k + 1], next[k]]);
+    let mut copies = Renaming::default();
+    let mut next = b.inline(None, &mut copies, &scalar.blocks[0], &own);
+    for (k, (term, _)) in (scalar.carries().count()..).zip(scalar.sums()) {
+        let term = Term::of(b, &scalar.blocks[0], term).map(|part| copies.get(&part).copied().unwrap_or(part));
+        next[k] = term.add_to(b, own[k + 1]);
     }
     for (next, &all) in next.iter_mut().zip(&carried) {
         if b.ty(all).is_lanes() {
@@ -180,20 +205,27 @@ impl Widener<'_> {
     fn iterate(&mut self, the_loop: &Inst, insts: Vec<&Inst>, carried: &[Value]) -> Option<List> {
         the_loop.carries().zip(carried).for_each(|(carry, &lanes)| self.define(carry.param, Form::Vector(lanes)));
         insts.into_iter().try_for_each(|inst| self.inst(inst))?;
+        self.add_neighbours();
         self.memory.are_independent().then_some(())?;
         let mut next: List = the_loop.carries().map(|carry| self.vector(carry.next)).collect();
         for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
-            let terms = self.where_on(term, |b| b.blank(Ty::REALS));
+            let terms = Term::of(self.b, &the_loop.blocks[0], term).map(|part| self.where_counted(part));
             next.push(if self.b.ty(total).is_lanes() {
-                self.b.op(Op::Add, &[total, terms])
+                terms.add_to(self.b, total)
             } else {
                 (0..LANES).fold(total, |total, lane| {
-                    let term = self.b.op(Op::Lane(lane), &[terms]);
-                    self.b.op(Op::Add, &[total, term])
+                    terms.map(|part| self.b.op(Op::Lane(lane), &[part])).add_to(self.b, total)
                 })
             });
         }
         Some(next)
+    }
+
+    /// The lanes whose rank is less than a count.
+    fn lanes_below(&mut self, count: Value, rank: impl Fn(usize) -> usize) -> Value {
+        let count = self.b.op(Op::ToReal, &[count]);
+        let (ranks, counts) = (self.constants(rank), self.b.op(Op::Splat, &[count]));
+        self.b.compare(Compare::Lt, ranks, counts)
     }
 
     /// The head of the group, if all these values are known there.

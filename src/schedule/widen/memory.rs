@@ -2,7 +2,7 @@
 
 use super::Widener;
 use super::forms::{Form, Layout, interleave, length, position, stretch};
-use crate::ir::{Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Ty, Value, Yields};
+use crate::ir::{Builder, Inst, IntOp, Kernel, LANES, List, Op, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -22,10 +22,16 @@ pub struct Accesses {
     views: FxHashSet<Value>,
     /// Interleaved copies of arrays that differ between lanes and are read many times.
     pub copies: FxHashMap<Value, Value>,
+    /// Whether anything is read that the loop may also write.
+    pub loads: bool,
     pub inner_indices: FxHashSet<Value>,
 }
 
 impl Accesses {
+    pub fn new(the_loop: &Inst) -> Accesses {
+        Accesses { loads: the_loop.any(&mut |inst| inst.op == Op::Load), ..Accesses::default() }
+    }
+
     pub fn note_view(&mut self, inst: &Inst) {
         match inst.op {
             Op::Cells | Op::FieldCell(_) => _ = self.shadows.insert(inst.result(), inst.args[0]),
@@ -84,7 +90,11 @@ impl Widener<'_> {
                 return Some(());
             }
             (&Op::ArgExtreme { largest }, &[Interleaved(all), Uniform(length)]) => {
-                let indices = first_extremes(self.b, all, length, largest);
+                let found = self.b.typed(Op::Kernel(Kernel::LaneExtremes { largest }), &[all, length], Ty::REALS);
+                let indices = std::array::from_fn(|lane| {
+                    let number = self.b.op(Op::Lane(lane), &[found]);
+                    self.b.op(Op::ToInt, &[number])
+                });
                 self.define(inst.result(), Form::Each(indices));
                 return Some(());
             }
@@ -154,12 +164,9 @@ impl Widener<'_> {
             (Form::Interleaved(_), _) if element.is_heap() => return None,
             (Form::Interleaved(all), Form::Uniform(index)) if element == Ty::REAL => {
                 let first = position(self.b, Ty::VECTOR, index);
-                // Lanes that only repeat others may write to their own arrays.
-                let mask = self.mask.take_if(|mask| mask.repeats);
                 self.consecutive(inst, all, first);
-                self.mask = self.mask.or(mask);
             }
-            (Form::Interleaved(all), _) => self.lane_by_lane(inst, true, |this, lane| {
+            (Form::Interleaved(all), _) => self.lane_by_lane(inst, |this, lane| {
                 let index = this.lane(index, lane)?;
                 let first = position(this.b, Ty::VECTOR, index);
                 let mut args: List = smallvec![all, this.b.offset(first, lane as i64)];
@@ -170,18 +177,17 @@ impl Widener<'_> {
                 inst.args.iter().all(|&arg| matches!(self.form(arg), Form::Uniform(_))).then(|| self.uniform(inst))?;
             }
             (Form::Uniform(shared), form) => {
-                let own = index == self.index || matches!(form, Form::Strided(..)) && self.place(index).loops == 0;
+                let rises = matches!(form, Form::Strided(..) | Form::Pairs(_));
+                let own = index == self.index || rises && self.place(index).loops == 0;
+                let in_range = element == Ty::REAL && self.mask.is_none_or(|mask| mask.spares_indices);
                 if inst.op != Op::Index {
                     self.memory.record(array, inst.op == Op::Store, own.then_some(index));
                 }
                 match form {
-                    Form::Strided(first, 1)
-                        if element == Ty::REAL && self.mask.is_none_or(|mask| mask.spares_indices) =>
-                    {
-                        self.consecutive(inst, shared, first);
-                    }
+                    Form::Strided(first, 1) if in_range => self.consecutive(inst, shared, first),
+                    Form::Pairs(firsts) if in_range => self.in_pairs(inst, shared, firsts),
                     Form::Uniform(index) if inst.op == Op::Accumulate => {
-                        let items = self.where_on(inst.args[2], |b| b.blank(Ty::REALS));
+                        let items = self.where_counted(inst.args[2]);
                         let total = self.b.op(Op::SumLanes, &[items]);
                         self.b.effect(Op::Accumulate, &[shared, index, total]);
                     }
@@ -197,7 +203,10 @@ impl Widener<'_> {
 
     pub(super) fn scattered(&mut self, inst: &Inst) -> Option<()> {
         let args: Vec<_> = inst.args.iter().map(|&arg| self.each(arg)).collect::<Option<_>>()?;
-        self.lane_by_lane(inst, false, |_, lane| Some(args.iter().map(|lanes| lanes[lane]).collect()))
+        let write =
+            |this: &mut Self| this.lane_by_lane(inst, |_, lane| Some(args.iter().map(|all| all[lane]).collect()));
+        let counts = inst.op == Op::Accumulate || inst.op == Op::Store && self.b.ty(inst.args[2]).is_heap();
+        if counts { self.without_copies(write) } else { write(self) }
     }
 
     /// The form to access an array in. Rows of the lanes that an inner loop reads over and over are interleaved first.
@@ -208,7 +217,7 @@ impl Widener<'_> {
         let reread = inst.op == Op::Index
             && self.b.ty(array) == Ty::VECTOR
             && self.loops >= place.loops + 2
-            && self.all_lanes_valid()
+            && self.mask.is_none()
             && self.memory.inner_indices.contains(&inst.args[1])
             && !self.memory.views.contains(&array);
         if !reread {
@@ -225,6 +234,9 @@ impl Widener<'_> {
             let lanes = self.b.typed(inst.op.clone(), &[array, first], Ty::REALS);
             return self.define(inst.result(), Form::Vector(lanes));
         };
+        if inst.op == Op::Accumulate && self.put_off(inst, array, first) {
+            return;
+        }
         let items = self.where_on(item, |b| match inst.op {
             Op::Store => b.typed(Op::Load, &[array, first], Ty::REALS),
             _ => b.blank(Ty::REALS),
@@ -232,32 +244,30 @@ impl Widener<'_> {
         self.b.effect(inst.op.clone(), &[array, first, items]);
     }
 
+    /// All pairs are read before any is written, so those that overlap write the same.
+    fn in_pairs(&mut self, inst: &Inst, array: Value, firsts: [Value; LANES / 2]) {
+        let places = [&[array], &firsts[..]].concat();
+        let old = self.b.typed(Op::LoadPairs, &places, Ty::REALS);
+        let Some(&item) = inst.args.get(2) else { return self.define(inst.result(), Form::Vector(old)) };
+        let new = if inst.op == Op::Store {
+            self.where_on(item, |_| old)
+        } else {
+            let items = self.where_on(item, |b| b.blank(Ty::REALS));
+            self.b.op(Op::Add, &[old, items])
+        };
+        self.b.effect(Op::StorePairs, &[&places[..], &[new]].concat());
+    }
+
+    /// A real in the lanes whose share counts toward a total, and zero in the rest.
+    pub(super) fn where_counted(&mut self, value: Value) -> Value {
+        self.without_copies(|this| this.where_on(value, |b| b.blank(Ty::REALS)))
+    }
+
     /// A real in the lanes that are on, and what `otherwise` gives in the rest.
-    pub(super) fn where_on(&mut self, value: Value, otherwise: impl FnOnce(&mut Builder) -> Value) -> Value {
+    fn where_on(&mut self, value: Value, otherwise: impl FnOnce(&mut Builder) -> Value) -> Value {
         let lanes = self.vector(value);
         let Some(mask) = self.mask else { return lanes };
         let otherwise = otherwise(self.b);
         self.b.op(Op::Select, &[mask.lanes, lanes, otherwise])
     }
-}
-
-/// [`Op::ArgExtreme`] of each lane of an interleaved array.
-fn first_extremes(b: &mut Builder, array: Value, length: Value, largest: bool) -> [Value; LANES] {
-    let start = b.int(0);
-    let initial = [b.typed(Op::Index, &[array, start], Ty::REALS), b.blank(Ty::REALS)];
-    let (index, carried) = b.open_for(&initial);
-    let (best, position) = (carried[0], position(b, Ty::VECTOR, index));
-    let item = b.typed(Op::Index, &[array, position], Ty::REALS);
-    // A NaN beats any number, and nothing beats a NaN.
-    let no_better = if largest { b.compare(Compare::Le, item, best) } else { b.compare(Compare::Le, best, item) };
-    let settled = b.compare(Compare::Ne, best, best);
-    let keep = b.op(Op::Or, &[no_better, settled]);
-    let number = b.op(Op::ToReal, &[index]);
-    let numbers = b.op(Op::Splat, &[number]);
-    let carries = smallvec![b.op(Op::Select, &[keep, best, item]), b.op(Op::Select, &[keep, carried[1], numbers])];
-    let found = b.close_for(length, &initial, Order::Any, Yields { carries, ..Yields::default() }).carries[1];
-    std::array::from_fn(|lane| {
-        let number = b.op(Op::Lane(lane), &[found]);
-        b.op(Op::ToInt, &[number])
-    })
 }

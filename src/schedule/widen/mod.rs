@@ -8,6 +8,8 @@ mod control;
 mod forms;
 mod groups;
 mod memory;
+mod neighbours;
+mod skip;
 mod strips;
 mod varying;
 
@@ -34,9 +36,13 @@ struct Widener<'a> {
     /// The inner loops around this point.
     loops: usize,
     mask: Option<control::Mask>,
+    /// In a group that is not full, the lanes that are not copies of others. A copy may do all that its original does,
+    /// but add to shared memory or store a reference there.
+    originals: Option<Value>,
     /// Conditions that come from comparing reals, and so have proved nothing about an index.
     of_reals: FxHashSet<Value>,
     memory: memory::Accesses,
+    neighbours: neighbours::Neighbours,
 }
 
 impl Widener<'_> {
@@ -55,8 +61,10 @@ impl Widener<'_> {
             assumptions: Vec::new(),
             loops: 0,
             mask: None,
+            originals: None,
             of_reals: FxHashSet::default(),
-            memory: memory::Accesses::default(),
+            memory: memory::Accesses::new(the_loop),
+            neighbours: neighbours::Neighbours::find(&b.values, the_loop),
             b,
         });
         while b.open_blocks().len() > outside {
@@ -93,7 +101,7 @@ impl Widener<'_> {
             (Len, _) if let Some(form) = self.assume_same_length(inst.args[0]) => form,
             (&Compare(compare), _) if let Some(form) = self.assume_inside(compare, &inst.args) => form,
             (Int(op), &[a, b]) if let Some(form) = self.strided(*op, a, b) => form,
-            (Bound, &[Form::Strided(first, stride), Form::Uniform(length)]) if self.all_lanes_valid() => {
+            (Bound, &[Form::Strided(first, stride), Form::Uniform(length)]) if self.mask.is_none() => {
                 // Both ends are checked, and each check is kept alive by the next.
                 let span = stride.checked_mul(LANES as i64 - 1)?;
                 let first = self.b.op(Bound, &[first, length]);
@@ -101,7 +109,7 @@ impl Widener<'_> {
                 let last = self.b.op(Bound, &[last, length]);
                 Form::Strided(self.b.offset(last, -span), stride)
             }
-            (SameLength, [Form::Uniform(_), _] | [_, Form::Uniform(_)]) if self.all_lanes_valid() => {
+            (SameLength, [Form::Uniform(_), _] | [_, Form::Uniform(_)]) if self.mask.is_none() => {
                 let k = usize::from(!matches!(forms[0], Form::Uniform(_)));
                 let (known, others) = (self.lane(inst.args[k], 0)?, self.each(inst.args[1 - k])?);
                 let agree = |known, other| self.b.op(SameLength, &if k == 0 { [known, other] } else { [other, known] });
@@ -109,7 +117,7 @@ impl Widener<'_> {
             }
             (ToReal, &[Form::Strided(first, _)]) if inst.args[0] == self.index => {
                 let first = self.b.op(ToReal, &[first]);
-                let args = [self.b.op(Splat, &[first]), self.lane_numbers()];
+                let args = [self.b.op(Splat, &[first]), self.constants(|lane| lane)];
                 Form::Vector(self.b.op(Add, &args))
             }
             (Indexed(_), &[_, Form::Uniform(order)]) => {
@@ -141,6 +149,11 @@ impl Widener<'_> {
     }
 
     fn strided(&mut self, op: IntOp, a: Form, b: Form) -> Option<Form> {
+        if let (IntOp::Add, Form::Pairs(firsts), Form::Uniform(shift))
+        | (IntOp::Add, Form::Uniform(shift), Form::Pairs(firsts)) = (op, a, b)
+        {
+            return Some(Form::Pairs(firsts.map(|first| self.b.int_op(op, first, shift))));
+        }
         let [(a, a_stride), (b, b_stride)] = [a, b].map(|form| match form {
             Form::Uniform(value) => (Some(value), 0),
             Form::Strided(first, stride) => (Some(first), stride),
@@ -180,14 +193,8 @@ impl Widener<'_> {
     }
 
     /// Writes an instruction once per lane. Under a mask, it runs where it could do harm only if its lane is on.
-    fn lane_by_lane(
-        &mut self,
-        inst: &Inst,
-        private: bool,
-        mut args: impl FnMut(&mut Self, usize) -> Option<List>,
-    ) -> Option<()> {
-        let writes = !private && matches!(inst.op, Op::Store | Op::Accumulate);
-        let harmless = Effects::default().of_op(&inst.op) == Effect::Total || self.all_lanes_valid() && !writes;
+    fn lane_by_lane(&mut self, inst: &Inst, mut args: impl FnMut(&mut Self, usize) -> Option<List>) -> Option<()> {
+        let harmless = Effects::default().of_op(&inst.op) == Effect::Total;
         let types = self.b.values.types(&inst.results);
         let mut lanes = List::new();
         for lane in 0..LANES {
@@ -211,9 +218,9 @@ impl Widener<'_> {
         Some(())
     }
 
-    /// The reals 0, 1, 2 and so on, one per lane.
-    fn lane_numbers(&mut self) -> Value {
-        let numbers: List = (0..LANES).map(|lane| self.b.real(lane as f64)).collect();
+    /// One constant per lane.
+    fn constants(&mut self, constant: impl Fn(usize) -> usize) -> Value {
+        let numbers: List = (0..LANES).map(|lane| self.b.real(constant(lane) as f64)).collect();
         self.at(self.before, |b| smallvec![b.op(Op::Join, &numbers)])[0]
     }
 }

@@ -18,9 +18,7 @@ enum View {
 impl Widener<'_> {
     /// Puts the loop that was just written for `the_loop` beside kernels that do the same, if there are such.
     pub(super) fn offer_kernels(&mut self, the_loop: &Inst) -> Option<()> {
-        let kernels = Kernels::find(the_loop)?;
-        let writes_shared = kernels.additions.iter().any(|it| matches!(self.form(it.target.array), Form::Uniform(_)));
-        (self.mask.is_none() || self.all_lanes_valid() && !writes_shared).then_some(())?;
+        let kernels = Kernels::find(the_loop).filter(|_| self.mask.is_none())?;
         let count = self.lane(the_loop.args[0], 0)?;
         self.b.open();
         let sums = self.call_kernels(&kernels, count);
@@ -35,7 +33,6 @@ impl Widener<'_> {
 
     fn call_kernels(&mut self, kernels: &Kernels, count: Value) -> Option<List> {
         for addition in &kernels.additions {
-            let factors = self.vector(addition.factor?);
             let (kernel, target, source) =
                 match (self.view(addition.target, count)?, self.view(addition.source, count)?) {
                     (View::Interleaved(to), View::Shared(from)) => {
@@ -46,6 +43,8 @@ impl Widener<'_> {
                     }
                     _ => return None,
                 };
+            let factor = addition.factor?;
+            let factors = if kernel == Kernel::AddFromLanes { self.where_counted(factor) } else { self.vector(factor) };
             self.b.effect(Op::Kernel(kernel), &[target, factors, source, count]);
         }
         let mut sums = List::new();

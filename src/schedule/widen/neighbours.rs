@@ -1,0 +1,89 @@
+//! Additions to neighbouring cells, as the transpose of a stencil makes them.
+//!
+//! A vector load that straddles an earlier vector store stalls. So the additions to one array are shifted into line
+//! and made as one, and the few lanes that fall out are added one by one.
+
+use super::Widener;
+use crate::ir::{Inst, IntOp, LANES, List, Op, Value, Values};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// Beyond this many lanes that fall out, the stall is cheaper.
+const MAX_SHIFT: i64 = 4;
+
+#[derive(Default)]
+pub struct Neighbours {
+    /// Each int that is another plus a small constant.
+    offsets: FxHashMap<Value, (Value, i64)>,
+    /// The arrays and base indices that are added to at several offsets, with the additions that wait.
+    waiting: BTreeMap<(Value, Value), Vec<Addition>>,
+}
+
+struct Addition {
+    offset: i64,
+    cells: Value,
+    first: Value,
+    lanes: Value,
+}
+
+impl Neighbours {
+    pub fn find(values: &Values, the_loop: &Inst) -> Neighbours {
+        let (mut found, mut seen) = (Neighbours::default(), FxHashMap::default());
+        the_loop.visit(&mut |inst| match inst.op {
+            Op::Int(IntOp::Add)
+                if let Some(step) =
+                    values.as_int(inst.args[1]).filter(|step| (-MAX_SHIFT..=MAX_SHIFT).contains(step)) =>
+            {
+                let (base, offset) = found.split(inst.args[0]);
+                found.offsets.insert(inst.result(), (base, offset + step));
+            }
+            Op::Accumulate => {
+                let (base, offset) = found.split(inst.args[1]);
+                if *seen.entry((inst.args[0], base)).or_insert(offset) != offset {
+                    found.waiting.entry((inst.args[0], base)).or_default();
+                }
+            }
+            _ => {}
+        });
+        found
+    }
+
+    fn split(&self, index: Value) -> (Value, i64) {
+        self.offsets.get(&index).copied().unwrap_or((index, 0))
+    }
+}
+
+impl Widener<'_> {
+    /// Keeps an accumulation until the end of the group, if it has neighbours and runs in every iteration.
+    pub(super) fn put_off(&mut self, inst: &Inst, cells: Value, first: Value) -> bool {
+        let (base, offset) = self.neighbours.split(inst.args[1]);
+        let is_certain = self.head.is_some_and(|head| self.b.open_blocks().len() == head.block + 2);
+        let key = (inst.args[0], base);
+        if !is_certain || self.mask.is_some() || self.memory.loads || !self.neighbours.waiting.contains_key(&key) {
+            return false;
+        }
+        let lanes = self.vector(inst.args[2]);
+        self.neighbours.waiting.entry(key).or_default().push(Addition { offset, cells, first, lanes });
+        true
+    }
+
+    pub(super) fn add_neighbours(&mut self) {
+        let b = &mut *self.b;
+        for mut additions in std::mem::take(&mut self.neighbours.waiting).into_values() {
+            additions.sort_by_key(|addition| addition.offset);
+            let Some(mut highest) = additions.pop() else { continue };
+            for Addition { offset, cells, first, lanes } in additions {
+                let shift = (highest.offset - offset).min(LANES as i64);
+                let mut items: List = (0..LANES).map(|lane| b.op(Op::Lane(lane), &[lanes])).collect();
+                for lane in 0..shift {
+                    let index = b.offset(first, lane);
+                    b.effect(Op::Accumulate, &[cells, index, items.remove(0)]);
+                    items.push(b.real(0.0));
+                }
+                let shifted = if shift == 0 { lanes } else { b.op(Op::Join, &items) };
+                highest.lanes = b.op(Op::Add, &[highest.lanes, shifted]);
+            }
+            b.effect(Op::Accumulate, &[highest.cells, highest.first, highest.lanes]);
+        }
+    }
+}
