@@ -5,7 +5,7 @@ use super::Lowering;
 use super::layout::{Enum, Kind, Layout, LayoutId, Struct, Variant};
 use super::mono::Head;
 use super::sets::Node;
-use crate::error::Outcome;
+use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{BoxId, Ty};
 use crate::source::Span;
 use crate::types::typed::Shape;
@@ -119,6 +119,10 @@ impl Lowering<'_> {
     fn place(&mut self, Unplaced { id, parts }: &Unplaced, boxed: Option<BoxId>, span: Span) -> Outcome<()> {
         self.budget.spend(parts.iter().map(|&part| self.layouts[part].leaves.len()).sum(), span)?;
         let inner = self.leaves_of(parts);
+        if inner.iter().any(|leaf| leaf.depth as usize > self.nesting) {
+            let message = format!("a type here has arrays nested more than {} deep", self.nesting);
+            return Err(Diagnostic::new(ErrorKind::Limit, message).at(span));
+        }
         let (kind, leaves) = match self.head(*id) {
             Head::Real => (Kind::Real, vec![Ty::REAL]),
             Head::Int => (Kind::Int, vec![Ty::INT]),

@@ -23,6 +23,9 @@ pub struct Body<'a, 'l> {
     charged: usize,
 }
 
+/// What a function that walks a recursive type is written for: its name, subject, argument types and span.
+pub type Helper = (&'static str, Option<LayoutId>, Vec<Ty>, Span);
+
 /// A source value.
 #[derive(Clone)]
 pub struct Spread {
@@ -115,7 +118,7 @@ impl<'a> Body<'a, '_> {
         Ok(func)
     }
 
-    /// Calls a function that is written once for its name, subject, argument types and span, so that it may recur.
+    /// Calls a function that is written once for each [`Helper`], so that it may recur.
     pub fn call_helper(
         &mut self,
         (name, subject): (&'static str, Option<LayoutId>),

@@ -88,7 +88,7 @@ impl Body<'_, '_> {
     pub fn by_variant(
         &mut self,
         value: &Spread,
-        case: &mut dyn FnMut(&mut Self, usize, Vec<Spread>) -> Flow<List>,
+        case: &mut impl FnMut(&mut Self, usize, Vec<Spread>) -> Flow<List>,
     ) -> Flow<List> {
         let variants: Vec<_> = (0..as_enum(&self.layout(value.layout).kind).variants.len()).collect();
         self.switch(value.leaves[0], &variants, &mut |this, variant| {

@@ -5,7 +5,7 @@ use super::functions::Code;
 use super::instances::Use;
 use super::jumps::Flow;
 use super::layout::{Kind, LayoutId};
-use super::mono::{Head, TypeId};
+use super::mono::Head;
 use super::{Flat, Goal, Parameter, Roots};
 use crate::ir::{Derivative, FuncId, List, Mode, Op, Ty, Value};
 use smallvec::smallvec;
@@ -138,7 +138,7 @@ impl Body<'_, '_> {
 
         let (all, span) = (&mut self.lowering.all, self.b.span);
         let types = all.instances[self.instance].parameters.iter().map(|&node| all.sets.ty(node)).collect();
-        let parameters: TypeId = all.sets.types.make(Head::Tuple, types, span)?;
+        let parameters = all.sets.types.make(Head::Tuple, types, span)?;
         let generics = all.sets.types.make(Head::Tuple, [parameters].into(), span)?;
         let id = self.lowering.typed.prelude_function(name).expect("in the prelude");
         let instance = all.root(Use { id, generics, site: Some(span) })?;

@@ -161,7 +161,7 @@ impl Body<'_, '_> {
         merge: Merge,
         body: impl FnOnce(&mut Self) -> Leaves,
     ) -> Flow<()> {
-        if self.b.open_blocks().len() > self.lowering.max_blocks {
+        if self.b.blocks().len() / 4 > self.lowering.nesting.max(MAX_RUN) {
             let message = "the branches and early exits here pass the limit on nesting";
             let help = "give parts of the expression names with `let`";
             return Err(Diagnostic::new(ErrorKind::Limit, message).at(self.b.span).help(help).into());

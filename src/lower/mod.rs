@@ -41,9 +41,8 @@ mod tests;
 mod visit;
 
 use crate::error::Outcome;
-use crate::ir::{self, FuncId, List, Ty};
+use crate::ir::{self, FuncId, List};
 use crate::limits::Limits;
-use crate::source::Span;
 use crate::types::typed;
 use budget::Budget;
 use cranelift_entity::PrimaryMap;
@@ -149,7 +148,7 @@ struct Lowering<'a> {
     all: Instances<'a>,
     program: ir::Program,
     budget: Budget,
-    max_blocks: usize,
+    nesting: usize,
 
     layouts: Layouts,
     layout_of: FxHashMap<Node, LayoutId>,
@@ -159,7 +158,7 @@ struct Lowering<'a> {
 
     funcs: FxHashMap<Code, FuncId>,
     queue: Vec<Queued>,
-    helpers: FxHashMap<(&'static str, Option<LayoutId>, Vec<Ty>, Span), FuncId>,
+    helpers: FxHashMap<body::Helper, FuncId>,
     /// What the prelude's `_flat_function` calls.
     flat_function: Option<FuncId>,
     has_derivatives: bool,
@@ -173,7 +172,7 @@ impl<'a> Lowering<'a> {
             all,
             program: ir::Program::default(),
             budget: Budget::new(limits),
-            max_blocks: limits.nesting.saturating_mul(4).saturating_add(4 * jumps::MAX_RUN),
+            nesting: limits.nesting,
             layouts: Layouts::new(),
             layout_of: FxHashMap::default(),
             node_of: PrimaryMap::new(),

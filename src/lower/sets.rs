@@ -38,30 +38,34 @@ impl<'a> Sets<'a> {
         Sets { types, budget, cells: Vec::new() }
     }
 
-    /// An occurrence whose sets are all empty. Where a type recurs, it shares them with itself.
+    /// An occurrence whose sets are all empty. Types that recur through each other have one node each inside it.
     pub fn fresh(&mut self, ty: TypeId, span: Span) -> Outcome<Node> {
-        self.fresh_inside(ty, &mut Vec::new(), span)
+        Ok(self.fresh_inside(ty, &mut Vec::new(), span)?.0)
     }
 
-    fn fresh_inside(&mut self, ty: TypeId, enclosing: &mut Vec<(TypeId, Node)>, span: Span) -> Outcome<Node> {
+    /// Also gives the lowest position in `open` that the type leads back to.
+    fn fresh_inside(&mut self, ty: TypeId, open: &mut Vec<(TypeId, Node)>, span: Span) -> Outcome<(Node, usize)> {
         if !self.types.holds_function(ty) {
-            return Ok(Node::Plain(ty));
+            return Ok((Node::Plain(ty), usize::MAX));
         }
-        self.budget.spend(1 + enclosing.len(), span)?;
-        if let Some(&(_, node)) = enclosing.iter().find(|(outer, _)| *outer == ty) {
-            return Ok(node);
+        self.budget.spend(1 + open.len() / 16, span)?;
+        if let Some(position) = open.iter().position(|(outer, _)| *outer == ty) {
+            return Ok((open[position].1, position));
         }
-        let (index, depth) = (self.cells.len(), enclosing.len());
+        let (index, position, mut lowest) = (self.cells.len(), open.len(), usize::MAX);
         self.cells.push(Cell { parent: index, ty, parts: Vec::new(), lambdas: Vec::new(), subsets: Vec::new() });
         if let Head::Named(_) = self.types.head(ty) {
-            enclosing.push((ty, Node::Cell(index)));
+            open.push((ty, Node::Cell(index)));
         }
         for &part in self.types.parts(ty, span)?.iter() {
-            let part = self.fresh_inside(part, enclosing, span)?;
+            let (part, reached) = self.fresh_inside(part, open, span)?;
             self.cells[index].parts.push(part);
+            lowest = lowest.min(reached);
         }
-        enclosing.truncate(depth);
-        Ok(Node::Cell(index))
+        if lowest >= position {
+            open.truncate(position);
+        }
+        Ok((Node::Cell(index), lowest))
     }
 
     /// The node that stands for all those unified with this one.

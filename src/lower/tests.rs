@@ -96,11 +96,21 @@ fn passing_one_closure_down_shares_instances() {
 }
 
 #[test]
+fn types_that_all_hold_each_other_share_their_sets() {
+    let variants: String = (0..20).map(|k| format!("V{k}(E{k}), ")).collect();
+    let enums: String = (0..20).map(|k| format!("enum E{k} {{ F(fn(real) -> real), {variants} }}\n")).collect();
+    let source = format!("{enums} |x| match E0::F(sin) {{ E0::F(f) => f(x), _ => x }}");
+    assert_eq!(count(&source, |op| matches!(op, Op::Unary(_))), 1);
+}
+
+#[test]
 fn exponential_growth_is_refused() {
     let levels = |line: &dyn Fn(usize, usize) -> String| (1..=40).map(|k| line(k, k - 1)).collect::<String>();
     let structs = levels(&|k, below| format!("struct S{k} {{ a: S{below}, b: S{below} }}\n"));
     let closures = levels(&|k, below| format!("let (a, b) = (f{below}, f{below}); let f{k} = |y: real| a(b(y));\n"));
+    let arrays: String = (1..3000).map(|k| format!("struct S{k} {{ a: [S{}] }}\n", k - 1)).collect();
     let sources = [
+        format!("struct S0 {{ x: real }} {arrays} fn main(s: S2999) -> S2999 {{ s + s }}"),
         format!("struct S0 {{ x: real }} {structs} fn main(s: S40) -> real {{ 1 }}"),
         format!("fn main(x: real) -> real {{ let f0 = |y: real| x * y; {closures} f40(x) }}"),
         "fn grow<T>(x: T) -> real { grow([x]) + grow((x, x)) } fn main(x: real) -> real { grow(x) }".to_owned(),
