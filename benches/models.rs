@@ -178,8 +178,7 @@ impl Model {
     }
 
     #[inline(always)]
-    fn by_hand(&self, gradient: &mut [f64], scratch: &mut [(f64, f64)]) -> f64 {
-        let w = black_box(&self.w[..]);
+    fn by_hand(&self, w: &[f64], gradient: &mut [f64], scratch: &mut [(f64, f64)]) -> f64 {
         match &self.data {
             Data::Logistic { xs, ys } => logistic(w, xs, ys, gradient),
             Data::Gaussians { ts, ys } => gaussians(w, ts, ys, gradient, scratch),
@@ -188,19 +187,19 @@ impl Model {
     }
 }
 
-type ByHand = unsafe fn(&Model, &mut [f64], &mut [(f64, f64)]) -> f64;
+type ByHand = unsafe fn(&Model, &[f64], &mut [f64], &mut [(f64, f64)]) -> f64;
 
 /// [`Model::by_hand`] built for each set of instructions that this CPU has, since the widest is not always the fastest.
 fn builds_by_hand() -> Vec<(&'static str, ByHand)> {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,fma,bmi1,bmi2")]
-        fn avx2(model: &Model, gradient: &mut [f64], scratch: &mut [(f64, f64)]) -> f64 {
-            model.by_hand(gradient, scratch)
+        fn avx2(model: &Model, w: &[f64], gradient: &mut [f64], scratch: &mut [(f64, f64)]) -> f64 {
+            model.by_hand(w, gradient, scratch)
         }
         #[target_feature(enable = "avx512f,avx512vl,avx512dq,avx512bw,bmi1,bmi2")]
-        fn avx512(model: &Model, gradient: &mut [f64], scratch: &mut [(f64, f64)]) -> f64 {
-            model.by_hand(gradient, scratch)
+        fn avx512(model: &Model, w: &[f64], gradient: &mut [f64], scratch: &mut [(f64, f64)]) -> f64 {
+            model.by_hand(w, gradient, scratch)
         }
         match CpuLevel::detect() {
             CpuLevel::Avx512 => return vec![("by hand, AVX2", avx2), ("by hand, AVX-512", avx512)],
@@ -226,19 +225,21 @@ fn assert_close(got: &[f64], wanted: &[f64], tolerance: f64) {
     got.iter().zip(wanted).for_each(|(a, b)| assert!((a - b).abs() <= tolerance * scale, "{a} is not {b}"));
 }
 
-fn reference(model: &Model) -> (f64, Vec<f64>) {
+fn reference(model: &Model, w: &[f64]) -> (f64, Vec<f64>) {
     let mut gradient = vec![0.0; model.w.len()];
-    (model.by_hand(&mut gradient, &mut vec![(0.0, 0.0); model.w.len()]), gradient)
+    (model.by_hand(w, &mut gradient, &mut vec![(0.0, 0.0); model.w.len()]), gradient)
 }
 
 fn gradients(criterion: &mut Criterion) {
     for model in &Model::all() {
         let mut group = criterion.benchmark_group(format!("gradient/{}", model.name));
-        let (value, wanted) = reference(model);
+        let (value, wanted) = reference(model, &model.w);
         let (mut gradient, mut scratch) = (vec![0.0; wanted.len()], vec![(0.0, 0.0); wanted.len()]);
         for (name, by_hand) in builds_by_hand() {
             // SAFETY: the CPU has the instructions of each build.
-            group.bench_function(name, |b| b.iter(|| unsafe { by_hand(model, &mut gradient, &mut scratch) }));
+            group.bench_function(name, |b| {
+                b.iter(|| unsafe { by_hand(model, black_box(&model.w), &mut gradient, &mut scratch) })
+            });
         }
         for (form, source) in ["loops", "combinators"].into_iter().zip(model.sources) {
             let mut context = model.bind(options().grad(source).unwrap().context());
@@ -253,7 +254,7 @@ fn gradients(criterion: &mut Criterion) {
 fn derivatives(criterion: &mut Criterion) {
     for model in &Model::all() {
         let mut group = criterion.benchmark_group(format!("derivatives/{}", model.name));
-        let ((value, wanted), w, v) = (reference(model), &model.w, numbers(3, model.w.len()));
+        let ((value, wanted), w, v) = (reference(model, &model.w), &model.w, numbers(3, model.w.len()));
         let (mut gradient, mut product, mut pair) = (vec![0.0; w.len()], vec![0.0; w.len()], [0.0; 2]);
 
         let source = model.around_loss("v: [real]", "(real, real)", "jvp(f, w, v)");
@@ -263,10 +264,8 @@ fn derivatives(criterion: &mut Criterion) {
 
         let mut hvp = model.bind(options().hvp(model.sources[1]).unwrap().context());
         hvp.call(w, &v, &mut gradient, &mut product).unwrap();
-        let [ahead, behind] = [1e-6, -1e-6].map(|step| {
-            hvp.gradient(&Vec::from_iter(w.iter().zip(&v).map(|(w, v)| w + step * v)), &mut gradient).unwrap();
-            gradient.clone()
-        });
+        let moved = |step: f64| Vec::from_iter(w.iter().zip(&v).map(|(w, v)| w + step * v));
+        let [ahead, behind] = [1e-6, -1e-6].map(|step| reference(model, &moved(step)).1);
         assert_close(&product, &Vec::from_iter(ahead.iter().zip(behind).map(|(a, b)| (a - b) / 2e-6)), 1e-6);
 
         group.bench_function("value", |b| b.iter(|| hvp.value(black_box(w)).unwrap()));
@@ -283,7 +282,7 @@ fn jets(criterion: &mut Criterion) {
         let mut jet = model.bind(options().function(&source).unwrap().context());
         for order in [8, 16, 32, 64] {
             let curve: Vec<_> = (0..order).map(|k| numbers(3 + k, model.w.len())).collect();
-            let (first, mut derivatives) = (dot(&reference(model).1, &curve[0]), vec![0.0; order]);
+            let (first, mut derivatives) = (dot(&reference(model, &model.w).1, &curve[0]), vec![0.0; order]);
             jet.bind("curve", curve).unwrap().call(&model.w, &mut derivatives).unwrap();
             assert_close(&derivatives[..1], &[first], 1e-10);
             let name = format!("order {order}");
