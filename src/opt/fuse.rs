@@ -39,6 +39,8 @@ pub fn fuse_builds(func: &mut Func, effects: &Effects) -> bool {
     };
     rewrite(func, |editor, inst| match inst.op {
         Op::For(_) => fuser.producer(editor, inst),
+        // What read the screened array now reads the array itself.
+        Op::Index if matches!(fuser.sources.get(&inst.args[0]), Some(Source::Screened)) => editor.b.push(inst),
         Op::Index | Op::Screen if fuser.sources.contains_key(&inst.args[0]) => fuser.read(editor, &inst),
         _ => editor.b.push(inst),
     });
