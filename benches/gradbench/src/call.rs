@@ -37,12 +37,12 @@ impl Compiled {
             Self::Value(function) => {
                 let mut context = function.context();
                 let x = context.bind_json_object(arguments)?.point()?;
-                Call { result: context.evaluate(&x)?, x, context: Bound::Value(context) }
+                Call { result: context.evaluate(&x)?, x, value: 0.0, context: Bound::Value(context) }
             }
             Self::Gradient(gradient) => {
                 let mut context = gradient.context();
                 let x = context.bind_json_object(arguments)?.point()?;
-                Call { result: vec![0.0; x.len()], x, context: Bound::Gradient(context) }
+                Call { result: vec![0.0; x.len()], x, value: 0.0, context: Bound::Gradient(context) }
             }
         })
     }
@@ -59,13 +59,15 @@ pub struct Call {
     x: Vec<f64>,
     /// The reals of the last call's value or gradient, depth first.
     pub result: Vec<f64>,
+    /// The value that came with the last gradient.
+    pub value: f64,
 }
 
 impl Call {
     pub fn run(&mut self) -> Result<()> {
         match &mut self.context {
             Bound::Value(context) => context.call(&self.x, &mut self.result)?,
-            Bound::Gradient(context) => _ = context.call(&self.x, &mut self.result)?,
+            Bound::Gradient(context) => self.value = context.call(&self.x, &mut self.result)?,
         }
         Ok(())
     }

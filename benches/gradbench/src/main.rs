@@ -5,11 +5,13 @@ mod compare;
 mod evals;
 mod protocol;
 mod tool;
+mod width;
 
 use anyhow::Result;
 use clap::Parser;
 
 use crate::tool::{Gradlift, Module};
+use crate::width::{ByHand, Program, Size, Width};
 
 /// Runs gradlift on GradBench and on other programs, and compares it with other tools.
 #[derive(Parser)]
@@ -22,7 +24,13 @@ enum Command {
     },
     /// Times gradlift beside other tools on the workloads of some evals, and checks that all agree.
     Compare(compare::Compare),
-    /// Prints a module's program, for the `gradlift` command.
+    /// Times gradlift beside gradients written by hand in Rust, on programs of many kinds, and checks that all agree.
+    Width(Width),
+    /// Answers the protocol with the gradients that `width` compares with.
+    ByHand,
+    /// Prints the arguments of a program of `width`, for `gradlift --input`.
+    Generate { program: String, size: Size },
+    /// Prints the source of an eval or of a program of `width`, for the `gradlift` command.
     Source { module: String },
     /// Reads an eval's input on standard input, and prints it as arguments for `gradlift --input`.
     Arguments { module: String },
@@ -32,6 +40,9 @@ fn main() -> Result<()> {
     match Command::parse() {
         Command::Tool { threads } => protocol::serve(Gradlift::new(threads))?,
         Command::Compare(compare) => compare.run()?,
+        Command::Width(width) => width.run()?,
+        Command::ByHand => protocol::serve(ByHand)?,
+        Command::Generate { program, size } => println!("{}", Program::named(&program)?.input(size)),
         Command::Source { module } => print!("{}", Module::named(&module)?.source),
         Command::Arguments { module } => {
             let arguments = Module::named(&module)?.arguments;

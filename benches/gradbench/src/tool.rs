@@ -6,11 +6,10 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::call::{Call, Compiled, Goal};
-use crate::evals;
 use crate::protocol::{Evaluation, Tool, Workload};
+use crate::{evals, width};
 
 /// A program, and the functions that an eval may ask of it.
-#[derive(Clone, Copy)]
 pub struct Module {
     pub name: &'static str,
     pub source: &'static str,
@@ -28,8 +27,8 @@ pub struct Function {
 }
 
 impl Module {
-    pub fn named(name: &str) -> Result<Self> {
-        let mut modules = evals::ALL.iter().copied();
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let mut modules = evals::ALL.iter().chain(width::modules());
         modules.find(|module| module.name == name).with_context(|| format!("there is no module `{name}`"))
     }
 }
@@ -37,7 +36,7 @@ impl Module {
 pub struct Gradlift {
     threads: usize,
     /// The code of each function of the modules that are defined.
-    defined: HashMap<&'static str, (Module, Vec<Compiled>)>,
+    defined: HashMap<&'static str, (&'static Module, Vec<Compiled>)>,
 }
 
 impl Gradlift {

@@ -1,6 +1,6 @@
 //! A child process that speaks in lines of JSON.
 
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
@@ -41,8 +41,10 @@ impl Process {
 }
 
 impl Drop for Process {
-    /// Waiting closes its input, which tells it to end.
+    /// The end of its input tells it to end, which it cannot do while it waits to write.
     fn drop(&mut self) {
+        drop(self.child.stdin.take());
+        _ = io::copy(&mut self.output, &mut io::sink());
         _ = self.child.wait();
     }
 }

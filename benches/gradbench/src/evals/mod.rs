@@ -69,7 +69,7 @@ const fn value(name: &'static str, evaluate: Evaluate) -> Function {
     Function { name, entry: name, goal: Goal::Value, evaluate }
 }
 
-pub const fn gradient(name: &'static str, entry: &'static str, evaluate: Evaluate) -> Function {
+const fn gradient(name: &'static str, entry: &'static str, evaluate: Evaluate) -> Function {
     Function { name, entry, goal: Goal::Gradient, evaluate }
 }
 
@@ -116,7 +116,7 @@ fn real(call: Call, input: &Value) -> Result<Evaluation> {
     timed(call, input, |reals| reals[0].into())
 }
 
-pub fn vector(call: Call, input: &Value) -> Result<Evaluation> {
+fn vector(call: Call, input: &Value) -> Result<Evaluation> {
     timed(call, input, |reals| reals.into())
 }
 
