@@ -43,6 +43,7 @@ mod visit;
 use crate::error::Outcome;
 use crate::ir::{self, FuncId, List};
 use crate::limits::Limits;
+use crate::source::Span;
 use crate::types::typed;
 use budget::Budget;
 use cranelift_entity::PrimaryMap;
