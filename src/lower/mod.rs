@@ -10,8 +10,8 @@
 //!
 //! - `x` is the reals of the differentiated parameters: in order of declaration, each depth first. It is passed as
 //!   [`Lowered::input`] says, and so are directions and gradients. A vector of the wrong length is a run-time error.
-//! - `bound` is the leaves of every parameter, in order. For a differentiated parameter they are a template, which gives
-//!   lengths, constructors, ints and bools. Its reals are never read, so a `[real]` leaf need only have a length.
+//! - `bound` is the leaves of every parameter, in order. For a differentiated parameter they are a template, which
+//!   gives lengths, constructors, ints and bools. Its reals are never read, so a `[real]` leaf need only have a length.
 //! - `y` is the reals of the result, depth first, returned as [`Lowered::output`] says.
 
 mod arithmetic;

@@ -1,5 +1,5 @@
-//! The prelude, written in the language itself. Lowering implements each `intrinsic fn`, and users cannot see names that
-//! start with an underscore.
+//! The prelude, written in the language itself. Lowering implements each `intrinsic fn`, and users cannot see names
+//! that start with an underscore.
 
 pub const SOURCE: &str = concat!(
     include_str!("scalars.gl"),
