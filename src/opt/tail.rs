@@ -9,6 +9,12 @@ pub fn loop_tail_calls(func: &mut Func, id: FuncId) -> bool {
     let mut calls = Vec::new();
     tail_calls(&func.body, id, &mut calls);
     let Some(span) = calls.first().map(|call| call.span) else { return false };
+    // Where other calls recur anyway the loop would be short, and its gradient would make arrays at every level.
+    let mut recurring = 0;
+    func.body.visit(&mut |inst| recurring += usize::from(inst.op == Op::Call(id)));
+    if recurring > calls.len() {
+        return false;
+    }
     let params = func.body.params.clone();
     let changes: Vec<_> =
         params.iter().enumerate().map(|(k, &param)| calls.iter().any(|call| call.args[k] != param)).collect();

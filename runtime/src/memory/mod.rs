@@ -8,6 +8,9 @@ use layout::{Array, BoxLayout, Buffer, Header, Kind, Slot, WORD};
 use pool::{LINE, Pool, class_of};
 use std::ptr::null_mut;
 
+/// The elements that an array has room for once it is pushed to, so that a short loop grows it only once.
+const FIRST_ROOM: usize = 12;
+
 #[repr(C)]
 pub(crate) struct Heap {
     /// What the last routine made. The owner is null if memory ran out.
@@ -166,6 +169,7 @@ impl Heap {
         }
     }
 
+    #[inline(always)]
     fn new_array(&mut self, length: usize, capacity: usize, kind: Kind) -> Option<Array> {
         let bytes = capacity.checked_mul(kind.stride())?.checked_add(size_of::<Buffer>())?;
         let (block, size) = self.pool.allocate(bytes.checked_next_multiple_of(LINE)?)?;
@@ -177,13 +181,16 @@ impl Heap {
     }
 
     /// Consumes an array and gives a copy with room for `capacity` elements.
+    #[inline(always)]
     unsafe fn relocate(&mut self, array: Array, capacity: usize, kind: Kind) -> Option<Array> {
         let copy = self.new_array(array.length, capacity, kind)?;
         let bytes = array.length * kind.stride();
         self.pool.counters.bytes_copied += bytes;
         // SAFETY: both arrays have that many bytes of elements, and the old one is live until it is released.
         unsafe {
-            copy.data.copy_from_nonoverlapping(array.data, bytes);
+            if bytes > 0 {
+                copy.data.copy_from_nonoverlapping(array.data, bytes);
+            }
             if is_unshared(array) && array.data == elements(array.owner) && (*array.owner).end == array.data.add(bytes)
             {
                 (*array.owner).end = array.data;
@@ -199,15 +206,16 @@ impl Heap {
         Some(copy)
     }
 
+    #[inline(always)]
     unsafe fn grow(&mut self, array: Array, kind: Kind) -> Option<Array> {
         // SAFETY: the array is live, and nothing else can see the elements past its end if it is unshared.
         unsafe {
             if !is_unshared(array) {
-                return self.relocate(array, array.length + 1, kind);
+                return self.relocate(array, (array.length + 1).max(FIRST_ROOM), kind);
             }
             let end = array.data.add(array.length * kind.stride());
             if (*array.owner).limit.addr() - end.addr() < kind.stride() {
-                return self.relocate(array, 2 * array.length + 1, kind);
+                return self.relocate(array, (2 * array.length).max(FIRST_ROOM), kind);
             }
             references(end, (*array.owner).end, kind).for_each(|object| self.release(object));
             (*array.owner).end = end;

@@ -76,7 +76,8 @@ pub struct Pool {
     pub(crate) counters: Counters,
     pub(crate) free: [*mut Link; CLASSES],
     limit: usize,
-    transparent: bool,
+    /// The classes below this are cut from chunks: the small ones, or none if the pool is transparent.
+    cut_classes: usize,
     chunks: Vec<*mut u8>,
     /// How far into the chunks, laid end to end, blocks have been cut.
     cursor: usize,
@@ -93,7 +94,7 @@ impl Pool {
             counters: Counters::default(),
             free: [null_mut(); CLASSES],
             limit,
-            transparent: *TRANSPARENT,
+            cut_classes: if *TRANSPARENT { 0 } else { SMALL_CLASSES },
             chunks: Vec::new(),
             cursor: 0,
             small_bytes: 0,
@@ -114,7 +115,7 @@ impl Pool {
         if self.free[class].is_null() {
             self.refill(class, size)?;
         }
-        if class >= SMALL_CLASSES || self.transparent {
+        if class >= self.cut_classes {
             self.large_bytes += size;
             self.note_peak();
         }
@@ -126,14 +127,22 @@ impl Pool {
     #[inline]
     pub(crate) unsafe fn recycle(&mut self, block: *mut u8, class: usize) {
         self.counters.pool_allocations += 1;
-        self.counters.bytes_allocated += size_of_class(class);
-        if class >= SMALL_CLASSES || self.transparent {
-            self.large_bytes -= size_of_class(class);
-            if self.transparent {
-                return self.return_large(block);
-            }
+        if class >= self.cut_classes {
+            return self.recycle_large(block, class);
         }
+        self.counters.bytes_allocated += class * GRANULE;
         self.push(block, class);
+    }
+
+    #[inline(never)]
+    fn recycle_large(&mut self, block: *mut u8, class: usize) {
+        self.counters.bytes_allocated += size_of_class(class);
+        self.large_bytes -= size_of_class(class);
+        self.keep_large(block, class);
+    }
+
+    fn keep_large(&mut self, block: *mut u8, class: usize) {
+        if *TRANSPARENT { self.return_large(block) } else { self.push(block, class) }
     }
 
     /// Starts cutting small blocks afresh if many are about, since reuse shuffles them. No object may be in use.
@@ -150,10 +159,7 @@ impl Pool {
         if std::mem::take(&mut self.large_bytes) > 0 {
             self.free.fill(null_mut());
             for (block, size) in self.large.iter().map(|(&block, &size)| (block, size)).collect::<Vec<_>>() {
-                match self.transparent {
-                    true => self.return_large(block),
-                    false => self.push(block, class_of(size)),
-                }
+                self.keep_large(block, class_of(size));
             }
         }
     }
@@ -197,7 +203,7 @@ impl Pool {
 
     #[inline(never)]
     fn refill(&mut self, class: usize, size: usize) -> Option<()> {
-        if class >= SMALL_CLASSES || self.transparent {
+        if class >= self.cut_classes {
             let block = self.take_from_system(size)?;
             self.large.insert(block, size);
             self.push(block, class);

@@ -3,7 +3,7 @@
 use super::checks::{SWEEP, is_brief};
 use super::{Emitter, Label};
 use crate::codegen::ownership::Point;
-use crate::ir::{Block, Inst, List, Op, Value};
+use crate::ir::{Block, Inst, IntOp, LANES, List, Op, Value};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
 
@@ -179,22 +179,38 @@ impl Emitter<'_, '_> {
         self.needs.work = self.needs.work.max(work);
     }
 
+    /// The first iteration of a group of lanes, if that is all that the index is used for. The loop then counts those.
+    fn group_start(&self, body: &Block) -> Option<Value> {
+        let is_start = |inst: &&Inst| {
+            let factor = || self.func.values.as_int(inst.args[1]);
+            inst.op == Op::Int(IntOp::Mul) && inst.args[0] == body.params[0] && factor() == Some(LANES as i64)
+        };
+        let (start, mut uses) = (body.insts.iter().find(is_start)?, 0);
+        body.visit_uses(&mut |value| uses += usize::from(value == body.params[0]));
+        (uses == 1).then(|| start.result())
+    }
+
     fn counted_loop(&mut self, inst: &Inst) {
         let (body, work) = (&inst.blocks[0], self.needs.work);
         let [top, bottom, done] = [&body.params, &body.results, &inst.results].map(|values| self.label_for(values));
         let (count, mut initial) = (self.word(inst.args[0]), self.all_words(&inst.args[1..]));
+        let start = self.group_start(body);
+        let step = if start.is_some() { LANES as i64 } else { 1 };
+        let end = self.times(count, step);
         initial.insert(0, self.size(0));
-        self.branch(count, (top, &initial), (done, &initial[1..]));
+        self.branch(end, (top, &initial), (done, &initial[1..]));
 
         self.receive(top, &body.params);
         if !is_brief(self.func, inst) {
             self.poll();
         }
+        let index = self.word(body.params[0]);
+        start.iter().for_each(|&start| self.bind(&[start], &[index]));
         self.block(body, &Exit::Jump { label: bottom, values: &body.results });
         let mut next = self.enter(bottom);
-        let (index, count) = (self.word(body.params[0]), self.word(inst.args[0]));
-        next.insert(0, self.b.ins().iadd_imm_s(index, 1));
-        let again = self.b.ins().icmp(IntCC::SignedLessThan, next[0], count);
+
+        next.insert(0, self.b.ins().iadd_imm_s(index, step));
+        let again = self.b.ins().icmp(IntCC::SignedLessThan, next[0], end);
         self.branch(again, (top, &next), (done, &next[1..]));
         self.receive(done, &inst.results);
         self.needs.work = work + self.func.values.as_int(inst.args[0]).map_or(SWEEP, |count| SWEEP.min(count as usize));

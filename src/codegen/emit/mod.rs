@@ -105,6 +105,8 @@ impl Emitter<'_, '_> {
             Join => self.join_pair(&inst.args),
             Lane(_) | SumLanes | AnyLane => self.across_lanes(inst),
             Compare(_) | And | Or | Not | Select => smallvec![self.logic(inst)],
+            // A loop may have counted this already.
+            Int(_) if !self.bindings[inst.result()].is_empty() => return,
             Int(_) | Checked(_) | ToReal | ToInt => smallvec![self.integer(inst)],
             Bound | SameLength | Guard(_) | Assert(_) | Screen => self.check(inst),
             Array | Alloc | Len | Index | Load | LoadPairs | Slice | Store | StorePairs | Accumulate | Set | Take
