@@ -118,7 +118,9 @@ fn perform(case: &Case, call: &Call, options: &Options) -> Result<Result<String,
         "run" => options.program(&case.source).and_then(|program| {
             let mut context = program.context();
             context.bind_json_object(call.arguments)?;
-            Ok(context.run()?.to_string())
+            let result = context.run()?.to_string();
+            broken = (context.counters().live_bytes > 0).then(|| "memory is still in use after the call".into());
+            Ok(result)
         }),
         "grad" => options.grad(&case.source).and_then(|function| {
             let mut context = function.context();
@@ -130,6 +132,8 @@ fn perform(case: &Case, call: &Call, options: &Options) -> Result<Result<String,
                 broken = Some(format!("the value is {alone:e} alone, but {with_gradient:e} with its gradient"));
             } else if context.run()?.to_string() != result {
                 broken = Some("a warm call gives other bits than the first".into());
+            } else if context.counters().live_bytes > 0 {
+                broken = Some("memory is still in use after the call".into());
             }
             Ok(result)
         }),

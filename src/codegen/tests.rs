@@ -92,6 +92,24 @@ fn scalars_lanes_and_constants_agree_at_every_level() {
 }
 
 #[test]
+fn lanes_that_overlap_in_memory_keep_their_order() {
+    let mut shift = Harness::new(Program::default(), Options::default(), &[Ty::REAL; 8], |b, args| {
+        let [zero, one, length] = [0, 1, 9].map(|int| b.int(int));
+        let (array, lanes) = (b.typed(Op::Alloc, &[length], Ty::VECTOR), b.op(Op::Join, args));
+        b.effect(Op::Store, &[array, zero, lanes]);
+        let loaded = b.typed(Op::Load, &[array, zero], Ty::REALS);
+        b.effect(Op::Store, &[array, one, loaded]);
+        (0..9)
+            .map(|index| {
+                let index = b.int(index);
+                b.op(Op::Index, &[array, index])
+            })
+            .collect()
+    });
+    assert_eq!(shift.call(&[1, 2, 3, 4, 5, 6, 7, 8]).unwrap(), [1, 1, 2, 3, 4, 5, 6, 7, 8]);
+}
+
+#[test]
 fn own_copies_exactly_when_an_old_version_is_still_used() {
     for held in [false, true] {
         let mut copied = Harness::new(Program::default(), Options::default(), &[Ty::REAL], |b, args| {

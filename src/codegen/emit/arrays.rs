@@ -58,7 +58,10 @@ impl Emitter<'_, '_> {
                 let mut place = self.element(args[1], args[3], kind).plus(part);
                 for &term in &args[4..] {
                     let old = self.load(&[self.type_of(term)], place)[0];
-                    let sum = self.b.ins().fadd(term, old);
+                    let sum = match self.negated(term) {
+                        Some(plain) => self.b.ins().fsub(old, plain),
+                        None => self.b.ins().fadd(term, old),
+                    };
                     place = self.store(&[sum], place);
                 }
                 Words::new()

@@ -99,6 +99,7 @@ pub fn function(
         signatures: Default::default(),
         needs: Needs::default(),
         part: None,
+        overlaps: Default::default(),
         span: func.body.insts.first().map(|inst| inst.span).unwrap_or_default(),
     };
     let args = if convention == Convention::Entry { emitter.load_arguments(params[1]) } else { params[1..].into() };

@@ -10,6 +10,7 @@ mod functions;
 mod ints;
 mod lanes;
 mod objects;
+mod overlap;
 mod reals;
 mod shadows;
 
@@ -69,6 +70,7 @@ struct Emitter<'a, 'unit> {
     needs: Needs,
     /// The vector of lanes that is being translated, if they are taken one at a time.
     part: Option<usize>,
+    overlaps: std::cell::OnceCell<overlap::Overlaps>,
     /// Of the instruction being translated.
     span: Span,
 }
@@ -142,7 +144,7 @@ impl Emitter<'_, '_> {
 
     /// A constant is made afresh at each use, where it becomes an immediate or a load and holds no register.
     fn words(&mut self, value: Value) -> Words {
-        let Some(bits) = self.func.values.bits(value) else {
+        let Some(bits) = self.func.values.bits(value).filter(|_| self.bindings[value].is_empty()) else {
             let part = self.part.filter(|_| self.ty(value).is_lanes());
             return self.bindings[value][part.map_or(0..self.bindings[value].len(), |part| part..part + 1)].into();
         };

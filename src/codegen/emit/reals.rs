@@ -26,7 +26,7 @@ impl Emitter<'_, '_> {
         let fuses = self.unit.target.level.has_fma();
         let args = self.all_words(&args);
         let (a, mut b, ty) = (args[0], args[args.len().min(2) - 1], self.type_of(args[0]));
-        if let (Some(constant), F64, false) = (second, ty, matches!(inst.op, Op::Min | Op::Max)) {
+        if let (Some(constant), F64, Op::Add | Op::Sub | Op::Mul | Op::Scale | Op::Div) = (second, ty, &inst.op) {
             // In this position it becomes an operand in memory.
             b = self.b.ins().f64const(constant);
         }
@@ -40,8 +40,17 @@ impl Emitter<'_, '_> {
                 let product = self.b.ins().fmul(a, b);
                 self.b.ins().fadd(product, args[2])
             }
-            Op::MulAdd | Op::ScaleAdd => self.b.ins().fma(a, b, args[2]),
-            Op::Neg => self.b.ins().fneg(a),
+            Op::MulAdd | Op::ScaleAdd => {
+                // The instruction has a form for each sign.
+                let [a, b, c] =
+                    [a, b, args[2]].map(|word| self.negated(word).map_or(word, |plain| self.b.ins().fneg(plain)));
+                self.b.ins().fma(a, b, c)
+            }
+            // Cranelift's own would build its constant through an integer register.
+            Op::Neg => {
+                let sign = self.constant(ty, SIGN);
+                self.b.ins().bxor(a, sign)
+            }
             Op::Abs => {
                 let magnitude = self.constant(ty, !SIGN);
                 self.b.ins().band(a, magnitude)
@@ -54,6 +63,14 @@ impl Emitter<'_, '_> {
                 let extreme = self.extreme(inst.op == Op::Max, a, b, second);
                 self.narrow(ty, extreme)
             }
+        }
+    }
+
+    /// What a real is the negation of.
+    pub(super) fn negated(&self, real: Word) -> Option<Word> {
+        match self.definition(real)? {
+            InstructionData::Binary { opcode: Opcode::Bxor, args } => Some(args[0]),
+            _ => None,
         }
     }
 
