@@ -17,7 +17,7 @@ pub enum Goal {
 
 pub enum Compiled {
     Value(jit::Function),
-    Gradient(jit::Grad),
+    Gradient(Box<jit::Grad>),
 }
 
 impl Compiled {
@@ -27,7 +27,7 @@ impl Compiled {
         let options = Options::new().file(file).entry(entry).threads(threads).limits(limits);
         Ok(match goal {
             Goal::Value => Self::Value(options.function(source)?),
-            Goal::Gradient => Self::Gradient(options.grad(source)?),
+            Goal::Gradient => Self::Gradient(options.grad(source)?.into()),
         })
     }
 
