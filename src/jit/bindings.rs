@@ -81,6 +81,7 @@ impl Bindings {
         x.get(settled..).filter(|spare| open || spare.is_empty()).ok_or_else(|| {
             let bound = if open { "at least " } else { "" };
             input(format!("`x` has length {}, but the entry's parameters hold {bound}{settled} reals", x.len()))
+                .help("`x` is the reals of every parameter that is not marked `data`, even one that is bound")
         })
     }
 

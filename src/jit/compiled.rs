@@ -107,7 +107,7 @@ impl Compiled {
     /// Does `work` in this thread's own session.
     #[inline]
     pub fn in_thread_session<T>(&self, work: impl FnOnce(&mut Session) -> T) -> T {
-        work(&mut self.sessions.get_or(|| RefCell::new(Session::new(self))).borrow_mut())
+        work(&mut self.sessions.get_or(|| RefCell::new(Session::without_context(self))).borrow_mut())
     }
 }
 

@@ -18,6 +18,8 @@ const GUARDED_CALLS: u32 = 64;
 pub struct Session {
     pub runtime: gradlift_runtime::Context,
     bindings: Bindings,
+    /// If not, nothing can be bound.
+    has_context: bool,
     /// The words of `x`, of the bound parameters, and of a direction.
     args: Vec<u64>,
     /// The length of `x` that `args` is laid out for.
@@ -34,12 +36,17 @@ impl Session {
         Self {
             runtime: gradlift_runtime::Context::new(Budget { stack_bytes, memory_bytes, timeout }),
             bindings: Bindings(compiled.parameters.iter().map(|_| None).collect()),
+            has_context: true,
             args: Vec::new(),
             prepared: None,
             results: vec![0; compiled.returns.iter().map(|returns| returns.words).max().unwrap_or(0)],
             guarded_calls: 0,
             error: None,
         }
+    }
+
+    pub fn without_context(compiled: &Compiled) -> Self {
+        Self { has_context: false, ..Self::new(compiled) }
     }
 
     pub fn bindings(&self) -> &Bindings {
@@ -154,7 +161,11 @@ impl Session {
         self.prepared = None;
         self.args.clear();
         self.args.extend(room.clone());
-        self.bindings.push_words(compiled, x, &mut self.args)?;
+        self.bindings.push_words(compiled, x, &mut self.args).map_err(|fault| match fault.span {
+            // A fault that is placed at a parameter asks for a binding.
+            Some(_) if !self.has_context => fault.help("make a context with `context()`, bind it there, and call that"),
+            _ => fault,
+        })?;
         self.args.extend(room);
         self.prepared = Some(x.len());
         Ok(())

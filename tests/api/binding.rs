@@ -75,7 +75,9 @@ fn ints_and_bools_are_bound_again_without_compiling() {
 #[test]
 fn a_shape_is_needed_where_the_length_does_not_settle_it() {
     let f = jit::grad("fn main(a: [real], b: [real]) -> real { sum(a) + 2 * sum(b) }").unwrap();
-    refused(f.value(&[1.0; 3]), Input, "does not settle its shape");
+    refused(f.value(&[1.0; 3]), Input, "make a context");
+    refused(f.context().value(&[1.0; 3]), Input, "does not settle its shape");
+    refused(f.context().bind("b", [0.0; 9]).unwrap().value(&[1.0; 3]), Input, "not marked `data`");
     let (mut context, mut gradient) = (f.context(), [0.0; 3]);
     context.bind("a", [0.0; 2]).unwrap().call(&[1.0; 3], &mut gradient).unwrap();
     assert_eq!(gradient, [1.0, 1.0, 2.0]);

@@ -91,9 +91,11 @@ impl<'a> Decoder<'a> {
         names: impl Iterator<Item = &'name str> + Clone,
         place: impl Fn(usize) -> Place<'a>,
     ) -> Result<Vec<Option<Datum>>, M::Error> {
-        let mut members = vec![None; names.clone().count()];
+        let (mut members, mut expected) = (vec![None; names.clone().count()], names.clone().enumerate().cycle());
         while let Some(key) = map.next_key::<String>()? {
-            let member = match names.clone().position(|name| name == key) {
+            // The search goes on from the last key, so members that are in order take linear time.
+            let found = expected.by_ref().take(members.len()).find(|(_, name)| *name == key);
+            let member = match found.map(|(index, _)| index) {
                 None => Err(self.fail(unknown_name(noun, &key, names.clone()))),
                 Some(index) if members[index].is_some() => Err(self.fail(input("it is given twice"))),
                 Some(index) => map.next_value_seed(place(index)).map(|datum| members[index] = Some(datum)),
