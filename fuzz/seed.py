@@ -1,7 +1,6 @@
 """Writes the first corpus and the dictionary of a target. Usage: seed.py source|json FOLDER"""
 
 import hashlib
-import json
 import re
 import sys
 from pathlib import Path
@@ -33,4 +32,5 @@ else:
 
 for seed in seeds:
     (folder / "corpus" / hashlib.sha1(seed.encode()).hexdigest()).write_text(seed)
-(folder / "dictionary").write_text("".join(json.dumps(word, ensure_ascii=False) + "\n" for word in words))
+escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in words)
+(folder / "dictionary").write_text("".join(f'"{word}"\n' for word in escaped))
