@@ -76,7 +76,7 @@ impl Effects {
             | Op::Screen
             | Op::FieldCell(_)
             | Op::Kernel(Kernel::Dot) => Effect::Partial,
-            Op::Assert(_) => Effect::Asserts,
+            Op::Assert(_) | Op::Endless => Effect::Asserts,
             Op::NewShadow
             | Op::PackShadow
             | Op::Fork

@@ -99,6 +99,8 @@ pub enum Op {
     For(Loop),
     /// `(initial carries...) -> carries...`. The body is `(carries...) -> (again, carries...)`, and runs at least once.
     While,
+    /// Does nothing, but keeps a loop that never ends from being dropped, and what follows it from being run.
+    Endless,
     Call(FuncId),
 
     // Derivatives. `ad` removes all of these.

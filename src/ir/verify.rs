@@ -170,6 +170,7 @@ impl Verifier<'_> {
             | (ArgExtreme { .. }, [VECTOR, INT], [INT])
             | (NewShadow, [INT], [SHADOW])
             | (Fork | SliceShadow, [SHADOW, INT], [SHADOW])
+            | (Endless, [], [])
             | (Rejoin, [SHADOW], [])
             | (Extend, [SHADOW, INT], [])
             | (Cells | Collect, [SHADOW], [VECTOR])

@@ -117,7 +117,7 @@ impl Emitter<'_, '_> {
             Pack | PackShadow | Field(_) | FieldCell(_) | IsNull => self.boxed(inst),
             NewShadow | Fork | Rejoin | Extend | SliceShadow | Cells | Collect => self.shadow(inst),
             Probe => self.probe(inst),
-            Hold => Words::new(),
+            Hold | Endless => Words::new(),
             If | For(_) | While | Call(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient => {
                 unreachable!("{:?} is not a plain operation", inst.op)
             }

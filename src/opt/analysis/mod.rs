@@ -28,7 +28,7 @@ pub fn is_costly(inst: &Inst) -> bool {
 /// Whether an instruction may hold an assertion, which later code may rely on.
 pub fn may_assert(inst: &Inst, effects: &Effects) -> bool {
     inst.any(&mut |inst| match inst.op {
-        Op::Assert(_) => true,
+        Op::Assert(_) | Op::Endless => true,
         _ => inst.op.callees().next().is_some() && effects.of_op(&inst.op) >= Effect::Asserts,
     })
 }

@@ -94,6 +94,14 @@ impl Simplifier<'_> {
             let yields = self.splice(body);
             return inst.results.iter().zip(&yields[1..]).for_each(|(&last, &next)| self.replaced.set(last, next));
         }
+        let body = &mut inst.blocks[0];
+        let is_endless = inst.op == Op::While && self.int(body.results[0]) == Some(1);
+        if is_endless && body.insts.iter().all(|inner| inner.op != Op::Endless) {
+            self.b.reopen(std::mem::take(body));
+            self.b.effect(Op::Endless, &[]);
+            let results = self.b.current().results.clone();
+            *body = self.b.close(&results);
+        }
         let mut same = self.merge_carries(&mut inst);
         self.merge_outputs(&inst, &mut same);
         self.keep(inst);
