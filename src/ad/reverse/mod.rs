@@ -88,6 +88,9 @@ pub fn expand(expander: &mut Expander, derivative: &Arc<Derivative>, seeded: &[b
     expander.define(id, Func { sealed: true, ..b.finish(name, &results) })
 }
 
+/// More residuals than this go in a box. A caller takes on those of its callees, so they could double with each level.
+const MOST_RESIDUALS: usize = 64;
+
 /// A request, and whether it comes from inside one term of a sum.
 type Key = (Request, bool);
 
@@ -215,10 +218,12 @@ impl<'a, 'b> Reverse<'a, 'b> {
             sweep.reals(&body.params, &request.given).iter().map(|&p| sweep.take_or_zero(p)).collect();
         let mut backward = sweep.b.close(&gradients);
 
-        let (mut stored, mut loaded) = (List::new(), List::new());
-        loaded.extend(tape.map(|ty| sweep.b.values.fresh(ty)));
         let plan =
             sweep.plan_residuals(&forward, &backward, &picked(&params, &split.resupplied).collect::<List>(), false);
+        let boxes = &mut sweep.reverse.expander.program.boxes;
+        let tape = tape.or_else(|| (plan.stored() > MOST_RESIDUALS).then(|| Ty::boxed(boxes.reserve())));
+        let (mut stored, mut loaded) = (List::new(), List::new());
+        loaded.extend(tape.map(|ty| sweep.b.values.fresh(ty)));
         plan.apply(&mut sweep.b, &mut backward, |b, value| {
             stored.push(value);
             if tape.is_some() {
@@ -230,6 +235,7 @@ impl<'a, 'b> Reverse<'a, 'b> {
         let mut b = sweep.b;
         if let Some(id) = tape.and_then(Ty::as_box) {
             self.expander.program.boxes.define(id, b.values.types(&stored));
+            split.residuals = vec![Ty::boxed(id)];
             b.reopen(forward);
             results.push(b.typed(Op::Pack, &stored, Ty::boxed(id)));
             forward = b.close(&results);

@@ -85,6 +85,10 @@ impl Sweep<'_, '_, '_> {
 }
 
 impl Plan {
+    pub fn stored(&self) -> usize {
+        self.stored.len()
+    }
+
     pub fn provide_as(&mut self, value: Value, stand_in: Value) {
         self.provided.insert(value, stand_in);
     }
