@@ -43,7 +43,10 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
 
     let mut looping = program.reachable(roots);
     looping.retain(|&func| program.funcs[func].body.any(&mut |inst| inst.op.is_loop()));
-    looping.iter().for_each(|&func| schedule::schedule(&mut program.funcs[func], settings.optimize));
+    for &func in &looping {
+        let vectorize = settings.vectorizes(&program.funcs[func]);
+        schedule::schedule(&mut program.funcs[func], vectorize);
+    }
     if settings.optimize {
         clean_up(program, roots, &looping);
     }
@@ -65,6 +68,10 @@ pub fn instrument(
 }
 
 impl Settings {
+    fn vectorizes(&self, func: &Func) -> bool {
+        self.optimize && func.body.loop_depth() <= opt::DEEPEST_NEST
+    }
+
     fn check(&self, stage: &str, verify: impl FnOnce() -> Result<(), String>) -> Outcome<()> {
         let fault = self.verify.then(verify).and_then(Result::err);
         fault.map_or(Ok(()), |fault| Err(Diagnostic::new(ErrorKind::Internal, format!("{stage}: {fault}"))))
@@ -94,7 +101,7 @@ impl ad::Passes for Passes {
     }
 
     fn settle(&mut self, func: &mut Func) {
-        schedule::settle(func, self.settings.optimize, self.settings.optimize && self.settings.fma);
+        schedule::settle(func, self.settings.vectorizes(func), self.settings.optimize && self.settings.fma);
     }
 
     fn verify_transposed(&self, program: &Program, transposed: FuncId) -> Outcome<()> {

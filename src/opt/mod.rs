@@ -72,6 +72,9 @@ const FINISH: &Pipeline = &[
 
 const MAX_ROUNDS: usize = 8;
 
+/// Passes over loops go through each body once for every loop around it, so deeper nests are left as they are.
+pub const DEEPEST_NEST: usize = 48;
+
 pub struct Optimizer {
     enabled: bool,
     verify: bool,
@@ -138,7 +141,7 @@ impl Optimizer {
     pub fn finish(&mut self, program: &mut Program, roots: &[FuncId]) {
         roots.iter().for_each(|&root| self.run(program, root));
         for func in program.reachable(roots) {
-            if self.enabled && program.funcs[func].body.any(&mut |inst| inst.op.is_loop()) {
+            if self.enabled && (1..=DEEPEST_NEST).contains(&program.funcs[func].body.loop_depth()) {
                 // The last change may leave a branch around nothing but its loop, which only shows without dead code.
                 if FINISH.iter().fold(false, |_, pass| self.apply(pass, program, func)) {
                     self.tidy(program, func);
@@ -148,7 +151,7 @@ impl Optimizer {
     }
 
     fn optimize(&mut self, program: &mut Program, func: FuncId) {
-        if self.enabled {
+        if self.enabled && program.funcs[func].body.loop_depth() <= DEEPEST_NEST {
             inline::inline_calls(self, program, func);
             self.check("inline", program, func);
             self.tidy(program, func);
