@@ -15,7 +15,15 @@ use rustc_hash::FxHashMap;
 pub struct Request {
     pub func: FuncId,
     pub given: Mask,
+    /// The given parameters that vary. The others are constants that only have a companion.
+    pub active: Mask,
     pub wanted: Mask,
+}
+
+impl Request {
+    pub fn new(func: FuncId, given: Mask, wanted: Mask) -> Request {
+        Request { func, active: given.clone(), given, wanted }
+    }
 }
 
 /// The parameters that each request needs a companion for.
@@ -51,8 +59,8 @@ impl Activity {
 
         let wanted = || picked(&func.body.results, &request.wanted).map(Value::index);
         let useful = graph.reach(Direction::Backward, wanted(), |node| real.get(node).is_none_or(|&real| real));
-        let given = picked(&func.body.params, &request.given).map(Value::index);
-        let active = graph.reach(Direction::Forward, given, |node| useful[node]);
+        let varying = picked(&func.body.params, &request.active).map(Value::index);
+        let active = graph.reach(Direction::Forward, varying, |node| useful[node]);
         let mut activity = Activity::default();
         activity.active.extend(values.clone().filter(|value| active[value.index()]));
         activity.tracked = activity.active.clone();
@@ -87,7 +95,8 @@ impl Activity {
     /// What a call asks of its callee.
     pub fn request(&self, func: FuncId, call: &Inst) -> Request {
         let tracked = |values: &[Value]| values.iter().map(|&value| self.is_tracked(value)).collect();
-        Request { func, given: tracked(&call.args), wanted: tracked(&call.results) }
+        let active = call.args.iter().map(|&arg| self.is_active(arg)).collect();
+        Request { func, given: tracked(&call.args), active, wanted: tracked(&call.results) }
     }
 
     /// Treats copies like their originals.

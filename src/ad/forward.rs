@@ -18,7 +18,7 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
         (format!("{}.jvp", source.name), source.param_types(), source.result_types());
     let wanted = real_mask(expander.program, &result_types);
     let types: Vec<_> = result_types.iter().copied().chain(picked(&result_types, &wanted)).collect();
-    let func = with_tangents(expander, Request { func: derivative.func, given: derivative.wrt.clone(), wanted })?;
+    let func = with_tangents(expander, Request::new(derivative.func, derivative.wrt.clone(), wanted))?;
 
     let mut b = Builder::new(span);
     let params = b.params(&param_types);

@@ -80,7 +80,7 @@ fn second_order(
     expander.prepare(derivative.func)?;
     let result_types = expander.program.funcs[derivative.func].result_types();
     let wanted = real_mask(expander.program, &result_types);
-    let request = Request { func: derivative.func, given: present(directions), wanted: wanted.clone() };
+    let request = Request::new(derivative.func, present(directions), wanted.clone());
     let func = forward::with_tangents(expander, request)?;
 
     let (point, seeds) = inst.args.split_at(directions.len());

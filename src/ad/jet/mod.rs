@@ -26,10 +26,7 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
     let (name, param_types, result_types) =
         (format!("{}.jet", source.name), source.param_types(), source.result_types());
     let wanted = real_mask(expander.program, &result_types);
-    let func = with_series(
-        expander,
-        Request { func: derivative.func, given: derivative.wrt.clone(), wanted: wanted.clone() },
-    )?;
+    let func = with_series(expander, Request::new(derivative.func, derivative.wrt.clone(), wanted.clone()))?;
 
     let mut b = Builder::new(span);
     let (params, order) = (b.params(&param_types), b.param(Ty::INT));

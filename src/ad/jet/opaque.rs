@@ -98,10 +98,7 @@ impl Jet<'_, '_> {
         let given: Mask =
             point.iter().zip(&derivative.wrt).map(|(&arg, &wrt)| wrt || self.known(arg).is_some()).collect();
         let wanted = real_mask(self.expander.program, &self.b.values.types(values));
-        let func = with_series(
-            self.expander,
-            Request { func: derivative.func, given: given.clone(), wanted: wanted.clone() },
-        )?;
+        let func = with_series(self.expander, Request::new(derivative.func, given.clone(), wanted.clone()))?;
 
         let mut args = List::from(point);
         args.extend(picked(point, &given).map(|arg| self.companion(arg)));

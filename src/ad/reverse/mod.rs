@@ -54,7 +54,7 @@ pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Ou
         evidently_linear: true,
         expander,
     };
-    let request = Request { func, given: derivative.wrt.clone(), wanted: seeded.clone() };
+    let request = Request::new(func, derivative.wrt.clone(), seeded.clone());
     let joint = reverse.joint(request, false)?;
     for split in reverse.splits.into_values().filter(|_| reverse.evidently_linear) {
         expander.passes.verify_transposed(expander.program, split.transposed)?;
