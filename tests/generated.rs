@@ -217,8 +217,10 @@ fn run() {
             }
         };
         *tally.entry(outcome).or_insert(0) += 1;
+        if (seed + 1) % 1000 == 0 || seed + 1 == first + count {
+            println!("up to seed {seed}: {tally:?}");
+        }
     }
-    println!("{tally:?}");
     assert!(failures.is_empty());
     assert!(tally.get("agrees") >= Some(&(count * 8 / 10)), "too many programs were skipped");
 }

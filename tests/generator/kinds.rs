@@ -45,7 +45,8 @@ impl Kind {
     }
 
     fn is_leafwise(&self) -> bool {
-        matches!(self.head, "real" | "point" | "tup" | "vec" | "n" | "m") && self.parts.iter().all(Kind::is_leafwise)
+        matches!(self.head, "real" | "point" | "tup" | "vec" | "n" | "m" | "three")
+            && self.parts.iter().all(Kind::is_leafwise)
     }
 
     fn depth(&self) -> usize {
@@ -111,7 +112,7 @@ impl Kind {
     }
 
     fn size(rng: &mut Rng) -> Kind {
-        Kind::parse(if rng.u8(..3) == 0 { "m" } else { "n" })
+        Kind::parse(rng.choice(["n", "n", "n", "m", "m", "three"]).unwrap())
     }
 
     fn draw(rng: &mut Rng, depth: usize) -> Kind {

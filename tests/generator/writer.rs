@@ -201,11 +201,12 @@ impl Writer {
     }
 
     fn repeats(&self, hole: &Hole) -> usize {
-        match () {
-            _ if hole.is("often") => self.n.max(self.m).max(4),
-            _ if hole.is("few") || hole.is("derivative") => 4,
+        let factor = |flag: &&str| match *flag {
+            "often" => self.n.max(self.m).max(4),
+            "few" | "derivative" => 4,
             _ => 1,
-        }
+        };
+        hole.flags.iter().map(factor).product()
     }
 
     /// Returns `None` if the rule does not apply in this scope.
@@ -291,6 +292,7 @@ impl Writer {
             ("int", _) => self.rng.i32(0..6).to_string(),
             (_, Kind { head: "n", .. }) => self.n.to_string(),
             (_, Kind { head: "m", .. }) => self.m.to_string(),
+            (_, Kind { head: "three", .. }) => "3".to_owned(),
             (_, kind) => kind.spell(),
         }
     }
