@@ -4,8 +4,9 @@
 //! and that the rows of its iterations are equally long. Where one fails, the scalar body runs that group.
 
 use super::Widener;
+use super::recurrence::extreme;
 use super::forms::{Form, Place};
-use crate::ir::{Block, Builder, Carry, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Yields};
+use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Yields};
 use crate::schedule::cost::Costs;
 use crate::schedule::terms::Term;
 use rustc_hash::FxHashSet;
@@ -25,11 +26,11 @@ pub struct WideLoop {
 
 /// The wide form of a counted loop that builds no arrays, if its iterations can run side by side.
 pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop> {
-    let extremes: Vec<_> = the_loop.carries().map(|carry| extreme(the_loop, carry)).collect::<Option<_>>()?;
+    let extremes: Option<Vec<_>> = the_loop.carries().map(|carry| extreme(the_loop, carry)).collect();
     let sequential = order == Order::Sequential;
     Widener::attempt(b, the_loop, |this| {
         let zero = this.b.blank(if sequential { Ty::REAL } else { Ty::REALS });
-        let mut initial: List = the_loop.carries().map(|carry| this.vector(carry.initial)).collect();
+        let mut initial: List = the_loop.carries().map(|carry| if extremes.is_some() { this.vector(carry.initial) } else { carry.initial }).collect();
         initial.extend(the_loop.sums().map(|_| zero));
         let (group, carried) = this.b.open_for(&initial);
         let lanes = this.b.int(LANES as i64);
@@ -43,7 +44,8 @@ pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop>
         let next = this.iterate(the_loop, rest, &carried)?;
         let (body, head) = (this.b.close(&next), this.b.close(&[]));
         let sums = the_loop.sums().map(|_| (!sequential).then_some(Op::SumLanes));
-        let combine = extremes.into_iter().map(Some).chain(sums).collect();
+        let carries = (0..the_loop.carries().count()).map(|k| extremes.as_ref().map(|ops| ops[k].clone()));
+        let combine = carries.chain(sums).collect();
         let assumptions = std::mem::take(&mut this.assumptions);
         Some(WideLoop { before: this.b.close(&[]).insts, initial, head, assumptions, body, combine })
     })
@@ -164,15 +166,6 @@ fn one_by_one(b: &mut Builder, scalar: &Inst, first: Value, initial: &[Value]) -
     b.close_for(lanes, initial, Order::Any, Yields { carries: next, ..Yields::default() }).carries
 }
 
-/// The operation of a carry that only keeps a running minimum or maximum, for which any order gives the same.
-fn extreme(the_loop: &Inst, carry: Carry) -> Option<Op> {
-    let body = &the_loop.blocks[0];
-    let step = body.insts.iter().find(|inst| matches!(inst.op, Op::Min | Op::Max) && inst.result() == carry.next)?;
-    let mut uses = 0;
-    body.visit_uses(&mut |value| uses += usize::from(value == carry.param || value == carry.next));
-    (step.args.contains(&carry.param) && uses == 2).then(|| step.op.clone())
-}
-
 /// The instructions that lead to a length or to a comparison of ints and may run first, and the others.
 fn split_head<'a>(body: &'a Block, b: &Builder) -> (Vec<&'a Inst>, Vec<&'a Inst>) {
     let mut late: FxHashSet<_> = body.params[1..].iter().copied().collect();
@@ -203,11 +196,16 @@ fn split_head<'a>(body: &'a Block, b: &Builder) -> (Vec<&'a Inst>, Vec<&'a Inst>
 impl Widener<'_> {
     /// Writes the body for one group, and gives its next carries and totals. A scalar total is added to in sequence.
     fn iterate(&mut self, the_loop: &Inst, insts: Vec<&Inst>, carried: &[Value]) -> Option<List> {
-        the_loop.carries().zip(carried).for_each(|(carry, &lanes)| self.define(carry.param, Form::Vector(lanes)));
-        insts.into_iter().try_for_each(|inst| self.inst(inst))?;
+        let carries: Vec<_> = the_loop.carries().collect();
+        let mut next = if carried[..carries.len()].iter().all(|&carry| self.b.ty(carry).is_lanes()) {
+            carries.iter().zip(carried).for_each(|(carry, &lanes)| self.define(carry.param, Form::Vector(lanes)));
+            insts.into_iter().try_for_each(|inst| self.inst(inst))?;
+            carries.iter().map(|carry| self.vector(carry.next)).collect()
+        } else {
+            self.recur(&carries, &insts, &carried[..carries.len()])?
+        };
         self.add_neighbours();
         self.memory.are_independent().then_some(())?;
-        let mut next: List = the_loop.carries().map(|carry| self.vector(carry.next)).collect();
         for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
             let terms = Term::of(self.b, &the_loop.blocks[0], term).map(|part| self.where_counted(part));
             next.push(if self.b.ty(total).is_lanes() {

@@ -9,6 +9,7 @@ mod forms;
 mod groups;
 mod memory;
 mod neighbours;
+mod recurrence;
 mod skip;
 mod strips;
 mod varying;
