@@ -100,7 +100,9 @@ impl ad::Passes for Passes {
         self.optimizer.run(program, root);
     }
 
-    fn settle(&mut self, func: &mut Func) {
+    fn settle(&mut self, program: &mut Program, func: FuncId) {
+        self.optimizer.tighten(program, func);
+        let func = &mut program.funcs[func];
         schedule::settle(func, self.settings.vectorizes(func), self.settings.optimize && self.settings.fma);
     }
 

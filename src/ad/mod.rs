@@ -28,7 +28,7 @@ pub trait Passes {
     fn optimize(&mut self, program: &mut Program, root: FuncId, changed: &[FuncId]);
 
     /// Fixes the rounding of a function, so that its value has the same bits alone and beside its gradient.
-    fn settle(&mut self, func: &mut Func);
+    fn settle(&mut self, program: &mut Program, func: FuncId);
 
     /// Whether primal and transposed code may run together, where that spares the tape.
     fn joins_sweeps(&self) -> bool;
@@ -172,7 +172,7 @@ impl<'a> Expander<'a> {
     fn settle(&mut self, root: FuncId) -> Outcome<Vec<FuncId>> {
         let funcs = self.prepare(root)?;
         for &func in funcs.iter().filter(|&&func| self.settled.insert(func)) {
-            self.passes.settle(&mut self.program.funcs[func]);
+            self.passes.settle(self.program, func);
         }
         Ok(funcs)
     }

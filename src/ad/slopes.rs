@@ -26,6 +26,11 @@ pub fn scale(b: &mut Builder, inst: &Inst, k: usize, change: Value) -> Value {
     }
 }
 
+/// The argument of a square. Doubling the change spares a product, and often leaves the loop.
+pub fn squared(inst: &Inst) -> Option<Value> {
+    (inst.op == Op::Mul && inst.args[0] == inst.args[1]).then(|| inst.args[0])
+}
+
 /// If the slope in argument `k` does not depend on that argument, the other argument that it depends on, if any.
 pub fn linear_coefficient(inst: &Inst, k: usize) -> Option<Option<Value>> {
     match (&inst.op, k) {

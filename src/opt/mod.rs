@@ -61,14 +61,16 @@ const ROUND: &Pipeline = &[
     ("specialize", Pass::Global(specialize::specialize_calls)),
 ];
 
-/// Run once, after differentiation: these passes put loops inside branches.
-const FINISH: &Pipeline = &[
-    ("share", Pass::Local(share::share_inner_work)),
+/// Run when fusion is over, since these passes put loops inside branches.
+const TIGHTEN: &Pipeline = &[
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("elements", Pass::Local(elements::carry_elements)),
     ("ends", Pass::Local(ends::check_ends)),
 ];
+
+/// Run once, when no derivative is left to take.
+const SHARE: (&str, Pass) = ("share", Pass::Local(share::share_inner_work));
 
 const MAX_ROUNDS: usize = 8;
 
@@ -137,17 +139,29 @@ impl Optimizer {
         }
     }
 
-    /// Moves all that it can out of loops. Code is hard to fuse or differentiate after this.
+    /// The last passes before scheduling.
     pub fn finish(&mut self, program: &mut Program, roots: &[FuncId]) {
         roots.iter().for_each(|&root| self.run(program, root));
         for func in program.reachable(roots) {
-            if self.enabled && (1..=DEEPEST_NEST).contains(&program.funcs[func].body.loop_depth()) {
-                // The last change may leave a branch around nothing but its loop, which only shows without dead code.
-                if FINISH.iter().fold(false, |_, pass| self.apply(pass, program, func)) {
-                    self.tidy(program, func);
-                }
+            if self.works_on_loops(&program.funcs[func]) {
+                self.apply(&SHARE, program, func);
+            }
+            self.tighten(program, func);
+        }
+    }
+
+    /// Moves all that it can out of the loops of a function. They are hard to fuse after this.
+    pub fn tighten(&mut self, program: &mut Program, func: FuncId) {
+        if self.works_on_loops(&program.funcs[func]) {
+            // The last change may leave a branch around nothing but its loop, which only shows without dead code.
+            if TIGHTEN.iter().fold(false, |_, pass| self.apply(pass, program, func)) {
+                self.tidy(program, func);
             }
         }
+    }
+
+    fn works_on_loops(&self, func: &Func) -> bool {
+        self.enabled && (1..=DEEPEST_NEST).contains(&func.body.loop_depth())
     }
 
     fn optimize(&mut self, program: &mut Program, func: FuncId) {

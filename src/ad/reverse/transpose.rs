@@ -83,6 +83,11 @@ impl Sweep<'_, '_, '_> {
         let (cells, index) = match inst.op {
             Op::Index => (self.of_shadow(Op::Cells, inst.args[0]), inst.args[1]),
             Op::Field(k) => (self.of_shadow(Op::FieldCell(k), inst.args[0]), self.b.int(0)),
+            _ if let Some(base) = slopes::squared(inst) => {
+                let doubled = slopes::add(&mut self.b, Some(seed), seed);
+                let cotangent = slopes::scale(&mut self.b, inst, 0, doubled);
+                return self.give(base, cotangent);
+            }
             _ => {
                 for (k, &arg) in inst.args.iter().enumerate() {
                     if self.activity.is_active(arg) {

@@ -147,15 +147,13 @@ impl Widener<'_> {
             }
             _ => return None,
         };
-        let layout = |value, initial| match self.b.ty(value) {
+        let layout = |value| match self.b.ty(value) {
             _ if !self.varying.contains(&value) => Layout::Uniform,
-            ty if ty.is_heap() && matches!(self.form(initial), Form::Uniform(_) | Form::Interleaved(_)) => {
-                Layout::Interleaved
-            }
+            ty if ty.is_heap() => Layout::Interleaved,
             ty => Layout::varying(ty),
         };
-        let mut layouts: Vec<_> = inst.carries().map(|carry| layout(carry.param, carry.initial)).collect();
-        layouts.extend(inst.sums().map(|(term, _)| layout(term, term)));
+        let mut layouts: Vec<_> = inst.carries().map(|carry| layout(carry.param)).collect();
+        layouts.extend(inst.sums().map(|(term, _)| layout(term)));
         let (carry_layouts, sum_layouts) = layouts.split_at(inst.carries().count());
         let mut initial = self.all_laid_out(inst.carries().map(|carry| carry.initial), carry_layouts)?;
         let first_sum = initial.len();

@@ -124,6 +124,10 @@ impl Widener<'_> {
             (Layout::Interleaved, Form::Uniform(array)) if self.b.ty(array).base == Base::Real => {
                 self.at(self.place(value), |b| smallvec![interleave(b, &[array])])
             }
+            (Layout::Interleaved, Form::Each(rows)) if self.b.ty(value) == Ty::VECTOR => {
+                self.assume_same_length(value)?;
+                self.at(self.place(value), |b| smallvec![interleave(b, &rows)])
+            }
             _ => return None,
         })
     }

@@ -4,8 +4,8 @@
 //! and that the rows of its iterations are equally long. Where one fails, the scalar body runs that group.
 
 use super::Widener;
-use super::recurrence::extreme;
 use super::forms::{Form, Place};
+use super::recurrence::extreme;
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Yields};
 use crate::schedule::cost::Costs;
 use crate::schedule::terms::Term;
@@ -30,7 +30,10 @@ pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop>
     let sequential = order == Order::Sequential;
     Widener::attempt(b, the_loop, |this| {
         let zero = this.b.blank(if sequential { Ty::REAL } else { Ty::REALS });
-        let mut initial: List = the_loop.carries().map(|carry| if extremes.is_some() { this.vector(carry.initial) } else { carry.initial }).collect();
+        let mut initial: List = the_loop
+            .carries()
+            .map(|carry| if extremes.is_some() { this.vector(carry.initial) } else { carry.initial })
+            .collect();
         initial.extend(the_loop.sums().map(|_| zero));
         let (group, carried) = this.b.open_for(&initial);
         let lanes = this.b.int(LANES as i64);
@@ -180,6 +183,7 @@ fn split_head<'a>(body: &'a Block, b: &Builder) -> (Vec<&'a Inst>, Vec<&'a Inst>
     let mut wanted = FxHashSet::default();
     body.visit(&mut |inst| match inst.op {
         Op::Len => _ = wanted.insert(inst.result()),
+        Op::For(_) => wanted.extend(inst.args.iter().copied().filter(|&arg| b.ty(arg) == Ty::VECTOR)),
         Op::Compare(_) if b.ty(inst.args[0]) == Ty::INT => wanted.extend(inst.args.iter().copied()),
         _ => {}
     });

@@ -25,8 +25,11 @@ impl Widener<'_> {
     /// Writes instructions for one group, given the carries before it. Gives the carries after it.
     pub(super) fn recur(&mut self, carries: &[Carry], insts: &[&Inst], carried: &[Value]) -> Option<List> {
         let [before, serial, after] = stages(carries, insts);
-        let size: usize = serial.iter().map(|inst| 1 + inst.blocks.iter().map(|block| block.size()).sum::<usize>()).sum();
-        let is_fixed = |inst: &&Inst| inst.any(&mut |inst| inst.op.callees().next().is_some()) || Effects::default().of(inst) > Effect::Partial;
+        let size: usize =
+            serial.iter().map(|inst| 1 + inst.blocks.iter().map(|block| block.size()).sum::<usize>()).sum();
+        let is_fixed = |inst: &&Inst| {
+            inst.any(&mut |inst| inst.op.callees().next().is_some()) || Effects::default().of(inst) > Effect::Partial
+        };
         let asserts = |inst: &&Inst| inst.any(&mut |inst| matches!(inst.op, Op::Assert(_)));
         let on_heap = carries.iter().any(|carry| self.b.ty(carry.param).is_heap());
         // Stages reorder memory operations, which only stores of results and additions to cells can bear.
@@ -40,7 +43,11 @@ impl Widener<'_> {
         let mut inputs: Vec<_> = carries.iter().map(|carry| carry.next).collect();
         serial.iter().for_each(|inst| inst.visit_uses(&mut |value| inputs.push(value)));
         inputs.retain(|value| self.forms.contains_key(value));
-        let outputs: Vec<_> = carries.iter().map(|carry| carry.param).chain(serial.iter().flat_map(|inst| inst.results.clone())).collect();
+        let outputs: Vec<_> = carries
+            .iter()
+            .map(|carry| carry.param)
+            .chain(serial.iter().flat_map(|inst| inst.results.clone()))
+            .collect();
         let (mut carried, mut lanes) = (List::from(carried), FxHashMap::<Value, List>::default());
         for lane in 0..LANES {
             let mut copies: Renaming = carries.iter().map(|carry| carry.param).zip(carried).collect();
@@ -78,5 +85,6 @@ fn stages<'a>(carries: &[Carry], insts: &[&'a Inst]) -> [Vec<&'a Inst>; 3] {
             inst.visit_uses(&mut |value| _ = needed.insert(value));
         }
     }
-    [0, 1, 2].map(|wanted| insts.iter().zip(&stage).filter(|(_, stage)| **stage == wanted).map(|(&inst, _)| inst).collect())
+    [0, 1, 2]
+        .map(|wanted| insts.iter().zip(&stage).filter(|(_, stage)| **stage == wanted).map(|(&inst, _)| inst).collect())
 }
