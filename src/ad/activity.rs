@@ -6,7 +6,7 @@
 
 use super::flow::{Direction, Graph, flows};
 use super::picked;
-use crate::ir::{FuncId, Inst, Mask, Op, Program, Renaming, Value};
+use crate::ir::{Block, FuncId, Inst, Mask, Op, Program, Renaming, Value};
 use cranelift_entity::{EntityRef, EntitySet};
 use rustc_hash::FxHashMap;
 
@@ -73,7 +73,14 @@ impl Activity {
             }
         }
         let on_heap = |node: usize| real.get(node) == Some(&true) && func.values.ty(Value::new(node)).is_heap();
-        let paired = graph.reach(Direction::Backward, seeds, on_heap);
+        let mut paired = graph.reach(Direction::Backward, seeds.iter().copied(), on_heap);
+        let mut rows = EntitySet::new();
+        rows_read_once(&func.body, &mut rows);
+        if !rows.is_empty() {
+            let is_root = |node: usize| rows.contains(Value::new(node)) && !active[node];
+            let inner = graph.reach(Direction::Backward, seeds, |node| on_heap(node) && !is_root(node));
+            paired.iter_mut().enumerate().for_each(|(node, paired)| *paired &= inner[node] || is_root(node));
+        }
         activity.tracked.extend(values.filter(|&value| paired[value.index()] && !func.values.is_constant(value)));
         activity
     }
@@ -103,6 +110,27 @@ impl Activity {
     pub fn extend_to(&mut self, copies: &Renaming) {
         extend_to_copies(&mut self.active, copies);
         extend_to_copies(&mut self.tracked, copies);
+    }
+}
+
+/// The rows that an outermost loop reads at its own index. A constant one can get its companion there, since that
+/// happens once per row.
+fn rows_read_once(block: &Block, rows: &mut EntitySet<Value>) {
+    for inst in &block.insts {
+        match inst.op {
+            Op::If => inst.blocks.iter().for_each(|side| rows_read_once(side, rows)),
+            Op::For(_) => {
+                let mut indices = vec![inst.blocks[0].params[0]];
+                for inst in inst.blocks[0].insts.iter() {
+                    match inst.op {
+                        Op::Bound if indices.contains(&inst.args[0]) => indices.push(inst.result()),
+                        Op::Index if indices.contains(&inst.args[1]) => _ = rows.insert(inst.result()),
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
     }
 }
 

@@ -123,6 +123,12 @@ impl Builder {
         results
     }
 
+    /// An instruction, not yet written, for a result that already has uses.
+    pub fn defining(&self, result: Value, op: Op, args: &[Value]) -> Inst {
+        let (span, rounding) = (self.span, self.rounding);
+        Inst { op, args: args.into(), blocks: Vec::new(), results: smallvec![result], span, rounding }
+    }
+
     /// An operation with one result, of the type given.
     pub fn typed(&mut self, op: Op, args: &[Value], ty: Ty) -> Value {
         self.inst(op, args, Vec::new(), &[ty])[0]

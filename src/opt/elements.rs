@@ -7,6 +7,7 @@ use super::analysis::{Defs, Shapes, Step, Use, Uses};
 use super::edit::{Editor, rewrite};
 use crate::ir::{Carry, Effects, Func, Inst, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Plan {
@@ -16,6 +17,8 @@ enum Plan {
     Pushes(Value),
     /// Every iteration updates the element at this index.
     Only(Value),
+    /// The same, but the element is only sure to exist if the loop runs.
+    OnlyIfRun(Value),
 }
 
 pub fn carry_elements(func: &mut Func, _: &Effects) -> bool {
@@ -60,7 +63,8 @@ fn plan(func: &Func) -> (FxHashMap<Value, Plan>, Vec<Value>) {
     let (mut plans, mut claimed) = (FxHashMap::default(), FxHashSet::default());
     if updates && !loops.is_empty() {
         let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_heap()));
-        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs) };
+        let carried = loops.iter().map(|(_, carry)| carry.param).collect();
+        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), carried };
         for (inst, carry) in loops {
             if !claimed.contains(&carry.param)
                 && let Some((plan, states)) = planner.pushes(inst, carry).or_else(|| planner.updates(inst, carry))
@@ -77,6 +81,7 @@ struct Planner<'a> {
     defs: &'a Defs<'a>,
     uses: Uses<'a>,
     shapes: Shapes<'a>,
+    carried: FxHashSet<Value>,
 }
 
 impl Planner<'_> {
@@ -108,13 +113,24 @@ impl Planner<'_> {
                 self.uses.of(old).iter().all(reads)
             };
             let olds = accesses.iter().filter(|access| access.op != Op::Set).flat_map(|access| access.results.last());
-            let fits = self.shapes.has_length(carry.initial, inst.args[0]) && olds.into_iter().all(is_only_read);
+            // An array that an outer loop keeps adding to is better left in place.
+            let accumulates = self.carried.contains(&carry.initial) && accesses[0].op == Op::Index;
+            let fits = self.shapes.has_length(carry.initial, inst.args[0])
+                && olds.into_iter().all(is_only_read)
+                && !accumulates;
             return fits.then_some((Plan::Each, states));
         }
-        let fits = self.defs.order(index) < self.defs.order(first_param)
-            && accesses.iter().all(|access| access.args[1] == index)
-            && self.is_in_range(index, carry.initial);
-        fits.then_some((Plan::Only(index), states))
+        let is_fixed = self.defs.order(index) < self.defs.order(first_param)
+            && accesses.iter().all(|access| access.args[1] == index);
+        let mut certain =
+            inst.blocks[0].insts.iter().take_while(|inst| !inst.any(&mut |inst| matches!(inst.op, Op::Assert(_))));
+        let plan = if self.is_in_range(index, carry.initial) {
+            Plan::Only(index)
+        } else {
+            certain.find(|inst| std::ptr::eq(*inst, accesses[0]))?;
+            Plan::OnlyIfRun(index)
+        };
+        is_fixed.then_some((plan, states))
     }
 
     /// Whether an element exists even if the loop that uses it never runs.
@@ -146,16 +162,19 @@ fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], eleme
                 editor.replace_everywhere(elements[&carry.param], old);
                 built.insert(carry.last, elements[&carry.next]);
             }
-            Plan::Only(index) => {
+            Plan::Only(index) | Plan::OnlyIfRun(index) => {
                 let (ty, k) = (editor.b.ty(carry.initial), slots[&carry.last]);
-                let (rest, old) = if ty.element().is_heap() {
-                    let taken = editor.b.inst(Op::Take, &[carry.initial, index], Vec::new(), &[ty, ty.element()]);
-                    (taken[0], taken[1])
-                } else {
-                    (carry.initial, editor.b.op(Op::Index, &[carry.initial, index]))
-                };
-                (inst.args[control + k], inst.results[k]) = (old, editor.b.values.fresh(ty.element()));
-                stored.push((carry.last, [rest, index, inst.results[k]]));
+                let runs = editor.has_iterations(&inst).filter(|_| plan != Plan::Only(index));
+                let runs = runs.unwrap_or_else(|| editor.b.bool(true));
+                let taken = editor.b.branch(runs, |b, runs| match runs {
+                    true if ty.element().is_heap() => {
+                        b.inst(Op::Take, &[carry.initial, index], Vec::new(), &[ty, ty.element()])
+                    }
+                    true => smallvec![carry.initial, b.op(Op::Index, &[carry.initial, index])],
+                    false => smallvec![carry.initial, b.blank(ty.element())],
+                });
+                (inst.args[control + k], inst.results[k]) = (taken[1], editor.b.values.fresh(ty.element()));
+                stored.push((carry.last, runs, [taken[0], index, inst.results[k]]));
             }
         }
     }
@@ -165,8 +184,8 @@ fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], eleme
         inst.results.push(carry.last);
     }
     editor.b.push(inst);
-    for (last, args) in stored {
-        let updated = editor.b.op(Op::Set, &args);
+    for (last, runs, args) in stored {
+        let updated = editor.b.branch(runs, |b, runs| smallvec![if runs { b.op(Op::Set, &args) } else { args[0] }])[0];
         editor.replace_everywhere(last, updated);
     }
 }

@@ -66,6 +66,8 @@ const TIGHTEN: &Pipeline = &[
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("elements", Pass::Local(elements::carry_elements)),
+    ("lengths", Pass::Local(lengths::forward_lengths)),
+    ("hoist", Pass::Local(hoist::hoist_all)),
     ("ends", Pass::Local(ends::check_ends)),
 ];
 

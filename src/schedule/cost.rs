@@ -12,6 +12,10 @@ const LOOP_OVERHEAD: f64 = 4.0;
 /// The latency of a real operation, which bounds a loop that carries one.
 const LATENCY: f64 = 4.0;
 
+/// The transpose of a gather is a scatter. An inner loop that gathers is charged for that, since it could do better
+/// by itself.
+const SCATTER: f64 = 6.0;
+
 #[derive(Default)]
 pub struct Costs {
     /// The likely value of counts that the scheduler has derived from others. A while loop's is under its condition.
@@ -40,7 +44,9 @@ impl Costs {
         let lanes = inst.args.iter().chain(&inst.results).any(|&value| values.ty(value).is_lanes());
         let (scalar, wide) = match inst.op {
             Op::For(_) => {
-                return LOOP_OVERHEAD + self.count(values, inst.args[0]) * self.iteration(values, &inst.blocks[0]);
+                let gathers = inst.blocks[0].insts.iter().filter(|inst| inst.op == Op::Join).count() as f64;
+                return LOOP_OVERHEAD
+                    + self.count(values, inst.args[0]) * (self.iteration(values, &inst.blocks[0]) + SCATTER * gathers);
             }
             Op::While => {
                 return LOOP_OVERHEAD
@@ -53,8 +59,7 @@ impl Costs {
             Op::ArgExtreme { .. } => (TYPICAL_COUNT, 0.0),
             Op::Div | Op::Sqrt => (4.0, 16.0),
             Op::Accumulate | Op::Min | Op::Max | Op::Select => (1.2, 4.5),
-            // The transpose of a gather is a scatter, which is dearer still.
-            Op::Join => (0.0, 10.0),
+            Op::Join => (0.0, 4.0),
             Op::SumLanes => (0.0, 3.0),
             Op::Splat | Op::Lane(_) => (0.0, 0.5),
             Op::Hold | Op::Len => (0.0, 0.0),

@@ -37,6 +37,7 @@ pub struct Kernels {
 struct Body<'a> {
     index: Value,
     local: FxHashSet<Value>,
+    written: FxHashSet<Value>,
     definitions: FxHashMap<Value, &'a Inst>,
 }
 
@@ -59,8 +60,8 @@ impl Body<'_> {
     }
 
     fn read(&self, value: Value) -> Option<Strip> {
-        let args = &self.definitions.get(&value).filter(|inst| inst.op == Op::Index)?.args;
-        self.strip(args[0], args[1])
+        let args = &self.definitions.get(&value).filter(|inst| matches!(inst.op, Op::Index | Op::Load))?.args;
+        self.strip(args[0], args[1]).filter(|strip| !self.written.contains(&strip.array))
     }
 }
 
@@ -90,14 +91,16 @@ impl Kernels {
     pub fn find(the_loop: &Inst) -> Option<Kernels> {
         use Op::*;
         let block = &the_loop.blocks[0];
-        let is_plain = |inst: &Inst| matches!(inst.op, Int(_) | Index | Load | Mul | Scale | Add | Store | Accumulate);
+        let is_plain =
+            |inst: &Inst| matches!(inst.op, Int(_) | Index | Load | Mul | Scale | Add | Store | Accumulate | Hold);
         let stores = block.insts.iter().filter(|inst| inst.op == Store).count();
         if the_loop.op == While || the_loop.args.len() > 1 || stores > 1 || !block.insts.iter().all(is_plain) {
             return None;
         }
         let definitions = block.insts.iter().filter_map(|inst| Some((*inst.results.first()?, inst))).collect();
-        let body = Body { index: block.params[0], local: block.defined().collect(), definitions };
-        let writes = block.insts.iter().filter(|inst| inst.results.is_empty());
+        let writes = block.insts.iter().filter(|inst| matches!(inst.op, Store | Accumulate));
+        let written = writes.clone().map(|write| write.args[0]).collect();
+        let body = Body { index: block.params[0], local: block.defined().collect(), written, definitions };
         let additions: Vec<_> = writes.map(|write| body.addition(write)).collect::<Option<_>>()?;
         let dots = the_loop.sums().map(|(term, _)| body.dot(term)).collect::<Option<_>>()?;
         (stores == 0 || additions.len() == 1).then_some(Kernels { dots, additions })

@@ -127,28 +127,29 @@ impl<'a> Scheduler<'a> {
         self.b.push(inst);
     }
 
-    /// The iterations that fill whole groups of lanes: the number of groups, and of iterations.
-    fn whole_groups(&mut self, count: Value) -> (Value, Value) {
+    /// The iterations that fill whole groups of lanes.
+    fn whole_groups(&mut self, count: Value) -> Value {
         let lanes = self.b.int(LANES as i64);
         let groups = self.b.int_op(IntOp::Div, count, lanes);
-        (groups, self.b.int_op(IntOp::Mul, groups, lanes))
+        self.b.int_op(IntOp::Mul, groups, lanes)
     }
 
     fn vector_loop(&mut self, original: &Inst, order: Order, wide: WideLoop, kernels: Option<Kernels>) {
         // The scalar copies of the body run seldom, so they are kept small.
-        let (mut inst, plain) = (self.within(Reach::Innermost, original), self.within(Reach::None, original));
+        let mut inst = self.within(Reach::Innermost, original);
         self.b.span = inst.span;
         let count = inst.args[0];
-        let (groups, covered) = self.whole_groups(count);
+        let is_whole = wide.has_fallback() && order != Order::Lanes;
+        let covered = if is_whole { count } else { self.whole_groups(count) };
         let rest = self.b.int_op(IntOp::Sub, count, covered);
         let likely = self.costs.count(&self.b.values, count);
-        self.costs.expect(groups, (likely / LANES as f64).floor());
+        self.costs.expect(covered, likely);
         self.costs.expect(rest, if self.b.values.is_constant(count) { likely % LANES as f64 } else { 2.0 });
 
         let zero = self.b.int(0);
-        let any_group = self.b.compare(Compare::Lt, zero, groups);
+        let any_group = self.b.compare(Compare::Lt, zero, covered);
         self.b.open();
-        let results = wide.write(self.b, &mut self.costs, groups, &plain);
+        let results = wide.write(self.b, &mut self.costs, covered, &inst);
         let mut in_lanes = self.b.close(&results);
         if let Some(kernels) = kernels {
             self.b.open();
@@ -163,6 +164,10 @@ impl<'a> Scheduler<'a> {
         let partial = self.b.join(any_group, in_lanes, Block { results: untouched, ..Block::default() });
         let (carries, sums) = partial.split_at(inst.args.len() - 1);
 
+        if is_whole {
+            let joined = self.b.current().insts.last_mut().expect("the branch was just written");
+            return joined.results = inst.results;
+        }
         inst.args[1..].copy_from_slice(carries);
         if order == Order::Sequential {
             return self.last_iterations(inst, covered, rest, sums);
@@ -172,7 +177,7 @@ impl<'a> Scheduler<'a> {
         let zeros: List = smallvec![self.b.real(0.0); totals.len()];
         self.last_iterations(inst, covered, rest, &zeros);
         for ((total, last_terms), &in_lanes) in totals.into_iter().zip(sums) {
-            let sum = self.define(total, Op::Add, &[last_terms, in_lanes]);
+            let sum = self.b.defining(total, Op::Add, &[last_terms, in_lanes]);
             self.b.push(sum);
         }
     }
@@ -187,7 +192,7 @@ impl<'a> Scheduler<'a> {
 
         let step = self.b.values.fresh(self.b.ty(rest));
         let index = std::mem::replace(&mut inst.blocks[0].params[0], step);
-        inst.blocks[0].insts.insert(0, self.define(index, Op::Int(IntOp::Add), &[covered, step]));
+        inst.blocks[0].insts.insert(0, self.b.defining(index, Op::Int(IntOp::Add), &[covered, step]));
         inst.args[0] = rest;
         let Some(group) = group else { return self.scalar_loop(inst, partial) };
 
@@ -198,12 +203,12 @@ impl<'a> Scheduler<'a> {
         let blocks = vec![group, self.b.close(&totals)];
         let few = self.b.int(MAX_SCALAR_CALLS);
         let as_group = self.b.compare(Compare::Lt, few, rest);
-        self.b.push(Inst { blocks, results, ..self.define(as_group, Op::If, &[as_group]) });
+        self.b.push(Inst { blocks, results, ..self.b.defining(as_group, Op::If, &[as_group]) });
     }
 
     /// Gives [`Order::Lanes`] without vectors. The partial sums rotate, which [`Op::SumLanes`] does not notice.
     fn scalar_loop_in_lane_order(&mut self, mut inst: Inst) {
-        let (_, covered) = self.whole_groups(inst.args[0]);
+        let covered = self.whole_groups(inst.args[0]);
         let (first, zero) = (inst.args.len() - 1, self.b.real(0.0));
         let results = inst.blocks[0].results.clone();
         let index = inst.blocks[0].params[0];
@@ -227,14 +232,8 @@ impl<'a> Scheduler<'a> {
         for (total, partial) in totals.into_iter().zip(partial.chunks(LANES + 1)) {
             let lanes = self.b.op(Op::Join, &partial[..LANES]);
             let in_lanes = self.b.op(Op::SumLanes, &[lanes]);
-            let sum = self.define(total, Op::Add, &[partial[LANES], in_lanes]);
+            let sum = self.b.defining(total, Op::Add, &[partial[LANES], in_lanes]);
             self.b.push(sum);
         }
-    }
-
-    /// An instruction that defines a value which already has uses.
-    fn define(&self, result: Value, op: Op, args: &[Value]) -> Inst {
-        let (span, rounding) = (self.b.span, self.b.rounding);
-        Inst { op, args: args.into(), blocks: Vec::new(), results: smallvec![result], span, rounding }
     }
 }

@@ -126,6 +126,8 @@ struct Sweep<'r, 'a, 'b> {
     /// Versions of an array that a loop updates in place, and that all have one shadow.
     unshared: EntitySet<Value>,
     shadows: FxHashMap<Value, Value>,
+    /// The reads, additions and subtractions so far, of which an increment is made.
+    updates: FxHashMap<Value, (Op, [Value; 2])>,
     /// What the primal code tells the transposed code about an instruction, by its first result.
     notes: FxHashMap<Value, Note>,
     /// The cotangents gathered so far in the block being transposed.
@@ -139,6 +141,8 @@ struct Sweep<'r, 'a, 'b> {
 enum Note {
     /// A push, and the index that it wrote.
     PushedAt(Value),
+    /// A write of the old element plus or minus a term, which leaves the cell as it is.
+    Added { term: Value, negated: bool },
     /// A call of a primal block.
     Called { request: Request, transposed: FuncId, args: List },
     /// A sum that stored nothing, and runs again when its cotangent is known.
@@ -158,6 +162,7 @@ impl<'a, 'b> Reverse<'a, 'b> {
             written: self.writes.written(request.func),
             unshared: EntitySet::new(),
             shadows: FxHashMap::default(),
+            updates: FxHashMap::default(),
             notes: FxHashMap::default(),
             cotangents: BTreeMap::new(),
             inside_term,

@@ -44,6 +44,9 @@ impl Companions for Sweep<'_, '_, '_> {
             self.b.push(inst);
             return Ok(());
         }
+        if matches!(inst.op, Op::Index | Op::Add | Op::Sub) {
+            self.updates.insert(inst.result(), (inst.op.clone(), [inst.args[0], inst.args[1]]));
+        }
         let of_reals = self.b.ty(inst.result()) == Ty::VECTOR;
         match inst.op {
             Op::For(_) if self.should_replay(&inst) => {
@@ -115,8 +118,21 @@ impl Sweep<'_, '_, '_> {
         self.b.effect(Op::Extend, &[shadow, length]);
     }
 
+    /// Recognises `a[i] += x` and `a[i] -= x`.
+    fn increment(&self, write: &Inst) -> Option<Note> {
+        let is_old = |value| self.updates.get(value) == Some(&(Op::Index, [write.args[0], write.args[1]]));
+        match self.updates.get(write.args.get(2)?)? {
+            (Op::Add, [old, term] | [term, old]) if is_old(old) => Some(Note::Added { term: *term, negated: false }),
+            (Op::Sub, [old, term]) if is_old(old) => Some(Note::Added { term: *term, negated: true }),
+            _ => None,
+        }
+    }
+
     fn write(&mut self, mut inst: Inst) {
         let (result, pushes) = (inst.result(), inst.op == Op::Push);
+        if let Some(note) = self.increment(&inst) {
+            self.notes.insert(result, note);
+        }
         let alone = !self.unshared.contains(result);
         if alone {
             inst.args[0] = self.own(inst.args[0]);

@@ -39,6 +39,12 @@ impl Sweep<'_, '_, '_> {
             (_, Some(Note::Joint)) => {}
             (_, Some(Note::Replay)) => self.replay(inst, &seeds)?,
             (_, Some(Note::PushedAt(index))) => self.overwritten(result, index, inst.args[1]),
+            (_, Some(Note::Added { term, negated })) => {
+                let cells = self.of_shadow(Op::Cells, result);
+                let cell = self.b.op(Op::Load, &[cells, inst.args[1]]);
+                let cotangent = if negated { self.b.op(Op::Neg, &[cell]) } else { cell };
+                self.give(term, cotangent);
+            }
             (_, Some(Note::Called { request, transposed, mut args })) => {
                 let wanted = picked(&inst.results, &request.wanted).zip(picked(&seeds, &request.wanted));
                 for (result, seed) in wanted {

@@ -43,7 +43,7 @@ impl Widener<'_> {
         let Form::Uniform(condition) = self.form(inst.args[0]) else { return self.masked_branch(inst) };
         if let Some(taken) = self.b.values.as_int(condition) {
             let block = &inst.blocks[usize::from(taken == 0)];
-            self.insts(block)?;
+            block.insts.iter().try_for_each(|inst| self.inst(inst))?;
             for (&result, &yielded) in inst.results.iter().zip(&block.results) {
                 self.forms.insert(result, (self.form(yielded), self.place(yielded)));
             }

@@ -1,7 +1,7 @@
 //! The loop over groups of iterations, and the last group.
 //!
 //! A group may rest on assumptions that are tested at its start: that no iteration is at an edge, as in `if i == 0`,
-//! and that the rows of its iterations are equally long. Where one fails, the scalar body runs that group.
+//! and that the rows of its iterations are equally long. Where one fails, the scalar body runs one iteration.
 
 use super::Widener;
 use super::forms::{Form, Place};
@@ -16,7 +16,7 @@ use smallvec::smallvec;
 pub struct WideLoop {
     before: Vec<Inst>,
     initial: List,
-    /// The start of the body, which tests the assumptions.
+    /// The start of the body, which takes the first index and the carries, and tests the assumptions.
     pub head: Block,
     assumptions: Vec<Value>,
     pub body: Block,
@@ -35,9 +35,7 @@ pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop>
             .map(|carry| if extremes.is_some() { this.vector(carry.initial) } else { carry.initial })
             .collect();
         initial.extend(the_loop.sums().map(|_| zero));
-        let (group, carried) = this.b.open_for(&initial);
-        let lanes = this.b.int(LANES as i64);
-        let first = this.b.int_op(IntOp::Mul, group, lanes);
+        let (first, carried) = this.b.open_for(&initial);
         this.define(this.index, Form::Strided(first, 1));
         this.head = Some(this.place(this.index));
 
@@ -94,38 +92,29 @@ pub fn padded(b: &mut Builder, the_loop: &Inst) -> Option<Block> {
 }
 
 impl WideLoop {
-    /// Writes that many groups of iterations, and gives the carries and sums so far of the `scalar` loop.
-    pub fn write(self, b: &mut Builder, costs: &mut Costs, groups: Value, scalar: &Inst) -> List {
-        b.current().insts.extend(self.before);
-        let last = if self.assumptions.is_empty() {
+    /// Whether it runs some iterations by the scalar body, and so can run any number.
+    pub fn has_fallback(&self) -> bool {
+        !self.assumptions.is_empty()
+    }
+
+    /// Writes the first `count` iterations, at least one, which are whole groups unless there is a fallback. Gives the
+    /// carries and sums so far of the `scalar` loop.
+    pub fn write(mut self, b: &mut Builder, costs: &mut Costs, count: Value, scalar: &Inst) -> List {
+        b.current().insts.append(&mut self.before);
+        let (combine, lanes) = (std::mem::take(&mut self.combine), b.int(LANES as i64));
+        let likely_groups = (costs.count(&b.values, count) / LANES as f64).floor();
+        let last = if self.has_fallback() {
+            self.write_runs(b, costs, count, likely_groups, scalar)
+        } else {
+            let groups = b.int_op(IntOp::Div, count, lanes);
+            costs.expect(groups, likely_groups);
+            let group = b.values.fresh(Ty::INT);
+            let first = std::mem::replace(&mut self.head.params[0], group);
+            self.head.insts.insert(0, b.defining(first, Op::Int(IntOp::Mul), &[group, lanes]));
             b.reopen(self.head);
             b.current().insts.extend(self.body.insts);
             let yields = Yields { carries: self.body.results, ..Yields::default() };
             b.close_for(groups, &self.initial, Order::Any, yields).carries
-        } else {
-            // Runs of groups in which the assumptions hold are a loop of their own, to have the registers to itself.
-            let initial = [&[b.int(0)], &self.initial[..]].concat();
-            let outer = b.open_while(&initial);
-            let inner = self.head.params.clone();
-            b.reopen(self.head);
-            let assumed = self.assumptions.into_iter().reduce(|all, one| b.op(Op::And, &[all, one]));
-            let stopped = Block { results: [&[b.bool(false)], &inner[..]].concat().into(), ..Block::default() };
-            let ran = advanced(b, self.body, inner[0], groups);
-            let next = b.join(assumed.expect("there are some"), ran, stopped);
-            costs.expect(next[0], costs.count(&b.values, groups));
-            let reached = b.close_while(&outer, next[0], &next[1..]);
-
-            b.open();
-            let lanes = b.int(LANES as i64);
-            let first = b.int_op(IntOp::Mul, reached[0], lanes);
-            let next = one_by_one(b, scalar, first, &reached[1..]);
-            let group = b.close(&next);
-            let ran = advanced(b, group, reached[0], groups);
-            let done = Block { results: [&[b.bool(false)], &reached[..]].concat().into(), ..Block::default() };
-            let remains = b.compare(Compare::Lt, reached[0], groups);
-            let next = b.join(remains, ran, done);
-            costs.expect(next[0], 1.0);
-            b.close_while(&initial, next[0], &next[1..])[1..].into()
         };
         let combined = |(lanes, combine)| match combine {
             None => lanes,
@@ -135,23 +124,55 @@ impl WideLoop {
                 lanes.into_iter().reduce(|all, lane| b.op(op.clone(), &[all, lane])).expect("there are lanes")
             }
         };
-        last.into_iter().zip(self.combine).map(combined).collect()
+        last.into_iter().zip(combine).map(combined).collect()
+    }
+
+    /// Alternates between a run of groups in which the assumptions hold and one scalar iteration. The run is a loop of
+    /// its own, to have the registers to itself. Each state is the next index, then the carries.
+    fn write_runs(self, b: &mut Builder, costs: &mut Costs, count: Value, likely_groups: f64, scalar: &Inst) -> List {
+        let stopped = |b: &mut Builder, state: &[Value]| Block {
+            results: [&[b.bool(false)], state].concat().into(),
+            ..Block::default()
+        };
+        let room = b.offset(count, 1 - LANES as i64);
+        let initial = [&[b.int(0)], &self.initial[..]].concat();
+        let start = b.open_while(&initial);
+
+        b.open();
+        let state = self.head.params.clone();
+        b.reopen(self.head);
+        let assumed = self.assumptions.into_iter().reduce(|all, one| b.op(Op::And, &[all, one]));
+        let sides = (advanced(b, self.body, state[0], LANES as i64, room), stopped(b, &state));
+        let next = b.join(assumed.expect("there are some"), sides.0, sides.1);
+        costs.expect(next[0], likely_groups);
+        let reached = b.close_while(&start, next[0], &next[1..]);
+        let (run, fits) = (b.close(&reached), b.compare(Compare::Lt, start[0], room));
+        let reached = b.join(fits, run, Block { results: start, ..Block::default() });
+
+        b.open();
+        let next = one_iteration(b, scalar, reached[0], &reached[1..]);
+        let single = b.close(&next);
+        let sides = (advanced(b, single, reached[0], 1, count), stopped(b, &reached));
+        let remains = b.compare(Compare::Lt, reached[0], count);
+        let next = b.join(remains, sides.0, sides.1);
+        costs.expect(next[0], 1.0);
+        b.close_while(&initial, next[0], &next[1..])[1..].into()
     }
 }
 
-/// A block that runs one group, made to give first whether another follows, and its number.
-fn advanced(b: &mut Builder, block: Block, group: Value, groups: Value) -> Block {
+/// A block that runs `step` iterations, made to give first whether the next index is below `end`, and that index.
+fn advanced(b: &mut Builder, block: Block, index: Value, step: i64, end: Value) -> Block {
     let carries = block.results.clone();
     b.reopen(block);
-    let next = b.offset(group, 1);
-    let again = b.compare(Compare::Lt, next, groups);
+    let next = b.offset(index, step);
+    let again = b.compare(Compare::Lt, next, end);
     b.close(&[&[again, next], &carries[..]].concat())
 }
 
-/// Runs one group by the scalar body. Each iteration takes the first lane of a carry and puts it back last.
-fn one_by_one(b: &mut Builder, scalar: &Inst, first: Value, initial: &[Value]) -> List {
-    let (step, carried) = b.open_for(initial);
-    let mut own: List = smallvec![b.int_op(IntOp::Add, first, step)];
+/// Runs the scalar body once. It takes the first lane of a carry and puts it back last, so that the first lane is always
+/// that of the next iteration.
+fn one_iteration(b: &mut Builder, scalar: &Inst, index: Value, carried: &[Value]) -> List {
+    let mut own: List = smallvec![index];
     own.extend(carried.iter().map(|&all| if b.ty(all).is_lanes() { b.op(Op::Lane(0), &[all]) } else { all }));
     let mut copies = Renaming::default();
     let mut next = b.inline(None, &mut copies, &scalar.blocks[0], &own);
@@ -159,14 +180,13 @@ fn one_by_one(b: &mut Builder, scalar: &Inst, first: Value, initial: &[Value]) -
         let term = Term::of(b, &scalar.blocks[0], term).map(|part| copies.get(&part).copied().unwrap_or(part));
         next[k] = term.add_to(b, own[k + 1]);
     }
-    for (next, &all) in next.iter_mut().zip(&carried) {
+    for (next, &all) in next.iter_mut().zip(carried) {
         if b.ty(all).is_lanes() {
             let lanes: List = (1..LANES).map(|lane| b.op(Op::Lane(lane), &[all])).chain([*next]).collect();
             *next = b.op(Op::Join, &lanes);
         }
     }
-    let lanes = b.int(LANES as i64);
-    b.close_for(lanes, initial, Order::Any, Yields { carries: next, ..Yields::default() }).carries
+    next
 }
 
 /// The instructions that lead to a length or to a comparison of ints and may run first, and the others.
@@ -208,7 +228,7 @@ impl Widener<'_> {
         } else {
             self.recur(&carries, &insts, &carried[..carries.len()])?
         };
-        self.add_neighbours();
+        self.add_neighbours(Default::default());
         self.memory.are_independent().then_some(())?;
         for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
             let terms = Term::of(self.b, &the_loop.blocks[0], term).map(|part| self.where_counted(part));

@@ -8,12 +8,12 @@ use smallvec::smallvec;
 
 /// What the loop does to memory that all its iterations share.
 ///
-/// Additions to cells may come in any order. An array or slot that is stored to is owned, and so no other name reaches
+/// Additions to cells may come in any order. An array or slot that is loaded or stored is owned, so no other name reaches
 /// it; the iterations are independent if each touches only one element of it, which is its own.
 #[derive(Default)]
 pub struct Accesses {
-    /// For each array or shadow, whether it is stored to, and the one index used if each iteration has its own.
-    shared: FxHashMap<Value, (bool, Option<Value>)>,
+    /// For each array or shadow, the operations on it, and the one index used if each iteration has its own.
+    shared: FxHashMap<Value, (Vec<Op>, Option<Value>)>,
     /// The shadow behind each view of cells.
     shadows: FxHashMap<Value, Value>,
     /// Arrays that the body makes, and that are the same in all lanes.
@@ -40,15 +40,17 @@ impl Accesses {
         }
     }
 
-    fn record(&mut self, array: Value, stores: bool, own_index: Option<Value>) {
+    fn record(&mut self, array: Value, op: &Op, own_index: Option<Value>) {
         let target = self.shadows.get(&array).copied().unwrap_or(array);
-        let (stored, index) = self.shared.entry(target).or_insert((stores, own_index));
-        *stored |= stores;
+        let (ops, index) = self.shared.entry(target).or_insert((Vec::new(), own_index));
+        ops.extend((!ops.contains(op)).then(|| op.clone()));
         *index = index.filter(|_| *index == own_index);
     }
 
     pub fn are_independent(&self) -> bool {
-        self.shared.values().all(|(stored, own_index)| !stored || own_index.is_some())
+        self.shared
+            .values()
+            .all(|(ops, own_index)| matches!(ops[..], [Op::Load | Op::Accumulate]) || own_index.is_some())
     }
 }
 
@@ -181,7 +183,7 @@ impl Widener<'_> {
                 let own = index == self.index || rises && self.place(index).loops == 0;
                 let in_range = element == Ty::REAL && self.mask.is_none_or(|mask| mask.spares_indices);
                 if inst.op != Op::Index {
-                    self.memory.record(array, inst.op == Op::Store, own.then_some(index));
+                    self.memory.record(array, &inst.op, own.then_some(index));
                 }
                 match form {
                     Form::Strided(first, 1) if in_range => self.consecutive(inst, shared, first),

@@ -75,7 +75,10 @@ impl Widener<'_> {
     }
 
     fn insts(&mut self, block: &Block) -> Option<()> {
-        block.insts.iter().try_for_each(|inst| self.inst(inst))
+        let outer = std::mem::take(&mut self.neighbours.waiting);
+        block.insts.iter().try_for_each(|inst| self.inst(inst))?;
+        self.add_neighbours(outer);
+        Some(())
     }
 
     fn inst(&mut self, inst: &Inst) -> Option<()> {

@@ -5,7 +5,7 @@
 
 use super::Widener;
 use crate::ir::{Inst, IntOp, LANES, List, Op, Value, Values};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// Beyond this many lanes that fall out, the stall is cheaper.
@@ -15,11 +15,15 @@ const MAX_SHIFT: i64 = 4;
 pub struct Neighbours {
     /// Each int that is another plus a small constant.
     offsets: FxHashMap<Value, (Value, i64)>,
-    /// The arrays and base indices that are added to at several offsets, with the additions that wait.
-    waiting: BTreeMap<(Value, Value), Vec<Addition>>,
+    /// The arrays and base indices that are added to at several offsets.
+    crowded: FxHashSet<(Value, Value)>,
+    pub waiting: Waiting,
 }
 
-struct Addition {
+/// The additions that wait for the end of the block being written, by array and base index.
+pub type Waiting = BTreeMap<(Value, Value), Vec<Addition>>;
+
+pub struct Addition {
     offset: i64,
     cells: Value,
     first: Value,
@@ -37,10 +41,11 @@ impl Neighbours {
                 let (base, offset) = found.split(inst.args[0]);
                 found.offsets.insert(inst.result(), (base, offset + step));
             }
+            Op::Bound => _ = found.offsets.insert(inst.result(), found.split(inst.args[0])),
             Op::Accumulate => {
                 let (base, offset) = found.split(inst.args[1]);
                 if *seen.entry((inst.args[0], base)).or_insert(offset) != offset {
-                    found.waiting.entry((inst.args[0], base)).or_default();
+                    found.crowded.insert((inst.args[0], base));
                 }
             }
             _ => {}
@@ -54,12 +59,11 @@ impl Neighbours {
 }
 
 impl Widener<'_> {
-    /// Keeps an accumulation until the end of the group, if it has neighbours and runs in every iteration.
+    /// Keeps an accumulation until the end of its block, if it has neighbours.
     pub(super) fn put_off(&mut self, inst: &Inst, cells: Value, first: Value) -> bool {
         let (base, offset) = self.neighbours.split(inst.args[1]);
-        let is_certain = self.head.is_some_and(|head| self.b.open_blocks().len() == head.block + 2);
         let key = (inst.args[0], base);
-        if !is_certain || self.mask.is_some() || self.memory.loads || !self.neighbours.waiting.contains_key(&key) {
+        if self.mask.is_some() || self.memory.loads || !self.neighbours.crowded.contains(&key) {
             return false;
         }
         let lanes = self.vector(inst.args[2]);
@@ -67,9 +71,10 @@ impl Widener<'_> {
         true
     }
 
-    pub(super) fn add_neighbours(&mut self) {
+    /// Ends a block, and goes back to what waits in the one around it.
+    pub(super) fn add_neighbours(&mut self, outer: Waiting) {
         let b = &mut *self.b;
-        for mut additions in std::mem::take(&mut self.neighbours.waiting).into_values() {
+        for mut additions in std::mem::replace(&mut self.neighbours.waiting, outer).into_values() {
             additions.sort_by_key(|addition| addition.offset);
             let Some(mut highest) = additions.pop() else { continue };
             for Addition { offset, cells, first, lanes } in additions {
