@@ -1,6 +1,6 @@
 //! Computes the elements of a built array where they are read, so that the array is never made.
 
-use super::analysis::{Affine, Defs, Sharing, is_costly};
+use super::analysis::{Affine, Defs, Sharing, is_costly, is_vector_math};
 use super::edit::{Editor, rewrite};
 use crate::ir::{Block, Effect, Effects, Func, Inst, IntOp, List, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -68,6 +68,8 @@ struct Producer {
     single: bool,
     /// Whether a read is in a loop whose iterations depend on each other.
     serial: bool,
+    /// Whether a read is in a loop that [`is_vector_math`].
+    fills_lanes: bool,
     /// Whether the count depends on a check, which must outlive the loop.
     checked: bool,
     /// The position by which every read has happened.
@@ -98,8 +100,10 @@ impl<'a> Survey<'a> {
             if inst.builds().next().is_some() {
                 let (index, loops) = (inst.blocks[0].params[0], self.around.len());
                 let checked = self.rests_on_check(inst.args[0], 4);
-                self.producers
-                    .insert(index, Producer { loops, first: None, single: true, serial: false, checked, end: 0 });
+                self.producers.insert(
+                    index,
+                    Producer { loops, first: None, single: true, serial: false, fills_lanes: false, checked, end: 0 },
+                );
                 self.arrays.extend(
                     inst.builds().map(|(_, array)| (array, Array { producer: Some(index), ..Array::default() })),
                 );
@@ -132,6 +136,7 @@ impl<'a> Survey<'a> {
         let (first, depth, block) = *producer.first.get_or_insert((index, depth, self.blocks[depth]));
         producer.single &= once && first == index && self.blocks.get(depth) == Some(&block);
         producer.serial |= loops.iter().any(|consumer| consumer.carries().next().is_some());
+        producer.fills_lanes |= loops.iter().any(|consumer| is_vector_math(consumer));
         producer.end = self.sharing.extent(loops.first().unwrap_or(&read)).end;
     }
 
@@ -180,6 +185,7 @@ impl Fuser<'_> {
             && inst.results.iter().all(|result| self.arrays.get(result).is_some_and(is_only_read))
             && body.size() <= MOVED
             && !(producer.serial && body.insts.iter().any(is_costly))
+            && !(producer.fills_lanes && body.any(&mut |inst| inst.op.is_loop()))
             && self.effects.of_block(body) <= Effect::Partial
             && !self.sharing.is_updated(body, between.clone())
         {

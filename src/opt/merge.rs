@@ -1,6 +1,6 @@
 //! Merges loops of one block that have the same count and work on the same arrays. The first moves down to the second.
 
-use super::analysis::{Sharing, is_costly};
+use super::analysis::{Sharing, is_costly, is_vector_math};
 use crate::ir::{Block, Effect, Effects, Func, Inst, List, Loop, Op, Order, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -85,6 +85,8 @@ impl Merger<'_> {
             && if feeds { self.reads_in_step(first, second) } else { self.share_reads(first, second) }
             && !slows(a, b, second_body)
             && !slows(b, a, first_body)
+            && !(is_vector_math(first) && second_body.any(&mut |inst| inst.op.is_loop()))
+            && !(is_vector_math(second) && first_body.any(&mut |inst| inst.op.is_loop()))
             && self.effects.of(first) <= Effect::Partial
             && !self.sharing.is_updated(first_body, self.sharing.extent(first).end..self.sharing.extent(second).end)
     }

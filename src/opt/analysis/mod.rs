@@ -32,3 +32,9 @@ pub fn may_assert(inst: &Inst, effects: &Effects) -> bool {
         _ => inst.op.callees().next().is_some() && effects.of_op(&inst.op) >= Effect::Asserts,
     })
 }
+
+/// Whether an innermost loop only builds arrays, with special functions. An inner loop would cost it its lanes.
+pub fn is_vector_math(the_loop: &Inst) -> bool {
+    let has = |test: fn(&Op) -> bool| the_loop.blocks[0].any(&mut |inst| test(&inst.op));
+    the_loop.builds().count() == the_loop.results.len() && has(Op::is_special) && !has(Op::is_loop)
+}
