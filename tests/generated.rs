@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use generator::{Case, Tree};
-use gradlift::jit::{CpuLevel, Options};
+use gradlift::jit::{CpuLevel, Options, Stage};
 use gradlift::types::typed::Program;
 use gradlift::{Error, Limits};
 use reference::{Interpreter, Stop, Value};
@@ -228,4 +228,20 @@ fn run() {
 #[test]
 fn compiled_programs_agree_with_the_reference() {
     std::thread::Builder::new().stack_size(1 << 28).spawn(run).unwrap().join().unwrap();
+}
+
+#[test]
+fn generated_programs_reach_every_kernel_and_kind_of_group() {
+    let kernels = ["dot", "add_scaled", "add_into", "lane_dots", "add_to_lanes", "add_from_lanes", "lane_extremes"];
+    let others = ["load_pairs", "store_pairs", "any_lane", "sum_lanes", ": reals = mul_add", "= fork"];
+    let mut missing: Vec<_> = kernels.map(|name| format!("kernel.{name} ")).into_iter().chain(others.map(String::from)).collect();
+    missing.retain(|name| CpuLevel::detect().has_fma() || !name.contains("mul_add"));
+    for seed in 0..2000 {
+        let code = Options::new().emit(&source(&Case::new(seed).tree), Stage::Optimized).unwrap_or_default();
+        missing.retain(|name| !code.contains(name));
+        if missing.is_empty() {
+            return;
+        }
+    }
+    panic!("no generated program has {missing:?}");
 }
