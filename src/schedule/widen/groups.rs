@@ -267,8 +267,8 @@ impl Widener<'_> {
         Some(Form::Uniform(length))
     }
 
-    /// Assumes that comparing the index with a bound gives in all lanes what it gives away from the ends of the loop.
-    /// A constant bound is taken to lie near its start, and any other near its end.
+    /// Assumes that all lanes lie on one side of a bound that the index is compared with. For a small constant, that side
+    /// is above it.
     pub(super) fn assume_inside(&mut self, compare: Compare, args: &[Value]) -> Option<Form> {
         let head = self.head_with(args)?;
         let (first, stride, bound, index_first) = match (self.form(args[0]), self.form(args[1])) {
@@ -277,17 +277,18 @@ impl Widener<'_> {
             _ => return None,
         };
         let span = stride.checked_mul(LANES as i64 - 1)?;
-        let above = self.b.values.is_constant(bound);
+        let near_start = stride > 0 && self.b.values.as_int(bound).is_some_and(|bound| bound < LANES as i64);
         let assumed = self.at(head, |b| {
             let [low, high] = [span.min(0), span.max(0)].map(|offset| b.offset(first, offset));
             let sides = [b.compare(Compare::Lt, bound, low), b.compare(Compare::Lt, high, bound)];
-            let is_equality = matches!(compare, Compare::Eq | Compare::Ne);
-            smallvec![if is_equality { b.op(Op::Or, &sides) } else { sides[usize::from(!above)] }]
+            smallvec![if near_start { sides[0] } else { b.op(Op::Or, &sides) }]
         });
         self.assumptions.extend(assumed);
-        Some(Form::Uniform(self.b.bool(match compare {
-            Compare::Eq | Compare::Ne => compare == Compare::Ne,
-            Compare::Lt | Compare::Le => above != index_first,
-        })))
+        Some(Form::Uniform(match compare {
+            Compare::Eq | Compare::Ne => self.b.bool(compare == Compare::Ne),
+            _ if near_start => self.b.bool(!index_first),
+            _ if index_first => self.b.compare(compare, first, bound),
+            _ => self.b.compare(compare, bound, first),
+        }))
     }
 }
