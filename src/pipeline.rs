@@ -100,10 +100,14 @@ impl ad::Passes for Passes {
         self.optimizer.run(program, root);
     }
 
-    fn settle(&mut self, program: &mut Program, func: FuncId) {
+    fn settle(&mut self, program: &mut Program, func: FuncId, in_lanes: bool) {
         self.optimizer.tighten(program, func);
         let func = &mut program.funcs[func];
-        schedule::settle(func, self.settings.vectorizes(func), self.settings.optimize && self.settings.fma);
+        schedule::settle(
+            func,
+            self.settings.vectorizes(func) && !in_lanes,
+            self.settings.optimize && self.settings.fma,
+        );
     }
 
     fn verify_transposed(&self, program: &Program, transposed: FuncId) -> Outcome<()> {

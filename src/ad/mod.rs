@@ -7,6 +7,7 @@
 mod activity;
 pub mod check;
 mod companions;
+mod directions;
 mod flow;
 mod forward;
 mod jet;
@@ -28,7 +29,8 @@ pub trait Passes {
     fn optimize(&mut self, program: &mut Program, root: FuncId, changed: &[FuncId]);
 
     /// Fixes the rounding of a function, so that its value has the same bits alone and beside its gradient.
-    fn settle(&mut self, program: &mut Program, func: FuncId);
+    /// With `in_lanes`, it will run in a loop that fills the lanes.
+    fn settle(&mut self, program: &mut Program, func: FuncId, in_lanes: bool);
 
     /// Whether primal and transposed code may run together, where that spares the tape.
     fn joins_sweeps(&self) -> bool;
@@ -41,8 +43,8 @@ pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, 
     check_rules(program, roots)?;
     let mut expander = Expander::new(program, passes, budget);
     let funcs = expander.expand_all(roots)?;
-    expander.unseal();
-    Ok(funcs.into_iter().filter(|&func| expander.remove_markers(func)).collect())
+    let unsealed = expander.unseal();
+    Ok(funcs.into_iter().filter(|&func| expander.remove_markers(func)).chain(unsealed).collect())
 }
 
 fn check_rules(program: &Program, roots: &[FuncId]) -> Outcome<()> {
@@ -85,6 +87,9 @@ struct Expander<'a> {
     demands: Demands,
     /// The functions whose primal code reverse mode has copied.
     reversed: Vec<FuncId>,
+    /// The expansions that a loop runs for one direction after another, and whether one of them is being made.
+    swept: Vec<FuncId>,
+    in_lanes: bool,
 }
 
 impl<'a> Expander<'a> {
@@ -104,21 +109,28 @@ impl<'a> Expander<'a> {
             shadow_boxes: FxHashMap::default(),
             demands: Demands::default(),
             reversed: Vec::new(),
+            swept: Vec::new(),
+            in_lanes: false,
         }
     }
 
     /// Expands every derivative that will run, leaving the operations in place. Gives the functions that will run.
     fn expand_all(&mut self, roots: &[FuncId]) -> Outcome<Vec<FuncId>> {
         let (mut seen, mut funcs) = (EntitySet::new(), Vec::new());
-        let mut pending: Vec<_> = roots.iter().rev().copied().collect();
-        while let Some(root) = pending.pop() {
+        let mut pending: Vec<_> = roots.iter().rev().map(|&root| (root, false)).collect();
+        while let Some((root, in_lanes)) = pending.pop() {
+            self.in_lanes = in_lanes;
             for func in self.settle(root)?.into_iter().filter(|&func| seen.insert(func)) {
                 funcs.push(func);
+                let swept = directions::swept(&self.program.funcs[func].body);
                 for inst in self.find(func, |op| matches!(op, Op::Derive(_) | Op::Ruled(_))) {
-                    pending.push(match &inst.op {
+                    self.in_lanes = inst.results.first().is_some_and(|result| swept.contains(result));
+                    let callee = match &inst.op {
                         Op::Ruled(rule) => rule.func,
                         _ => self.expansion_of(&inst)?,
-                    });
+                    };
+                    self.swept.extend(self.in_lanes.then_some(callee));
+                    pending.push((callee, self.in_lanes));
                 }
             }
         }
@@ -172,7 +184,7 @@ impl<'a> Expander<'a> {
     fn settle(&mut self, root: FuncId) -> Outcome<Vec<FuncId>> {
         let funcs = self.prepare(root)?;
         for &func in funcs.iter().filter(|&&func| self.settled.insert(func)) {
-            self.passes.settle(self.program, func);
+            self.passes.settle(self.program, func, self.in_lanes);
         }
         Ok(funcs)
     }
@@ -226,9 +238,9 @@ impl<'a> Expander<'a> {
         Ok(id)
     }
 
-    /// Lets reverse derivatives be inlined, except those that run in two copies of one function and must give the
-    /// same bits in both.
-    fn unseal(&mut self) {
+    /// Lets the loops over directions inline their reverse derivatives, and gives those. One that runs in two copies of
+    /// a function must give the same bits in both, and stays sealed.
+    fn unseal(&mut self) -> Vec<FuncId> {
         let mut shared = FxHashSet::default();
         for func in self.program.reachable(&self.reversed) {
             self.program.funcs[func].body.visit(&mut |inst| {
@@ -237,9 +249,9 @@ impl<'a> Expander<'a> {
                 }
             });
         }
-        for &expansion in self.expansions.values().filter(|expansion| !shared.contains(expansion)) {
-            self.program.funcs[expansion].sealed = false;
-        }
+        let unsealed: Vec<_> = self.swept.iter().copied().filter(|expansion| !shared.contains(expansion)).collect();
+        unsealed.iter().for_each(|&expansion| self.program.funcs[expansion].sealed = false);
+        unsealed
     }
 
     /// Turns what only mattered to derivatives into plain code. Says whether there was any.

@@ -52,9 +52,14 @@ impl Costs {
                 return LOOP_OVERHEAD
                     + self.count(values, inst.blocks[0].results[0]) * self.iteration(values, &inst.blocks[0]);
             }
+            // Kernels are chosen over the loop beside them when it is long.
+            Op::If if inst.blocks[0].insts.last().is_some_and(|inst| matches!(inst.op, Op::Kernel(_))) => {
+                return self.block(values, &inst.blocks[0]);
+            }
+            Op::Kernel(_) => (12.0 + TYPICAL_COUNT / 4.0, 12.0 + TYPICAL_COUNT),
             Op::If => return 1.0 + inst.blocks.iter().map(|block| self.block(values, block)).fold(0.0, f64::max),
             _ if inst.op.is_special() => (16.0, 40.0),
-            Op::Uniform | Op::Normal | Op::Call(_) | Op::Kernel(_) | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
+            Op::Uniform | Op::Normal | Op::Call(_) | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
             Op::Alloc | Op::NewShadow | Op::Collect | Op::Own => (20.0, 0.0),
             Op::ArgExtreme { .. } => (TYPICAL_COUNT, 0.0),
             Op::Div | Op::Sqrt => (4.0, 16.0),

@@ -165,7 +165,7 @@ impl Widener<'_> {
         let carried = if count.is_some() {
             let (index, carried) = self.b.open_for(&initial);
             self.define(body.params[0], Form::Uniform(index));
-            self.memory.inner_indices.insert(body.params[0]);
+            self.rows.counts.insert(body.params[0], inst.args[0]);
             carried
         } else {
             self.b.open_while(&initial)

@@ -1,7 +1,7 @@
 //! Reads and writes for all lanes at once, and whether the iterations may do them side by side.
 
 use super::Widener;
-use super::forms::{Form, Layout, interleave, length, position, stretch};
+use super::forms::{Form, Layout, length, position, stretch};
 use crate::ir::{Builder, Inst, IntOp, Kernel, LANES, List, Op, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
@@ -18,13 +18,8 @@ pub struct Accesses {
     shadows: FxHashMap<Value, Value>,
     /// Arrays that the body makes, and that are the same in all lanes.
     private: FxHashSet<Value>,
-    /// Arrays of the lanes that may be much longer than what is read of them.
-    views: FxHashSet<Value>,
-    /// Interleaved copies of arrays that differ between lanes and are read many times.
-    pub copies: FxHashMap<Value, Value>,
     /// Whether anything is read that the loop may also write.
     pub loads: bool,
-    pub inner_indices: FxHashSet<Value>,
 }
 
 impl Accesses {
@@ -33,10 +28,8 @@ impl Accesses {
     }
 
     pub fn note_view(&mut self, inst: &Inst) {
-        match inst.op {
-            Op::Cells | Op::FieldCell(_) => _ = self.shadows.insert(inst.result(), inst.args[0]),
-            Op::Slice => _ = self.views.insert(inst.result()),
-            _ => {}
+        if matches!(inst.op, Op::Cells | Op::FieldCell(_)) {
+            self.shadows.insert(inst.result(), inst.args[0]);
         }
     }
 
@@ -152,7 +145,7 @@ impl Widener<'_> {
     fn access(&mut self, inst: &Inst) -> Option<()> {
         let (array, index) = (inst.args[0], inst.args[1]);
         let element = self.b.ty(array).element();
-        match (self.copy_if_reread(inst), self.form(index)) {
+        match (self.revisited(inst).unwrap_or(self.form(array)), self.form(index)) {
             (Form::Interleaved(rows), Form::Uniform(index)) if element.is_heap() => match inst.args.get(2) {
                 Some(&row) => {
                     let row = self.laid_out(row, Layout::Interleaved)?[0];
@@ -209,26 +202,6 @@ impl Widener<'_> {
             |this: &mut Self| this.lane_by_lane(inst, |_, lane| Some(args.iter().map(|all| all[lane]).collect()));
         let counts = inst.op == Op::Accumulate || inst.op == Op::Store && self.b.ty(inst.args[2]).is_heap();
         if counts { self.without_copies(write) } else { write(self) }
-    }
-
-    /// The form to access an array in. Rows of the lanes that an inner loop reads over and over are interleaved first.
-    fn copy_if_reread(&mut self, inst: &Inst) -> Form {
-        let array = inst.args[0];
-        let (form, place) = (self.form(array), self.place(array));
-        let Form::Each(rows) = form else { return form };
-        let reread = inst.op == Op::Index
-            && self.b.ty(array) == Ty::VECTOR
-            && self.loops >= place.loops + 2
-            && self.mask.is_none()
-            && self.memory.inner_indices.contains(&inst.args[1])
-            && !self.memory.views.contains(&array);
-        if !reread {
-            return form;
-        }
-        let known = self.memory.copies.get(&array).copied();
-        let copy = known.unwrap_or_else(|| self.at(place, |b| smallvec![interleave(b, &rows)])[0]);
-        self.memory.copies.insert(array, copy);
-        Form::Interleaved(copy)
     }
 
     fn consecutive(&mut self, inst: &Inst, array: Value, first: Value) {

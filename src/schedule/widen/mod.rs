@@ -10,6 +10,7 @@ mod groups;
 mod memory;
 mod neighbours;
 mod recurrence;
+mod rows;
 mod skip;
 mod strips;
 mod varying;
@@ -43,6 +44,7 @@ struct Widener<'a> {
     /// Conditions that come from comparing reals, and so have proved nothing about an index.
     of_reals: FxHashSet<Value>,
     memory: memory::Accesses,
+    rows: rows::Rows,
     neighbours: neighbours::Neighbours,
 }
 
@@ -65,6 +67,7 @@ impl Widener<'_> {
             originals: None,
             of_reals: FxHashSet::default(),
             memory: memory::Accesses::new(the_loop),
+            rows: rows::Rows::default(),
             neighbours: neighbours::Neighbours::find(&b.values, the_loop),
             b,
         });
@@ -82,6 +85,13 @@ impl Widener<'_> {
     }
 
     fn inst(&mut self, inst: &Inst) -> Option<()> {
+        self.note_rows(inst);
+        self.operation(inst)?;
+        self.scatter_rows();
+        Some(())
+    }
+
+    fn operation(&mut self, inst: &Inst) -> Option<()> {
         use Op::*;
         self.b.span = inst.span;
         let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();

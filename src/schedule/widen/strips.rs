@@ -66,7 +66,7 @@ impl Widener<'_> {
             Some(_) => return None,
             None => None,
         };
-        let copy = self.memory.copies.get(&strip.array).filter(|_| start.is_none());
+        let copy = self.rows.stand_ins.get(&strip.array).filter(|_| start.is_none());
         Some(match (copy.map_or(self.form(strip.array), |&copy| Form::Interleaved(copy)), start) {
             (Form::Uniform(array), None) => View::Shared(array),
             (Form::Uniform(array), Some(start)) => View::Shared(self.b.op(Op::Slice, &[array, start, count])),

@@ -1,0 +1,98 @@
+//! Rows that differ between the lanes, and that inner loops go over again and again.
+//!
+//! Such a row is interleaved once, instead of being gathered each time. Likewise, what is added to its cells is
+//! gathered in an interleaved array, and scattered once.
+
+use super::Widener;
+use super::forms::{Form, interleave, position};
+use crate::ir::{Inst, IntOp, List, Op, Ty, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+
+#[derive(Default)]
+pub struct Rows {
+    /// The interleaved array that stands for each.
+    pub stand_ins: FxHashMap<Value, Value>,
+    /// The count of each inner loop, by its index.
+    pub counts: FxHashMap<Value, Value>,
+    /// For a length that has been checked, one from further out that equals it.
+    equals: FxHashMap<Value, Value>,
+    /// Slices, which may be much longer than what is read of them.
+    slices: FxHashSet<Value>,
+    /// The cells whose stand-ins have yet to be scattered, each with its length.
+    unscattered: Vec<(Value, Value)>,
+}
+
+impl Widener<'_> {
+    pub(super) fn note_rows(&mut self, inst: &Inst) {
+        match inst.op {
+            Op::Slice => _ = self.rows.slices.insert(inst.result()),
+            Op::SameLength => {
+                let lengths = inst.args.iter().map(|&length| self.outermost(length));
+                let uniform = lengths.filter(|&length| matches!(self.form(length), Form::Uniform(_)));
+                let outermost = uniform.min_by_key(|&length| self.place(length).block);
+                self.rows.equals.extend(outermost.map(|length| (inst.result(), length)));
+            }
+            _ => {}
+        }
+    }
+
+    fn outermost(&self, length: Value) -> Value {
+        self.rows.equals.get(&length).copied().unwrap_or(length)
+    }
+
+    /// The stand-in for the array that an instruction reads or adds to, if it should have one.
+    pub(super) fn revisited(&mut self, inst: &Inst) -> Option<Form> {
+        let (array, place) = (inst.args[0], self.place(inst.args[0]));
+        let (Form::Each(rows), &count) = (self.form(array), self.rows.counts.get(&inst.args[1])?) else { return None };
+        (self.b.ty(array) == Ty::VECTOR && self.loops >= place.loops + 2 && self.mask.is_none()).then_some(())?;
+        let (known, length) = (self.rows.stand_ins.get(&array).copied(), self.outermost(count));
+        let stand_in = match (&inst.op, known) {
+            (Op::Index, Some(known)) => known,
+            (Op::Index, None) if !self.rows.slices.contains(&array) => {
+                self.at(place, |b| smallvec![interleave(b, &rows)])[0]
+            }
+            (Op::Accumulate, Some(known)) if self.rows.unscattered.contains(&(array, length)) => known,
+            (Op::Accumulate, None)
+                if self.place(length).block <= place.block && !self.memory.loads && self.originals.is_none() =>
+            {
+                let size = self.lane(length, 0)?;
+                self.rows.unscattered.push((array, length));
+                self.at(place, |b| {
+                    let size = position(b, Ty::VECTOR, size);
+                    let slot = b.op(Op::NewShadow, &[size]);
+                    smallvec![b.op(Op::Collect, &[slot])]
+                })[0]
+            }
+            _ => return None,
+        };
+        self.rows.stand_ins.insert(array, stand_in);
+        Some(Form::Interleaved(stand_in))
+    }
+
+    /// Adds to their cells the stand-ins that the current block made, once the instruction that uses them is written.
+    pub(super) fn scatter_rows(&mut self) {
+        let (here, unscattered) = (self.b.open_blocks().len() - 1, std::mem::take(&mut self.rows.unscattered));
+        for (array, length) in unscattered {
+            let (Form::Each(rows), Form::Uniform(count), true) =
+                (self.form(array), self.form(length), self.place(array).block == here)
+            else {
+                self.rows.unscattered.push((array, length));
+                continue;
+            };
+            let stand_in = self.rows.stand_ins.remove(&array).expect("it has one");
+            // The check that the rows are this long is only made if the loop over them runs.
+            let lengths = rows.map(|row| self.b.op(Op::Len, &[row]));
+            let count = lengths.into_iter().fold(count, |all, one| self.b.int_op(IntOp::Min, all, one));
+            self.b.build(count, |b, index| {
+                let first = position(b, Ty::VECTOR, index);
+                for (lane, row) in (0..).zip(rows) {
+                    let position = b.offset(first, lane);
+                    let item = b.op(Op::Load, &[stand_in, position]);
+                    b.effect(Op::Accumulate, &[row, index, item]);
+                }
+                List::new()
+            });
+        }
+    }
+}
