@@ -267,8 +267,8 @@ fn slice(body: &Block, element: Value, positions: &FxHashMap<Value, Option<usize
 fn is_cheap(slice: &Block, uses: &Array) -> bool {
     let cost = |inst: &Inst| match inst.op {
         Op::Int(IntOp::Div | IntOp::Rem) | Op::Checked(IntOp::Div | IntOp::Rem) => None,
-        // An array that is read many times is worth gathering once, so that those reads are consecutive.
-        Op::Int(IntOp::Mul) | Op::Checked(IntOp::Mul) if uses.reread => None,
+        // An array that is read many times is worth gathering or selecting once, so that those reads are plain.
+        Op::Int(IntOp::Mul) | Op::Checked(IntOp::Mul) | Op::Select if uses.reread => None,
         Op::Int(_) | Op::Checked(_) | Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::Len => Some(0),
         Op::Bound | Op::Guard(_) | Op::SameLength => Some(0),
         Op::Index | Op::Slice | Op::ToReal | Op::Select | Op::Add | Op::Sub | Op::Mul | Op::Neg => Some(1),

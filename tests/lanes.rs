@@ -1,0 +1,69 @@
+//! The loops that should run in vector lanes do.
+
+use gradlift::jit::{Options, Stage};
+
+fn optimized(source: &str) -> String {
+    Options::new().verify(true).emit(source, Stage::Optimized).unwrap()
+}
+
+#[track_caller]
+fn assert_has(source: &str, wanted: &[&str]) {
+    let code = optimized(source);
+    for wanted in wanted {
+        assert!(code.contains(wanted), "no `{wanted}` in\n{code}");
+    }
+}
+
+#[test]
+fn a_sum_is_differentiated_term_by_term_in_either_form() {
+    for body in
+        ["sum(map(xs, |x| softplus(w * x)))", "let mut total = 0.0; for x in xs { total += softplus(w * x); } total"]
+    {
+        let code = optimized(&format!("fn f(w: real, data xs: [real]) -> real {{ {body} }}"));
+        assert!(code.contains("reals = softplus") && code.contains("reals = sigmoid"), "{code}");
+        assert!(!code.contains("alloc") && !code.contains("bound"), "{code}");
+    }
+}
+
+#[test]
+fn an_outer_loop_fills_the_lanes_when_the_inner_one_is_serial() {
+    let horner = "fn f(c: [real], data ts: [real]) -> real { sum(map(ts, |t| fold(c, 0.0, |p, k| p * t + k)^2)) }";
+    assert_has(horner, &["reals = mul", "sum_lanes"]);
+}
+
+#[test]
+fn samples_share_the_products_with_a_matrix() {
+    let network = "fn f(layers: [[[real]]], data xs: [[real]]) -> real {
+        sum(map(xs, |x| fold(layers, x, |h, w| map(matvec(w, h), tanh))[0]))
+    }";
+    assert_has(network, &["kernel.lane_dots", "kernel.add_to_lanes", "kernel.add_from_lanes", "reals = tanh"]);
+}
+
+#[test]
+fn a_recurrence_takes_its_special_functions_in_lanes() {
+    let source = "fn f(a: real, data xs: [real]) -> real {
+        let (mut level, mut total) = (1.0, 0.0);
+        for x in xs { total += log(level); level = a * level + exp(x); }
+        total
+    }";
+    assert_has(source, &["reals = log", "reals = exp"]);
+}
+
+#[test]
+fn the_directions_of_a_hessian_share_the_lanes() {
+    let source = "fn f(w: [real], xs: [[real]]) -> [[real]] { hessian(|u| sum(map(xs, |x| softplus(dot(x, u)))), w) }";
+    assert_has(source, &["kernel.add_to_lanes", "real = sech2"]);
+}
+
+#[test]
+fn the_directions_of_a_jacobian_share_the_lanes() {
+    let source = "fn f(w: [real], xs: [[real]]) -> [[real]] { jacobian(|u| map(xs, |x| exp(dot(x, u))), w) }";
+    assert_has(source, &["kernel.lane_dots", "kernel.add_to_lanes"]);
+}
+
+#[test]
+fn the_derivative_of_a_minimum_visits_one_candidate() {
+    let source = "fn f(c: [real], data p: real) -> real { minimum(map(c, |v| exp(v - p) - v)) }";
+    let code = optimized(source);
+    assert_eq!(code.matches("accumulate").count(), 1, "{code}");
+}
