@@ -5,6 +5,7 @@
 mod isolate;
 mod prune;
 mod segment;
+mod straighten;
 
 use cranelift_codegen::ir::{Block, Function, Inst, Value, ValueDef};
 use cranelift_codegen::isa::CallConv;
@@ -12,6 +13,7 @@ use cranelift_entity::SecondaryMap;
 use std::ops::Range;
 
 pub fn tune(func: &mut Function) {
+    straighten::straighten(func);
     prune::prune(func);
     let outline = Outline::new(func);
     let is_long = outline.blocks.len() > segment::LONG;
