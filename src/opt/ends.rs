@@ -12,6 +12,8 @@ use smallvec::smallvec;
 
 /// The most values of a body that are looked at. Each loop in a nest doubles the tests, so they must stop somewhere.
 const SCANNED: usize = 3000;
+/// The most levels of inner branches and loops that are looked into.
+const NESTED: u32 = 6;
 
 pub fn check_ends(func: &mut Func, effects: &Effects) -> bool {
     if !func.body.any(&mut |inst| inst.op.is_check() || matches!(inst.op, Op::Checked(_))) {
@@ -27,7 +29,7 @@ pub fn check_ends(func: &mut Func, effects: &Effects) -> bool {
         kinds.insert(body.params[0], Kind::Affine(Some(1)));
         let (implied, passed) = Default::default();
         let mut scan = Scan { b: &mut editor.b, effects, kinds, implied, passed, is_stopped: false };
-        let steps = scan.block(body);
+        let steps = scan.block(body, NESTED);
         let Scan { implied, passed, .. } = scan;
         if steps.is_empty() {
             return editor.b.push(inst);
@@ -96,16 +98,16 @@ impl Scan<'_> {
     }
 
     /// Strips the checks that can move from a block, and gives the steps up to the last of them.
-    fn block(&mut self, block: &mut Block) -> Vec<Step> {
+    fn block(&mut self, block: &mut Block, depth: u32) -> Vec<Step> {
         let (mut steps, mut needed) = (Vec::new(), 0);
         block.insts.retain_mut(|inst| {
             if self.is_stopped {
                 return true;
             }
-            if matches!(inst.op, Op::If | Op::For(_)) && self.kind(inst.args[0]) == Kind::Fixed {
+            if depth > 0 && matches!(inst.op, Op::If | Op::For(_)) && self.kind(inst.args[0]) == Kind::Fixed {
                 let (control, index) = (inst.args[0], inst.blocks[0].params.first().copied());
                 self.kinds.extend(inst.carries().map(|carry| (carry.param, Kind::Unknown)));
-                let inner = self.block(&mut inst.blocks[0]);
+                let inner = self.block(&mut inst.blocks[0], depth - 1);
                 if !inner.is_empty() {
                     steps.push(match index {
                         Some(index) => Step::Each(control, index, inner),

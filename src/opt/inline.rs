@@ -2,6 +2,7 @@
 
 use super::Optimizer;
 use super::edit::rewrite;
+use super::specialize::Summary;
 use crate::ir::{FuncId, Op, Program, Renaming};
 use std::mem::take;
 
@@ -23,8 +24,9 @@ pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId
     let (mut size, mut changed) = (func.body.size(), false);
     rewrite(&mut func, |editor, inst| {
         let Op::Call(callee) = inst.op else { return editor.b.push(inst) };
-        let record = &optimizer.records[callee];
-        let Some(summary) = record.summary.as_ref().filter(|summary| summary.may_inline) else {
+        let (body, record) = (&program.funcs[callee], &optimizer.records[callee]);
+        let may_inline = |summary: &&Summary| !summary.calls_itself && (summary.is_straight || !body.sealed);
+        let Some(summary) = record.summary.as_ref().filter(may_inline) else {
             return editor.b.push(inst);
         };
         let limit = match () {
@@ -37,7 +39,6 @@ pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId
         if summary.size > limit {
             return editor.b.push(inst);
         }
-        let body = &program.funcs[callee];
         let results = editor.b.inline(Some(&body.values), &mut Renaming::default(), &body.body, &inst.args);
         inst.results.iter().zip(results).for_each(|(&old, new)| editor.replace(old, new));
         (size, changed) = (size + summary.size, true);

@@ -4,6 +4,7 @@
 //! old version of an array alive past an update.
 
 mod analysis;
+mod cells;
 mod checks;
 mod counters;
 mod dead;
@@ -25,8 +26,8 @@ mod specialize;
 mod sums;
 mod tail;
 mod take;
-
-pub use analysis::{Affine, Defs, Linear};
+#[cfg(test)]
+mod tests;
 
 use crate::Limits;
 use crate::ir::{self, Effects, Func, FuncId, Op, Program};
@@ -55,6 +56,7 @@ const ROUND: &Pipeline = &[
     ("take", Pass::Local(take::take_rows)),
     ("elements", Pass::Local(elements::carry_elements)),
     ("sums", Pass::Local(sums::find_sums)),
+    ("cells", Pass::Local(cells::build_cells)),
     ("fuse", Pass::Local(fuse::fuse_builds)),
     ("pick", Pass::Local(pick::recompute_picks)),
     ("merge", Pass::Local(merge::merge_loops)),

@@ -36,7 +36,9 @@ pub struct Version {
 #[derive(Clone)]
 pub struct Summary {
     pub size: usize,
-    pub may_inline: bool,
+    pub calls_itself: bool,
+    /// Whether it has no loops or calls.
+    pub is_straight: bool,
     params: Vec<Param>,
     /// The shape of each result that is a short array written out.
     results: Vec<Vec<usize>>,
@@ -77,7 +79,8 @@ impl Summary {
         }
         Summary {
             size: func.body.size(),
-            may_inline: calls_itself == 0 && (is_straight || !func.sealed),
+            calls_itself: calls_itself > 0,
+            is_straight,
             params: params.iter().zip(passed_on).map(param).collect(),
             results,
             may_spread,

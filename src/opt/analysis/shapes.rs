@@ -72,6 +72,10 @@ impl<'a> Shapes<'a> {
         self.common(self.length(array), Length::Int(length), u32::MAX).is_some()
     }
 
+    pub fn are_equal(&self, a: Value, b: Value) -> bool {
+        self.common(Length::Int(a), Length::Int(b), u32::MAX).is_some()
+    }
+
     pub fn constant(&self, length: Length) -> Option<i64> {
         self.forms(length).into_iter().find_map(|(form, _)| if let Form::Constant(n) = form { Some(n) } else { None })
     }
