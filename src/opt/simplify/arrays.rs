@@ -102,7 +102,8 @@ impl Simplifier<'_> {
     }
 
     fn slice(&mut self, array: Value, start: Value, length: Value, ty: Ty) -> Option<Value> {
-        if self.int(start) == Some(0) && self.args_of(length, &Op::Len) == Some(&[array]) {
+        let is_whole = self.args_of(length, &Op::Len) == Some(&[array]) || self.length(array) == Some(length);
+        if self.int(start) == Some(0) && is_whole {
             return Some(array);
         }
         let inst = self.def(array)?;
