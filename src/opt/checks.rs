@@ -2,7 +2,7 @@
 
 use super::analysis::{Defs, Ranges};
 use super::edit::rewrite;
-use crate::ir::{Block, Compare, Effects, Func, Inst, IntOp, Op, Ty, Value};
+use crate::ir::{Block, Compare, Effects, Fault, Func, Inst, IntOp, Op, Ty, Value};
 use rustc_hash::FxHashMap;
 
 enum Verdict {
@@ -141,6 +141,7 @@ impl Prover<'_> {
         match inst.op {
             Op::Bound => (ranges.is_at_most(a, b, 1, &[a]) && ranges.is_at_least(a, 0)).then_some(Verdict::Is(a)),
             Op::SameLength => [a, b].into_iter().find(|&kept| ranges.are_equal(a, b, &[kept])).map(Verdict::Is),
+            Op::Guard(Fault::Never) => None,
             Op::Guard(_) => ranges.decides(b, true, &[a]).then_some(Verdict::Is(a)),
             Op::Checked(op @ (IntOp::Div | IntOp::Rem)) => self.judge_division(inst, op),
             Op::Int(IntOp::Rem) if self.wraps => self.judge_division(inst, IntOp::Rem),

@@ -260,11 +260,10 @@ impl Tests<'_> {
         token
     }
 
-    /// Makes the token depend on an int, by a test that always passes.
+    /// Makes the token depend on an int.
     fn tie(&mut self, token: Value, value: Value) -> Value {
-        let largest = self.b.int(i64::MAX);
-        let ok = self.b.compare(Compare::Le, value, largest);
-        self.b.op(Op::Guard(Fault::message("an int is out of range")), &[token, ok])
+        let ok = self.b.bool(true);
+        self.b.op(Op::Guard(Fault::Never), &[token, ok, value])
     }
 
     /// Tests a run of indices, and reports the first that is out of bounds.

@@ -79,7 +79,7 @@ fn chains_of_builds_become_one_loop() {
         assert_eq!((loops(&func).len(), count(&func.body, makes_array)), (1, builds), "{source}");
         assert_eq!(in_hot_loops(&func, is_check), 0, "{source}");
     }
-    let layer = optimized("fn f(w: [[real]], x: [real], b: [real]) -> [real] { map(matvec(w, x) + b, tanh) }");
+    let layer = optimized("fn f(w: [[real]], x: [real], b: [real]) -> [real] { map(matvec(w, x) + b, relu) }");
     assert_eq!((loops(&layer).len(), count(&layer.body, makes_array)), (2, 1));
 }
 

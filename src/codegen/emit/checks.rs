@@ -28,6 +28,7 @@ impl Emitter<'_, '_> {
         match &inst.op {
             Op::Bound => self.require(IntCC::UnsignedLessThan, args[0], args[1], Cause::Fault(Fault::OutOfBounds)),
             Op::SameLength => self.require(IntCC::Equal, args[0], args[1], Cause::Fault(Fault::Lengths)),
+            Op::Guard(Fault::Never) => {}
             Op::Guard(fault) => self.fail_unless(args[1], Cause::Fault(fault.clone()), &args[2..]),
             Op::Assert(fault) => self.fail_unless(args[0], Cause::Fault(fault.clone()), &args[1..]),
             _ => {

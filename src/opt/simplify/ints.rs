@@ -109,6 +109,7 @@ impl Simplifier<'_> {
                 self.require(Fault::Lengths, &[same, a, b]);
                 Some(short)
             }
+            Op::Guard(Fault::Never) => self.int(inst.args[2]).map(|_| a),
             _ if self.int(b) != Some(1) => None,
             _ => Some(self.latest(a)),
         }
