@@ -236,8 +236,8 @@ fn gradients(criterion: &mut Criterion) {
         let (value, wanted) = reference(model, &model.w);
         let (mut gradient, mut scratch) = (vec![0.0; wanted.len()], vec![(0.0, 0.0); wanted.len()]);
         for (name, by_hand) in builds_by_hand() {
-            // SAFETY: the CPU has the instructions of each build.
             group.bench_function(name, |b| {
+                // SAFETY: the CPU has the instructions of each build.
                 b.iter(|| unsafe { by_hand(model, black_box(&model.w), &mut gradient, &mut scratch) })
             });
         }

@@ -28,7 +28,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 /// One chain's averages of the mean and the spread.
 fn sample(model: &Grad, number: u64, progress: &ProgressBar) -> Result<[f64; 2], Failure> {
     let mut context = model.context();
-    context.bind("effects", &EFFECTS)?.bind("errors", &ERRORS)?;
+    context.bind("effects", EFFECTS)?.bind("errors", ERRORS)?;
     let settings = DiagNutsSettings { num_tune: TUNING, ..DiagNutsSettings::default() };
     let math = CpuMath::new(LogDensity::new(context, 10));
     let mut chain = settings.new_chain(number, math, &mut StdRng::seed_from_u64(number))?;

@@ -45,7 +45,7 @@ fn main() -> Result<(), gradlift::Error> {
     let (native, mut context) = (loss.as_ptr(), loss.context());
     let mut x = context.flatten("layers", &layers)?;
     let (mut gradient, mut velocity) = (vec![0.0; x.len()], vec![0.0; x.len()]);
-    let before = context.bind("inputs", &inputs)?.bind("targets", &targets)?.value(&x)?;
+    let before = context.bind("inputs", &inputs[..])?.bind("targets", &targets[..])?.value(&x)?;
 
     for (inputs, targets) in inputs.chunks(BATCH).zip(targets.chunks(BATCH)).cycle().take(4000) {
         context.bind("inputs", inputs)?.bind("targets", targets)?;
@@ -58,7 +58,7 @@ fn main() -> Result<(), gradlift::Error> {
         }
     }
 
-    let after = context.bind("inputs", &inputs)?.bind("targets", &targets)?.value(&x)?;
+    let after = context.bind("inputs", &inputs[..])?.bind("targets", &targets[..])?.value(&x)?;
     let trained: Vec<Layer> = context.unflatten("layers", &x)?;
     println!("{} parameters; mean squared error {before:.5} before, {after:.5} after", x.len());
     println!("last layer: {:.2?} + {:.2?}", trained[2].weights[0], trained[2].biases[0]);

@@ -29,7 +29,7 @@ fn main() -> Result<(), gradlift::Error> {
     let readings = [-2.0, 0.25, 0.5, 0.75, 3.0];
     let f = jit::grad(SOURCE)?;
     let mut context = f.context();
-    context.bind("readings", &readings)?;
+    context.bind("readings", &readings[..])?;
 
     let (mut x, mut value) = ([0.5; 5], 0.0);
     // SAFETY: `f`, the context and the readings outlive the solver, and `x` has the length that it is told.

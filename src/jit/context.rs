@@ -45,7 +45,8 @@ use crate::lower::Parameter;
 pub struct Context<'data, F> {
     /// Boxed, so that the address that native callers hold survives a move.
     pub(super) state: Box<State>,
-    marker: PhantomData<(&'data [f64], fn() -> F)>,
+    borrows: PhantomData<&'data [f64]>,
+    function: PhantomData<F>,
 }
 
 pub(super) struct State {
@@ -56,7 +57,7 @@ pub(super) struct State {
 impl<'data, F> Context<'data, F> {
     pub(super) fn new(compiled: &Arc<Compiled>) -> Self {
         let state = State { session: Session::new(compiled), compiled: compiled.clone() };
-        Self { state: Box::new(state), marker: PhantomData }
+        Self { state: Box::new(state), borrows: PhantomData, function: PhantomData }
     }
 
     /// Binds a number, a bool, or arrays of them to the parameter `name`, in place of what it had. Slices are not

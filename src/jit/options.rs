@@ -82,7 +82,7 @@ impl Options {
         Self { file: name.into(), ..self }
     }
 
-    /// The most threads that one call may use. Results do not depend on it.
+    /// The most threads that one call may use. Every call runs on the caller's thread alone, which meets any cap.
     pub fn threads(self, most: usize) -> Self {
         Self { threads: Some(most), ..self }
     }

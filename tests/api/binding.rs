@@ -49,7 +49,7 @@ fn a_program_cannot_change_the_hosts_data() {
     }";
     let (x, rows) = ([1.0], [[2.0]]);
     let mut context = jit::grad(source).unwrap().context();
-    context.bind("rows", &rows).unwrap();
+    context.bind("rows", &rows[..]).unwrap();
     assert_eq!([0; 2].map(|_| context.call(&x, &mut [0.0]).unwrap()), [3.0; 2]);
     assert_eq!(std::hint::black_box((&x, &rows)), (&[1.0], &[[2.0]]));
 }
