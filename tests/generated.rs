@@ -13,7 +13,7 @@ use std::time::Duration;
 use generator::{Case, Tree};
 use gradlift::jit::{CpuLevel, Options, Stage};
 use gradlift::types::typed::Program;
-use gradlift::{Error, Limits};
+use gradlift::{Error, ErrorKind, Limits};
 use reference::{Interpreter, Stop, Value};
 use serde_json::{Value as Json, json};
 
@@ -50,6 +50,8 @@ struct Answers {
 
 enum Verdict {
     Agrees,
+    /// Every call reported the bad index that the result depends on.
+    Reports,
     /// The program has no answer that is worth comparing.
     Skipped(&'static str),
     /// What was being checked, and what went wrong.
@@ -65,7 +67,7 @@ fn value<'p>(json: &Json) -> Value<'p> {
 
 fn interpret<'p>(program: &'p Program, case: &Case) -> Result<Answers, &'static str> {
     let (point, data) = (value(&case.point), value(&case.data));
-    let model = |point: Value<'p>| Interpreter::new(program, FUEL).entry([point.items(), data.items()].concat());
+    let model = |point: Value<'p>| Interpreter::new(program, FUEL, None).entry([point.items(), data.items()].concat());
     let explain = |stop| if let Stop::Failed(why) = stop { why } else { "too long for the reference" };
     let (outputs, tangents) = reference::jvp(&model, &point, &value(&case.direction)).map_err(explain)?;
     let count = outputs.items().len();
@@ -76,6 +78,14 @@ fn interpret<'p>(program: &'p Program, case: &Case) -> Result<Answers, &'static 
         Answers { weighted: weigh(&outputs), outputs, tangents: tangents.floats(), gradient: gradient.floats() };
     let all = [&answers.outputs[..], &answers.tangents, &answers.gradient].concat();
     if all.iter().all(|number| number.abs() < 1e30) { Ok(answers) } else { Err("overflows") }
+}
+
+/// Whether the value of `main` depends on what a bad index reads. If so, the error cannot go unreported.
+fn needs_bad_read(program: &Program, case: &Case) -> bool {
+    let arguments = [value(&case.point).items(), value(&case.data).items()].concat();
+    let run = |stand_in| Interpreter::new(program, FUEL, Some(stand_in)).entry(arguments.clone());
+    let (Ok(one), Ok(other)) = (run(0.7), run(-1.3)) else { return false };
+    (1e-6..1e6).contains(&(weigh(&one.floats()) - weigh(&other.floats())).abs())
 }
 
 /// The largest difference, relative to the largest of `wanted` or to 1.
@@ -130,16 +140,43 @@ fn arguments(case: &Case) -> (Json, Json) {
     (of_main, json!({ "point": case.point, "direction": case.direction, "k": k, "ds": ds, "picks": picks }))
 }
 
-/// The answers, and the value that came with the gradient.
-fn compile_and_run(options: &Options, source: &str, case: &Case) -> Result<(Answers, f64), Error> {
-    let (of_main, of_tangent) = arguments(case);
-    let mut context = options.grad(source)?.context();
-    let x = context.bind_json_object(&of_main.to_string())?.point()?;
-    let mut gradient = vec![0.0; x.len()];
-    let (weighted, with_gradient) = (context.value(&x)?, context.call(&x, &mut gradient)?);
-    let mut context = options.clone().entry("tangent").program(source)?.context();
-    let (outputs, tangents) = context.bind_json_object(&of_tangent.to_string())?.run()?.deserialize()?;
-    Ok((Answers { outputs, weighted, tangents, gradient }, with_gradient))
+/// What compiled code gives. Each call may fail on its own.
+struct Calls {
+    value: Result<f64, Error>,
+    gradient: Result<(f64, Vec<f64>), Error>,
+    tangent: Result<(Vec<f64>, Vec<f64>), Error>,
+}
+
+impl Calls {
+    fn make(options: &Options, source: &str, case: &Case) -> Result<Calls, Error> {
+        let (of_main, of_tangent) = arguments(case);
+        let mut main = options.grad(source)?.context();
+        let x = main.bind_json_object(&of_main.to_string())?.point()?;
+        let mut gradient = vec![0.0; x.len()];
+        let mut tangent = options.clone().entry("tangent").program(source)?.context();
+        Ok(Calls {
+            value: main.value(&x),
+            gradient: main.call(&x, &mut gradient).map(|value| (value, gradient)),
+            tangent: tangent.bind_json_object(&of_tangent.to_string())?.run().and_then(|result| result.deserialize()),
+        })
+    }
+
+    fn agree(self, who: &str, wanted: &Answers, program: &Program, case: &Case) -> Result<Verdict, Error> {
+        let (weighted, (with_gradient, gradient), (outputs, tangents)) = (self.value?, self.gradient?, self.tangent?);
+        Ok(if weighted.to_bits() == with_gradient.to_bits() {
+            compare(who, &Answers { outputs, weighted, tangents, gradient }, wanted, program, case)
+        } else {
+            Verdict::Fails(format!("{who}: bits"), format!("{weighted} alone, {with_gradient} with its gradient"))
+        })
+    }
+
+    fn all_fail(self, who: &str) -> Verdict {
+        let kinds = [self.value.err(), self.gradient.err(), self.tangent.err()].map(|error| Some(error?.kind()));
+        match kinds == [Some(ErrorKind::Runtime); 3] {
+            true => Verdict::Agrees,
+            false => Verdict::Fails(format!("{who}: a bad index"), format!("the three calls gave {kinds:?}")),
+        }
+    }
 }
 
 fn judge(source: &str, case: &Case, builds: &[(String, Options)]) -> Verdict {
@@ -154,21 +191,21 @@ fn judge(source: &str, case: &Case, builds: &[(String, Options)]) -> Verdict {
         Err(error) => return failure("types", &Error::new(error, "model", source)),
     };
     let wanted = match interpret(&program, case) {
-        Ok(answers) => answers,
+        Ok(answers) => Some(answers),
+        Err(reference::BAD_INDEX) if needs_bad_read(&program, case) => None,
+        Err(reference::BAD_INDEX) => return Verdict::Skipped("a bad index that may go unreported"),
         Err(why) => return Verdict::Skipped(why),
     };
-    let compiled = builds.iter().map(|(who, options)| match compile_and_run(options, source, case) {
-        Err(error) => failure(who, &error),
-        Ok((Answers { weighted: alone, .. }, with_gradient)) if alone.to_bits() != with_gradient.to_bits() => {
-            Verdict::Fails(
-                format!("{who}: bits of the value"),
-                format!("{alone} alone, {with_gradient} with its gradient"),
-            )
-        }
-        Ok((found, _)) => compare(who, &found, &wanted, &program, case),
+    let compiled = builds.iter().map(|(who, options)| {
+        let verdict = Calls::make(options, source, case).and_then(|calls| match &wanted {
+            Some(wanted) => calls.agree(who, wanted, &program, case),
+            None => Ok(calls.all_fail(who)),
+        });
+        verdict.unwrap_or_else(|error| failure(who, &error))
     });
-    let mut verdicts = [compare("the reference", &wanted, &wanted, &program, case)].into_iter().chain(compiled);
-    verdicts.find(|verdict| !matches!(verdict, Verdict::Agrees)).unwrap_or(Verdict::Agrees)
+    let own = wanted.iter().map(|wanted| compare("the reference", wanted, wanted, &program, case));
+    let passed = if wanted.is_some() { Verdict::Agrees } else { Verdict::Reports };
+    own.chain(compiled).find(|verdict| !matches!(verdict, Verdict::Agrees)).unwrap_or(passed)
 }
 
 /// Seeds take turns among the CPU's levels of vector instructions.
@@ -206,6 +243,7 @@ fn run() {
         let case = Case::new(seed);
         let outcome = match judge(&source(&case.tree), &case, &builds(seed)) {
             Verdict::Agrees => "agrees",
+            Verdict::Reports => "reports its bad index",
             Verdict::Skipped(why) => why,
             Verdict::Fails(check, _) => {
                 println!("seed {seed} fails {check}");

@@ -56,7 +56,7 @@ impl Kind {
     /// Whether the variable `name` may stand for this.
     fn suits(&self, name: &str) -> bool {
         let is_value =
-            !self.holds(&["program", "outputs", "stmt", "size", "lane", "digest", "fn2"]) && self.depth() < 6;
+            !self.holds(&["program", "outputs", "stmt", "size", "near", "lane", "digest", "fn2"]) && self.depth() < 6;
         match name {
             "K" | "L" => true,
             "V" | "W" => self.is_leafwise(),
@@ -137,7 +137,7 @@ impl Kind {
         let part = |index: usize| self.parts[index].spell();
         match self.head {
             "vec" | "arr" | "any" => format!("[{}]", part(self.parts.len() - 1)),
-            "idx" | "size" => "int".to_owned(),
+            "idx" | "size" | "near" => "int".to_owned(),
             "lane" | "digest" => "real".to_owned(),
             "tup" => format!("({}, {})", part(0), part(1)),
             "fn" => format!("fn({}) -> {}", part(0), part(1)),

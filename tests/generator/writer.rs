@@ -289,6 +289,7 @@ impl Writer {
                 let length: usize = self.spelling(&Kind::parse("K"), bindings).parse().unwrap();
                 self.rng.usize(..length).to_string()
             }
+            ("shift", _) => self.rng.choice(["0", "0", "1", "(-1)"]).unwrap().to_owned(),
             ("int", _) => self.rng.i32(0..6).to_string(),
             (_, Kind { head: "n", .. }) => self.n.to_string(),
             (_, Kind { head: "m", .. }) => self.m.to_string(),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use gradlift::types::typed::{
     Access, Comparison, Expr, ExprKind, Function, Operator, Pattern, PatternKind, Place, Program, Sequence, Statement,
-    Target,
+    Target, Type,
 };
 
 use super::value::Value;
@@ -25,6 +25,7 @@ pub type Flow<'p, T = Value<'p>> = Result<T, Stop<'p>>;
 pub struct Interpreter<'p> {
     program: &'p Program,
     fuel: Cell<usize>,
+    stand_in: Option<f64>,
 }
 
 struct Frame<'p, 'i> {
@@ -34,9 +35,9 @@ struct Frame<'p, 'i> {
 }
 
 impl<'p> Interpreter<'p> {
-    /// `fuel` bounds the number of steps.
-    pub fn new(program: &'p Program, fuel: usize) -> Self {
-        Self { program, fuel: Cell::new(fuel) }
+    /// `fuel` bounds the number of steps. With a `stand_in`, reading a real at a bad index gives that and does not fail.
+    pub fn new(program: &'p Program, fuel: usize, stand_in: Option<f64>) -> Self {
+        Self { program, fuel: Cell::new(fuel), stand_in }
     }
 
     pub fn entry(&self, arguments: Vec<Value<'p>>) -> Flow<'p> {
@@ -131,7 +132,7 @@ fn compare(comparison: Comparison, left: &Value, right: &Value) -> bool {
     })
 }
 
-const BAD_INDEX: Stop = Stop::Failed("a bad index");
+pub const BAD_INDEX: &str = "a bad index";
 
 impl<'p> Frame<'p, '_> {
     fn body(&mut self, body: &'p Expr) -> Flow<'p> {
@@ -146,7 +147,7 @@ impl<'p> Frame<'p, '_> {
     }
 
     fn natural(&mut self, expr: &'p Expr) -> Flow<'p, usize> {
-        self.eval(expr)?.int().try_into().map_err(|_| BAD_INDEX)
+        self.eval(expr)?.int().try_into().map_err(|_| Stop::Failed(BAD_INDEX))
     }
 
     fn eval(&mut self, expr: &'p Expr) -> Flow<'p> {
@@ -179,13 +180,22 @@ impl<'p> Frame<'p, '_> {
             ExprKind::Repeat { value, count } => std::iter::repeat_n(self.eval(value)?, self.natural(count)?).collect(),
             ExprKind::Field(base, index) => self.eval(base)?.items()[*index].clone(),
             ExprKind::Index { array, index } => {
-                self.eval(array)?.items().get(self.natural(index)?).ok_or(BAD_INDEX)?.clone()
+                let (array, index) = (self.eval(array)?, self.eval(index)?.int());
+                let element = usize::try_from(index).ok().and_then(|index| array.items().get(index));
+                let stand_in = interpreter.stand_in.filter(|_| expr.ty == Type::Real);
+                element.cloned().or(stand_in.map(|real| Value::Real(real.into()))).ok_or(Stop::Failed(BAD_INDEX))?
             }
             ExprKind::Slice { array, start, end, is_inclusive } => {
                 let array = self.eval(array)?;
                 let start = start.as_ref().map_or(Ok(0), |start| self.natural(start))?;
                 let end = end.as_ref().map_or(Ok(array.items().len()), |end| self.natural(end))?;
-                array.items().get(start..end + usize::from(*is_inclusive)).ok_or(BAD_INDEX)?.iter().cloned().collect()
+                array
+                    .items()
+                    .get(start..end + usize::from(*is_inclusive))
+                    .ok_or(Stop::Failed(BAD_INDEX))?
+                    .iter()
+                    .cloned()
+                    .collect()
             }
             ExprKind::Negate(inner) => match self.eval(inner)? {
                 int @ Value::Int(_) => interpreter.arithmetic(Operator::Subtract, &Value::Int(0), &int)?,
@@ -319,7 +329,9 @@ impl<'p> Frame<'p, '_> {
         });
         let indices = indices.collect::<Flow<Vec<_>>>()?;
         let root = &mut self.locals[place.local.0 as usize];
-        indices.into_iter().try_fold(root, |whole, index| whole.items_mut().get_mut(index).ok_or(BAD_INDEX))
+        indices
+            .into_iter()
+            .try_fold(root, |whole, index| whole.items_mut().get_mut(index).ok_or(Stop::Failed(BAD_INDEX)))
     }
 
     /// Says whether the pattern fits.

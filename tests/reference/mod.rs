@@ -12,6 +12,6 @@ mod prelude;
 mod value;
 
 pub use derivatives::{jvp, vjp};
-pub use interpreter::{Interpreter, Stop};
+pub use interpreter::{BAD_INDEX, Interpreter, Stop};
 pub use number::with_rounding_noise;
 pub use value::Value;
