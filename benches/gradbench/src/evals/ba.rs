@@ -61,13 +61,14 @@ impl Scene {
     }
 
     /// Where each row of the Jacobian starts among its entries, and the column of each entry.
-    fn sparsity(&self, starts: &mut Vec<u32>, columns: &mut Vec<u32>) {
+    fn sparsity(&self) -> (Vec<u32>, Vec<u32>) {
         let first_point = (CAMERA_REALS * self.cameras.len()) as u32;
         let first_weight = first_point + (POINT_REALS * self.points.len()) as u32;
         let span =
             |first: u32, index: u32, reals: usize| first + index * reals as u32..first + (index + 1) * reals as u32;
-        starts.clear();
-        columns.clear();
+        let count = self.observations.len();
+        let (mut starts, mut columns) =
+            (Vec::with_capacity(3 * count + 1), Vec::with_capacity((2 * ROW_ENTRIES + 1) * count));
         for (weight, observation) in (first_weight..).zip(&self.observations) {
             for _ in 0..2 {
                 starts.push(columns.len() as u32);
@@ -76,11 +77,12 @@ impl Scene {
                 columns.push(weight);
             }
         }
-        for weight in (first_weight..).take(self.observations.len()) {
+        for weight in (first_weight..).take(count) {
             starts.push(columns.len() as u32);
             columns.push(weight);
         }
         starts.push(columns.len() as u32);
+        (starts, columns)
     }
 }
 
@@ -98,11 +100,12 @@ pub fn errors(call: Call, input: &Value) -> Result<Evaluation> {
     })
 }
 
-/// The other tools write the indices of the sparse matrix inside the timed region, so this does too.
+/// The other tools allocate the sparse matrix and write its indices inside the timed region, so this does too.
 pub fn jacobian(mut call: Call, input: &Value) -> Result<Evaluation> {
     let (scene, mut starts, mut columns) = (Scene::new(input)?, Vec::new(), Vec::new());
     let times = Runs::of(input).time(|| {
-        scene.sparsity(&mut starts, &mut columns);
+        (starts, columns) = scene.sparsity();
+        call.result = vec![0.0; call.result.len()];
         call.run()
     })?;
     let output = json!({ "rows": sample(&starts), "cols": sample(&columns), "vals": sample(&call.result) });
