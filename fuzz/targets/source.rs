@@ -3,6 +3,8 @@
 //! A panic, a crash, a hang or an internal error is a finding. So is a value that changes when its gradient is asked for.
 #![no_main]
 
+mod mutate;
+
 use gradlift::jit::{Context, Options};
 use gradlift::{Error, ErrorKind, Limits};
 use std::time::Duration;
@@ -67,5 +69,16 @@ fn attempt(source: &str) -> Result<(), Error> {
 libfuzzer_sys::fuzz_target!(|source: &str| {
     if let Err(error) = attempt(source) {
         assert!(!error.to_string().is_empty() && error.kind() != ErrorKind::Internal, "{error}");
+    }
+});
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    let source = str::from_utf8(&data[..size]).ok().filter(|_| !seed.is_multiple_of(3));
+    match source.and_then(|source| mutate::mutate(source, seed)).filter(|changed| changed.len() <= most) {
+        Some(changed) => {
+            data[..changed.len()].copy_from_slice(changed.as_bytes());
+            changed.len()
+        }
+        None => libfuzzer_sys::fuzzer_mutate(data, size, most),
     }
 });
