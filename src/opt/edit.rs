@@ -18,6 +18,11 @@ impl Replacements {
         value
     }
 
+    /// What replaces a value directly, which may be replaced in turn.
+    pub fn next(&self, value: Value) -> Option<Value> {
+        self.0[value].expand()
+    }
+
     pub fn set(&mut self, old: Value, new: Value) {
         self.0[old] = new.into();
     }

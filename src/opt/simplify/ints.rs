@@ -143,7 +143,7 @@ impl Simplifier<'_> {
     }
 
     fn note_latest(&mut self, length: Value, latest: Value) {
-        self.assumed.push((length, self.checked.get(length)));
+        self.assumed.push((length, self.checked.next(length)));
         self.checked.set(length, latest);
     }
 

@@ -51,8 +51,8 @@ struct Simplifier<'a> {
     replaced: Replacements,
     /// For a length, the result of the latest check on it. Loops count to that, which lets their indices rely on it.
     checked: Replacements,
-    /// Entries of `replaced` and `checked` that end with an open block: the value, and what `checked` gave before.
-    assumed: Vec<(Value, Value)>,
+    /// Entries of `replaced` and `checked` that end with an open block: the value, and its entry in `checked` before.
+    assumed: Vec<(Value, Option<Value>)>,
     /// Earlier instructions by their hash.
     seen: FxHashMap<u64, Place>,
     growth: &'a mut usize,
@@ -78,7 +78,7 @@ impl Simplifier<'_> {
         for (value, checked) in self.assumed.drain(outer..).rev() {
             self.replaced.remove(value);
             self.checked.remove(value);
-            self.checked.alias(value, checked);
+            checked.into_iter().for_each(|checked| self.checked.set(value, checked));
         }
     }
 
@@ -151,7 +151,7 @@ impl Simplifier<'_> {
         let values = &self.b.values;
         if values.is_constant(known) && !values.is_constant(self.replaced.get(value)) {
             self.replaced.set(value, known);
-            self.assumed.push((value, self.checked.get(value)));
+            self.assumed.push((value, self.checked.next(value)));
         }
     }
 
