@@ -220,7 +220,7 @@ impl<'a> Ranges<'a> {
                 facts.extend(args.iter().flat_map(|&arg| bound(self, arg)))
             }
             Some((Op::Int(IntOp::Rem), &[_, divisor])) => facts.extend(index_below(self, divisor)),
-            Some((Op::Checked(IntOp::Rem), &[_, divisor])) if is_anchored && self.is_natural(divisor, 0, true) => {
+            Some((Op::Checked(IntOp::Rem), &[_, divisor])) if is_anchored && self.is_natural(divisor, true) => {
                 facts.extend(index_below(self, divisor));
             }
             Some((Op::Int(IntOp::Div), &[dividend, divisor])) => {
@@ -234,9 +234,8 @@ impl<'a> Ranges<'a> {
                 }
             }
             Some((Op::Int(IntOp::Mul) | Op::Checked(IntOp::Mul), &[a, b])) if is_lower => {
-                if self.is_natural(a, 0, is_anchored) && self.is_natural(b, 0, is_anchored) {
-                    facts.push(Linear::value(value));
-                }
+                let is_natural = [a, b].into_iter().all(|factor| self.is_natural(factor, is_anchored));
+                facts.extend(is_natural.then(|| Linear::value(value)));
             }
             Some((Op::Bound, &[index, length])) if is_anchored => {
                 facts.extend([index_below(self, length), bound(self, index)].into_iter().flatten());
@@ -268,12 +267,12 @@ impl<'a> Ranges<'a> {
         tested.into_iter().filter_map(&mut keeps).collect()
     }
 
-    /// Whether `value >= least`, as a step of the proof under way.
-    fn is_natural(&mut self, value: Value, least: i64, is_anchored: bool) -> bool {
+    /// Whether a value is not negative, as a step of the proof under way.
+    fn is_natural(&mut self, value: Value, is_anchored: bool) -> bool {
         let mark = self.anchors.len();
         let sum = Linear::of(self.defs, value);
         self.anchors.extend(sum.values().filter(|_| is_anchored));
-        let holds = sum.plus(&Linear::constant(least), -1).is_some_and(|goal| self.search(&goal));
+        let holds = self.search(&sum);
         self.anchors.truncate(mark);
         holds
     }
