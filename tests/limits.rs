@@ -81,7 +81,7 @@ fn a_thousand_levels_of_nesting_compile() {
 
 #[test]
 fn deep_nests_of_loops_compile() {
-    let nest = |open: &str| with_body(&format!("let mut y = x; {} y += x; {} y", open.repeat(100), "}".repeat(100)));
+    let nest = |open: &str| with_body(&format!("let mut y = x; {} y += x; {} y", open.repeat(150), "}".repeat(150)));
     gives(&nest("for _ in 0..int(x) {"), 2, 2);
     gives(&nest("while y < 2 {"), 2, 2);
 }

@@ -226,7 +226,7 @@ impl<'a, 'b> Reverse<'a, 'b> {
         let plan =
             sweep.plan_residuals(&forward, &backward, &picked(&params, &split.resupplied).collect::<List>(), false);
         let boxes = &mut sweep.reverse.expander.program.boxes;
-        let tape = tape.or_else(|| (plan.stored() > MOST_RESIDUALS).then(|| Ty::boxed(boxes.reserve())));
+        let tape = tape.or_else(|| (plan.stored().len() > MOST_RESIDUALS).then(|| Ty::boxed(boxes.reserve())));
         let (mut stored, mut loaded) = (List::new(), List::new());
         loaded.extend(tape.map(|ty| sweep.b.values.fresh(ty)));
         plan.apply(&mut sweep.b, &mut backward, |b, value| {

@@ -85,8 +85,8 @@ impl Sweep<'_, '_, '_> {
 }
 
 impl Plan {
-    pub fn stored(&self) -> usize {
-        self.stored.len()
+    pub fn stored(&self) -> impl ExactSizeIterator<Item = Value> {
+        self.stored.iter().copied()
     }
 
     pub fn provide_as(&mut self, value: Value, stand_in: Value) {

@@ -1,5 +1,6 @@
 //! The transposed block: the instructions in reverse, each passing cotangents from its results to its arguments.
 
+use super::residuals::Plan;
 use super::{Note, Sweep, boundary};
 use crate::ad::activity::extend_to_copies;
 use crate::ad::companions::Companions;
@@ -165,6 +166,22 @@ impl Sweep<'_, '_, '_> {
         outputs.into_iter().for_each(|(value, cotangent)| self.give(value, cotangent));
     }
 
+    /// Each loop stores the columns of all the loops inside it, which is quadratic in a deep nest. So every few levels
+    /// one column of boxes takes their place. Gives that column, and the fields of its boxes.
+    fn store_record(&mut self, the_loop: &mut Inst, plan: &Plan) -> Option<(Value, List)> {
+        const DEEPEST_COLUMN: u32 = 6;
+        plan.stored().find(|&value| self.b.ty(value).depth >= DEEPEST_COLUMN)?;
+        let mut fields: List = plan.stored().collect();
+        fields.sort_unstable();
+        let boxes = &mut self.reverse.expander.program.boxes;
+        let id = boxes.reserve();
+        boxes.define(id, self.b.values.types(&fields));
+        self.b.open();
+        let record = self.b.typed(Op::Pack, &fields, Ty::boxed(id));
+        the_loop.blocks[0].insts.extend(self.b.close(&[]).insts);
+        Some((store_column(&mut self.b, the_loop, record), fields))
+    }
+
     fn transpose_loop(&mut self, inst: &mut Inst, seeds: &[Option<Value>]) -> Outcome<()> {
         let count = if inst.op == Op::While { count_iterations(&mut self.b, inst) } else { inst.args[0] };
         let serial = inst.carries().any(|carry| self.activity.is_active(carry.param));
@@ -205,9 +222,16 @@ impl Sweep<'_, '_, '_> {
         let counter = &inst.blocks[0].params[..usize::from(inst.op != Op::While)];
         let mut plan = self.plan_residuals(&inst.blocks[0], &backward, counter, sparing);
         counter.iter().for_each(|&counter| plan.provide_as(counter, index));
-        plan.apply(&mut self.b, &mut backward, |b, value| {
-            let column = store_column(b, inst, value);
-            b.op(Op::Index, &[column, index])
+        let record = self.store_record(inst, &plan);
+        plan.apply(&mut self.b, &mut backward, |b, value| match &record {
+            Some((column, fields)) => {
+                let (record, field) = (b.op(Op::Index, &[*column, index]), fields.binary_search(&value));
+                b.typed(Op::Field(field.expect("the record holds all that is stored")), &[record], b.ty(value))
+            }
+            None => {
+                let column = store_column(b, inst, value);
+                b.op(Op::Index, &[column, index])
+            }
         });
         self.b.reopen(backward);
         self.b.span = inst.span;
