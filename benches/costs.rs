@@ -2,15 +2,16 @@
 //!
 //! `cargo bench --bench costs -- [scaling] [checkpoint] [memory]` runs the parts named, or all.
 
+use cpu_time::ThreadTime;
 use gradlift::jit::{self, Options};
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// The shortest of many runs, in seconds.
+/// The shortest of many runs, in seconds of this thread's time, so that other processes do not count.
 fn fastest<T>(mut run: impl FnMut() -> Result<T, gradlift::Error>) -> f64 {
-    let (begun, mut best) = (Instant::now(), Duration::MAX);
-    for _ in (0..).take_while(|&runs| runs < 5 || begun.elapsed() < Duration::from_millis(200)) {
-        let start = Instant::now();
+    let (begun, mut best) = (ThreadTime::now(), Duration::MAX);
+    for _ in (0..).take_while(|&runs| runs < 5 || begun.elapsed() < Duration::from_millis(50)) {
+        let start = ThreadTime::now();
         run().unwrap();
         best = best.min(start.elapsed());
     }
@@ -27,7 +28,7 @@ fn scaling() {
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     for path in paths {
-        let function = jit::grad(&fs::read_to_string(&path).unwrap()).unwrap();
+        let function = Options::new().threads(1).grad(&fs::read_to_string(&path).unwrap()).unwrap();
         let [small, large] = [20_000, 200_000].map(|length| {
             let x: Vec<_> = (0..length).map(|i| (1.7 * f64::from(i) + 0.3).sin()).collect();
             let (mut context, mut gradient) = (function.context(), x.clone());
