@@ -5,14 +5,16 @@
 
 use super::{Outline, clobbers};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Function, InstBuilder, Opcode, Value};
-use rustc_hash::FxHashMap;
+use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub fn isolate_loops(func: &mut Function, outline: &Outline) {
     for range in &outline.innermost {
         let insts: Vec<_> = outline.insts(func, range.clone()).collect();
-        if insts.iter().any(|&inst| clobbers(func, inst)) {
+        if let Some(call) = insts.iter().position(|&inst| clobbers(func, inst)) {
+            let (before, after) = insts.split_at(call + 1);
+            split_carries(func, outline.blocks[range.start], before, after);
             continue;
         }
         let entry = func.layout.last_inst(outline.blocks[range.start - 1]).expect("a block ends in a branch");
@@ -47,6 +49,28 @@ pub fn isolate_loops(func: &mut Function, outline: &Outline) {
             let new = func.dfg.replace_block_param(old, ty);
             FuncCursor::new(func).at_first_insertion_point(done).ins().with_result(old).bor(new, new);
         }
+    }
+}
+
+/// In a loop with a call, only a copy of a real carry outlasts the call. The carry itself then reaches the call in a
+/// register, and not through a store and a load that each iteration would wait for.
+fn split_carries(func: &mut Function, top: Block, before: &[Inst], after: &[Inst]) {
+    let used_early: FxHashSet<_> = before.iter().flat_map(|&inst| func.dfg.inst_values(inst)).collect();
+    let mut copies = FxHashMap::default();
+    for carry in func.dfg.block_params(top).to_vec() {
+        if used_early.contains(&carry) && !func.dfg.value_type(carry).is_int() {
+            copies.insert(carry, None);
+        }
+    }
+    for &inst in after {
+        let mut values: SmallVec<[Value; 8]> = func.dfg.inst_values(inst).collect();
+        for value in &mut values {
+            let mut cursor = FuncCursor::new(func).at_first_insertion_point(top);
+            if let Some(copy) = copies.get_mut(value) {
+                *value = *copy.get_or_insert_with(|| cursor.ins().bor(*value, *value));
+            }
+        }
+        func.dfg.overwrite_inst_values(inst, values.into_iter());
     }
 }
 
