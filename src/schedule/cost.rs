@@ -32,8 +32,10 @@ impl Costs {
     }
 
     pub fn iteration(&self, values: &Values, body: &Block) -> f64 {
-        let carries_reals = body.results.iter().any(|&result| matches!(values.ty(result), Ty::REAL | Ty::REALS));
-        self.block(values, body).max(if carries_reals { LATENCY } else { 0.0 }) + 0.5
+        let reals = body.results.iter().filter(|&&result| matches!(values.ty(result), Ty::REAL | Ty::REALS)).count();
+        // No real stays in a register across a call.
+        let spills = if body.insts.iter().any(|inst| inst.op.is_special()) { reals as f64 } else { 0.0 };
+        self.block(values, body).max(if reals > 0 { LATENCY } else { 0.0 }) + spills + 0.5
     }
 
     pub fn block(&self, values: &Values, block: &Block) -> f64 {
