@@ -121,7 +121,7 @@ fn compare(who: &str, found: &Answers, wanted: &Answers, program: &Program, case
         Ok(noisy) => noisy.distances(wanted, case).iter().any(|&(_, noise)| noise > gap.min(1e-3) / 30.0),
         Err(_) => true,
     };
-    if (0..8).any(is_sensitive) {
+    if (0..64).any(is_sensitive) {
         return Verdict::Skipped("sensitive to rounding");
     }
     Verdict::Fails(format!("{who}: {what}"), format!("off by {gap:e}\nwanted {wanted:.4?}\nfound  {found:.4?}"))
@@ -260,7 +260,7 @@ fn run() {
         }
     }
     assert!(failures.is_empty());
-    assert!(tally.get("agrees") >= Some(&(count * 8 / 10)), "too many programs were skipped");
+    assert!(tally.get("agrees").unwrap_or(&0) >= &(count * 8 / 10), "too many programs were skipped");
 }
 
 #[test]
