@@ -27,8 +27,10 @@ impl Widener<'_> {
         let [before, serial, after] = stages(carries, insts);
         let size: usize =
             serial.iter().map(|inst| 1 + inst.blocks.iter().map(|block| block.size()).sum::<usize>()).sum();
+        // The copies are not scheduled, so nothing would turn their sums into carries.
         let is_fixed = |inst: &&Inst| {
-            inst.any(&mut |inst| inst.op.callees().next().is_some()) || Effects::default().of(inst) > Effect::Partial
+            inst.any(&mut |inst| inst.op.callees().next().is_some() || inst.sums().next().is_some())
+                || Effects::default().of(inst) > Effect::Partial
         };
         let asserts = |inst: &&Inst| inst.any(&mut |inst| matches!(inst.op, Op::Assert(_)));
         let on_heap = carries.iter().any(|carry| self.b.ty(carry.param).is_heap());

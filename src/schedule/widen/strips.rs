@@ -20,11 +20,15 @@ impl Widener<'_> {
     pub(super) fn offer_kernels(&mut self, the_loop: &Inst) -> Option<()> {
         let kernels = Kernels::find(the_loop).filter(|_| self.mask.is_none())?;
         let count = self.lane(the_loop.args[0], 0)?;
+        // Writing the kernels may add to the open block, and they must see that.
+        let written = self.b.current().insts.pop()?;
         self.b.open();
         let sums = self.call_kernels(&kernels, count);
         let by_kernels = self.b.close(sums.as_deref().unwrap_or_default());
-        sums?;
-        let written = self.b.current().insts.pop()?;
+        if sums.is_none() {
+            self.b.push(written);
+            return None;
+        }
         let inline = Block { results: written.results.clone(), insts: vec![written], ..Block::default() };
         let sums = by_length(self.b, count, MIN_COUNT, by_kernels, inline);
         the_loop.results.iter().zip(sums).for_each(|(&total, lanes)| self.define(total, Form::Vector(lanes)));
