@@ -38,6 +38,7 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
     }
 
     changed.into_iter().for_each(|func| passes.optimizer.forget(func));
+    passes.optimizer.forget_unused_versions(program, roots);
     roots.iter().for_each(|&root| passes.optimizer.run(program, root));
     passes.optimizer.finish(program, roots);
 

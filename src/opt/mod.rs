@@ -143,6 +143,12 @@ impl Optimizer {
         }
     }
 
+    /// Forgets the versions that `roots` do not reach, and that so may still hold derivatives.
+    pub fn forget_unused_versions(&mut self, program: &Program, roots: &[FuncId]) {
+        let reached: FxHashSet<_> = program.reachable(roots).into_iter().collect();
+        self.versions.retain(|_, version| reached.contains(version));
+    }
+
     /// The last passes before scheduling.
     pub fn finish(&mut self, program: &mut Program, roots: &[FuncId]) {
         roots.iter().for_each(|&root| self.run(program, root));
