@@ -179,7 +179,11 @@ impl Widener<'_> {
                     self.memory.record(array, &inst.op, own.then_some(index));
                 }
                 match form {
-                    Form::Strided(first, 1) if in_range => self.consecutive(inst, shared, first),
+                    Form::Strided(first, 1) if in_range => {
+                        if inst.op != Op::Accumulate || !self.put_off(inst, shared, first) {
+                            self.consecutive(inst, shared, first);
+                        }
+                    }
                     Form::Pairs(firsts) if in_range => self.in_pairs(inst, shared, firsts),
                     Form::Uniform(index) if inst.op == Op::Accumulate => {
                         let items = self.where_counted(inst.args[2]);
@@ -209,9 +213,6 @@ impl Widener<'_> {
             let lanes = self.b.typed(inst.op.clone(), &[array, first], Ty::REALS);
             return self.define(inst.result(), Form::Vector(lanes));
         };
-        if inst.op == Op::Accumulate && self.put_off(inst, array, first) {
-            return;
-        }
         let items = self.where_on(item, |b| match inst.op {
             Op::Store => b.typed(Op::Load, &[array, first], Ty::REALS),
             _ => b.blank(Ty::REALS),
