@@ -21,7 +21,7 @@ const CLASSES_PER_DOUBLING: usize = 4;
 const LARGEST_BLOCK: usize = 1 << 46;
 const CLASSES: usize = class_of(LARGEST_BLOCK) + 1;
 const CHUNK: usize = 64 << 10;
-/// About how much of a chunk a class takes at a time.
+/// About how much of a chunk a class takes at a time, at least.
 const RUN: usize = 2 << 10;
 /// How far into a cache line a block starts, so that elements start at the next.
 const SKEW: usize = LINE - size_of::<Buffer>();
@@ -209,9 +209,10 @@ impl Pool {
             self.push(block, class);
             return Some(());
         }
-        let blocks = RUN.div_ceil(size);
+        let start = if self.cursor % CHUNK + size > CHUNK { self.cursor.next_multiple_of(CHUNK) } else { self.cursor };
+        // Runs grow with the heap, so that the CPU can prefetch along them once it is out of cache.
+        let blocks = RUN.max(self.cursor / 32).div_ceil(size).min((CHUNK - start % CHUNK) / size);
         let run = (blocks * size).next_multiple_of(LINE);
-        let start = if self.cursor % CHUNK + run > CHUNK { self.cursor.next_multiple_of(CHUNK) } else { self.cursor };
         if start / CHUNK == self.chunks.len() {
             let chunk = self.take_from_system(CHUNK)?;
             self.chunks.push(chunk);
