@@ -239,12 +239,13 @@ fn recursion_its_gradient_and_freeing_go_a_million_deep_from_a_small_thread() {
 
 #[test]
 fn compiling_and_dropping_programs_leaves_memory_flat() {
-    let mut held = (0..100).map(|k| {
+    let held = |k| {
         let source = format!("fn main(x: [real]) -> real {{ list_fold(to_list(x), {k}, |v, s| sin(v * s)) }}");
         jit::grad(&source).unwrap().call(&point(10), &mut point(10)).unwrap();
         SYSTEM.get().1
-    });
-    assert_eq!(held.nth(10), held.last());
+    };
+    let held: [_; 100] = std::array::from_fn(held);
+    assert_eq!(held[10], held[99]);
 }
 
 #[test]
