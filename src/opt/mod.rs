@@ -11,6 +11,7 @@ mod dead;
 mod edit;
 mod elements;
 mod ends;
+mod extremes;
 mod fuse;
 mod hoist;
 mod inline;
@@ -71,6 +72,7 @@ const TIGHTEN: &Pipeline = &[
     ("lengths", Pass::Local(lengths::forward_lengths)),
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("ends", Pass::Local(ends::check_ends)),
+    ("extremes", Pass::Local(extremes::narrow_extremes)),
 ];
 
 /// Run once, when no derivative is left to take.

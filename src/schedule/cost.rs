@@ -14,7 +14,7 @@ const LATENCY: f64 = 4.0;
 
 /// The transpose of a gather is a scatter. An inner loop that gathers is charged for that, since it could do better
 /// by itself.
-const SCATTER: f64 = 6.0;
+const SCATTER: f64 = 5.0;
 
 #[derive(Default)]
 pub struct Costs {
@@ -60,7 +60,7 @@ impl Costs {
             }
             Op::Kernel(_) => (12.0 + TYPICAL_COUNT / 4.0, 12.0 + TYPICAL_COUNT),
             Op::If => return 1.0 + inst.blocks.iter().map(|block| self.block(values, block)).fold(0.0, f64::max),
-            _ if inst.op.is_special() => (16.0, 40.0),
+            _ if inst.op.is_special() => (30.0, 40.0),
             Op::Uniform | Op::Normal | Op::Call(_) | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
             Op::Alloc | Op::NewShadow | Op::Collect | Op::Own => (20.0, 0.0),
             Op::ArgExtreme { .. } => (TYPICAL_COUNT, 0.0),

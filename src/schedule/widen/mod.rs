@@ -67,7 +67,7 @@ impl Widener<'_> {
             originals: None,
             of_reals: FxHashSet::default(),
             memory: memory::Accesses::new(the_loop),
-            rows: rows::Rows::default(),
+            rows: rows::Rows::find(the_loop),
             neighbours: neighbours::Neighbours::find(&b.values, the_loop),
             b,
         });

@@ -17,10 +17,23 @@ pub struct Rows {
     pub counts: FxHashMap<Value, Value>,
     /// For a length that has been checked, one from further out that equals it.
     equals: FxHashMap<Value, Value>,
+    read_twice: FxHashSet<Value>,
     /// Slices, which may be much longer than what is read of them.
     slices: FxHashSet<Value>,
     /// The cells whose stand-ins have yet to be scattered, each with its length.
     unscattered: Vec<(Value, Value)>,
+}
+
+impl Rows {
+    pub fn find(the_loop: &Inst) -> Rows {
+        let (mut rows, mut read) = (Rows::default(), FxHashSet::default());
+        the_loop.visit(&mut |inst| {
+            if inst.op == Op::Index && !read.insert(inst.args[0]) {
+                rows.read_twice.insert(inst.args[0]);
+            }
+        });
+        rows
+    }
 }
 
 impl Widener<'_> {
@@ -45,7 +58,8 @@ impl Widener<'_> {
     pub(super) fn revisited(&mut self, inst: &Inst) -> Option<Form> {
         let (array, place) = (inst.args[0], self.place(inst.args[0]));
         let (Form::Each(rows), &count) = (self.form(array), self.rows.counts.get(&inst.args[1])?) else { return None };
-        (self.b.ty(array) == Ty::VECTOR && self.loops >= place.loops + 2 && self.mask.is_none()).then_some(())?;
+        let nesting = if self.rows.read_twice.contains(&array) { 1 } else { 2 };
+        (self.b.ty(array) == Ty::VECTOR && self.loops >= place.loops + nesting && self.mask.is_none()).then_some(())?;
         let (known, length) = (self.rows.stand_ins.get(&array).copied(), self.outermost(count));
         let stand_in = match (&inst.op, known) {
             (Op::Index, Some(known)) => known,
