@@ -14,12 +14,13 @@ const LATENCY: f64 = 4.0;
 
 /// The transpose of a gather is a scatter. An inner loop that gathers is charged for that, since it could do better
 /// by itself.
-const SCATTER: f64 = 5.0;
+const SCATTER: f64 = 8.0;
 
 #[derive(Default)]
 pub struct Costs {
     /// The likely value of counts that the scheduler has derived from others. A while loop's is under its condition.
     counts: FxHashMap<Value, f64>,
+    scatter: f64,
 }
 
 impl Costs {
@@ -31,6 +32,15 @@ impl Costs {
         values.as_int(count).map_or_else(|| self.counts.get(&count).copied().unwrap_or(TYPICAL_COUNT), |n| n as f64)
     }
 
+    /// The cost of one group of a widened loop.
+    pub fn group(&mut self, values: &Values, the_loop: &Inst, head: &Block, body: &Block) -> f64 {
+        // The rows that a loss sums over are data, which have no transpose.
+        let is_loss =
+            the_loop.sums().next().is_some() && the_loop.blocks[0].insts.iter().any(|inst| inst.op.is_special());
+        self.scatter = if is_loss { 0.0 } else { SCATTER };
+        self.block(values, head) + self.iteration(values, body)
+    }
+
     pub fn iteration(&self, values: &Values, body: &Block) -> f64 {
         let reals = body.results.iter().filter(|&&result| matches!(values.ty(result), Ty::REAL | Ty::REALS)).count();
         // No real stays in a register across a call.
@@ -38,7 +48,7 @@ impl Costs {
         self.block(values, body).max(if reals > 0 { LATENCY } else { 0.0 }) + spills + 0.5
     }
 
-    pub fn block(&self, values: &Values, block: &Block) -> f64 {
+    fn block(&self, values: &Values, block: &Block) -> f64 {
         block.insts.iter().map(|inst| self.inst(values, inst)).sum()
     }
 
@@ -48,7 +58,8 @@ impl Costs {
             Op::For(_) => {
                 let gathers = inst.blocks[0].insts.iter().filter(|inst| inst.op == Op::Join).count() as f64;
                 return LOOP_OVERHEAD
-                    + self.count(values, inst.args[0]) * (self.iteration(values, &inst.blocks[0]) + SCATTER * gathers);
+                    + self.count(values, inst.args[0])
+                        * (self.iteration(values, &inst.blocks[0]) + self.scatter * gathers);
             }
             Op::While => {
                 return LOOP_OVERHEAD
@@ -66,7 +77,7 @@ impl Costs {
             Op::ArgExtreme { .. } => (TYPICAL_COUNT, 0.0),
             Op::Div | Op::Sqrt => (4.0, 16.0),
             Op::Accumulate | Op::Min | Op::Max | Op::Select => (1.2, 4.5),
-            Op::Join => (0.0, 4.0),
+            Op::Join => (0.0, 2.0),
             Op::SumLanes => (0.0, 3.0),
             Op::Splat | Op::Lane(_) => (0.0, 0.5),
             Op::Hold | Op::Len => (0.0, 0.0),

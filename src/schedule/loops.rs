@@ -87,7 +87,9 @@ impl<'a> Scheduler<'a> {
 
         let values = &self.b.values;
         let scalar_cost = LANES as f64 * self.costs.iteration(values, &inst.blocks[0]);
-        let cost = |wide: &WideLoop| self.costs.block(values, &wide.head) + self.costs.iteration(values, &wide.body);
+        let wide = wide.filter(|(wide, _)| {
+            order == Order::Lanes || self.costs.group(values, &inst, &wide.head, &wide.body) < WORTHWHILE * scalar_cost
+        });
         // Where most of the work is shared, as the primal is between directions, even a few lanes are worth a group.
         let group_cost = |whole: &Block| self.costs.iteration(values, &whole.insts[whole.insts.len() - 1].blocks[0]);
         if let Some(whole) =
@@ -96,7 +98,7 @@ impl<'a> Scheduler<'a> {
             self.widened.truncate(outer);
             return self.b.current().insts.extend(whole.insts);
         }
-        match wide.filter(|(wide, _)| order == Order::Lanes || cost(wide) < WORTHWHILE * scalar_cost) {
+        match wide {
             Some((wide, original)) => {
                 self.widened.truncate(outer);
                 self.widened.push(inst.blocks[0].params[0]);

@@ -155,7 +155,7 @@ fn text(lexer: &mut Lexer<Token>) -> Token {
 
 fn line_comment(lexer: &mut Lexer<Token>) -> logos::Skip {
     let rest = lexer.remainder();
-    lexer.bump(rest.find('\n').unwrap_or(rest.len()));
+    lexer.bump(rest.find(['\n', '\r']).unwrap_or(rest.len()));
     logos::Skip
 }
 
