@@ -8,5 +8,6 @@ mod memory;
 mod watchdog;
 
 pub use context::{Budget, Canceller, Context, Entry, Failure, Interruption, Native, Status, offsets};
+pub use memory::pages::prefer_huge_pages;
 pub use memory::pool::{self, Counters};
 pub use memory::{Routine, layout};

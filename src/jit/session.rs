@@ -72,7 +72,13 @@ impl Session {
     }
 
     pub fn new_outputs(&mut self, compiled: &Compiled, x: &[f64]) -> Result<Vec<f64>, Error> {
-        self.call_flat(compiled, Root::Value, x, None, |results| Ok(results.reals(compiled.output).to_vec()))
+        self.call_flat(compiled, Root::Value, x, None, |results| {
+            let reals = results.reals(compiled.output);
+            let mut y = Vec::with_capacity(reals.len());
+            gradlift_runtime::prefer_huge_pages(y.spare_capacity_mut());
+            y.extend_from_slice(reals);
+            Ok(y)
+        })
     }
 
     pub fn jacobian(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gradlift::Limits;
 use gradlift::jit::{self, Context, Options};
 
@@ -69,6 +69,13 @@ impl Call {
             Bound::Value(context) => context.call(&self.x, &mut self.result)?,
             Bound::Gradient(context) => self.value = context.call(&self.x, &mut self.result)?,
         }
+        Ok(())
+    }
+
+    /// Like [`Self::run`], but the result goes to newly allocated memory.
+    pub fn run_afresh(&mut self) -> Result<()> {
+        let Bound::Value(context) = &mut self.context else { bail!("only a value is returned in a new vector") };
+        self.result = context.evaluate(&self.x)?;
         Ok(())
     }
 

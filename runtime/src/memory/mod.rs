@@ -1,6 +1,7 @@
 //! Counted arrays, boxes and slots. Generated code has the common cases inline and calls a [`Routine`] for the rest.
 
 pub mod layout;
+pub mod pages;
 pub mod pool;
 
 use crate::{kernels, math::Level};

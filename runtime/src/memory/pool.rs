@@ -5,6 +5,7 @@
 //! checker sees them all.
 
 use super::layout::Buffer;
+use super::pages::prefer_huge_pages;
 use rustc_hash::FxHashMap;
 use std::alloc::{Layout, alloc, dealloc};
 use std::ptr::null_mut;
@@ -241,6 +242,8 @@ impl Pool {
         }
         // SAFETY: the size is not zero.
         let start = fits(self).then(|| unsafe { alloc(system_layout(size)) }).filter(|start| !start.is_null())?;
+        // SAFETY: the block is new, and at least this large.
+        prefer_huge_pages::<u8>(unsafe { std::slice::from_raw_parts_mut(start.cast(), size) });
         self.counters.system_allocations += 1;
         self.counters.reserved_bytes += size;
         Some(start.wrapping_add(SKEW))

@@ -105,8 +105,7 @@ pub fn jacobian(mut call: Call, input: &Value) -> Result<Evaluation> {
     let (scene, mut starts, mut columns) = (Scene::new(input)?, Vec::new(), Vec::new());
     let times = Runs::of(input).time(|| {
         (starts, columns) = scene.sparsity();
-        call.result = vec![0.0; call.result.len()];
-        call.run()
+        call.run_afresh()
     })?;
     let output = json!({ "rows": sample(&starts), "cols": sample(&columns), "vals": sample(&call.result) });
     Ok(Evaluation { output, times })
