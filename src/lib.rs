@@ -1,32 +1,25 @@
-//! Native gradients of programs that are only known at run time.
+//! Native gradients of programs that are only known at run time. Start at [`jit::grad`].
 
-pub mod ad;
-
-pub mod codegen;
-
-pub mod error;
-
-pub mod ir;
-
+mod ad;
+mod codegen;
+mod error;
+mod ir;
 pub mod jit;
-
-pub mod limits;
-
-pub mod lower;
-
-pub mod pipeline;
-
-pub mod prelude;
-
-pub mod opt;
-
-pub mod schedule;
-
-pub mod source;
-
-pub mod syntax;
-
+mod limits;
+mod lower;
+mod opt;
+mod pipeline;
+mod prelude;
+mod schedule;
+mod source;
+mod syntax;
+// The reference interpreter in the tests runs the typed tree.
+#[doc(hidden)]
 pub mod types;
 
 pub use error::{Error, ErrorKind};
 pub use limits::Limits;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
