@@ -129,6 +129,14 @@ impl Widener<'_> {
                 let agree = |known, other| self.b.op(SameLength, &if k == 0 { [known, other] } else { [other, known] });
                 Form::Uniform(others.into_iter().fold(known, agree))
             }
+            (Guard(_), &[Form::Uniform(mut passed), ..]) if self.mask.is_none() => {
+                for lane in 0..LANES {
+                    let rest = inst.args[1..].iter().map(|&arg| self.lane(arg, lane));
+                    let args: List = [Some(passed)].into_iter().chain(rest).collect::<Option<_>>()?;
+                    passed = self.b.op(inst.op.clone(), &args);
+                }
+                Form::Uniform(passed)
+            }
             (ToReal, &[Form::Strided(first, _)]) if inst.args[0] == self.index => {
                 let first = self.b.op(ToReal, &[first]);
                 let args = [self.b.op(Splat, &[first]), self.constants(|lane| lane)];

@@ -41,6 +41,7 @@ fn spread(block: &Block, masked: bool, local: &FxHashSet<Value>, varying: &mut F
             }
             Op::Store if (from_args || masked) && local.contains(&inst.args[0]) => _ = varying.insert(inst.args[0]),
             Op::NewShadow => _ = varying.insert(inst.result()),
+            Op::Guard(_) if !masked => flow(inst.args[0], inst.result()),
             Op::Own => flow(inst.args[0], inst.result()),
             Op::Len | Op::SameLength => {}
             _ if from_args => varying.extend(inst.results.iter().copied()),
