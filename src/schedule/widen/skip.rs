@@ -63,7 +63,8 @@ fn needless(insts: &[Inst], splat: &Inst, mut uses: FxHashMap<Value, usize>) -> 
     }
     // Between the first and the last, whatever waits for a product must be free to move, and feed no other.
     let (mut inner, mut waiting) = (FxHashSet::default(), FxHashSet::default());
-    for (k, inst) in insts.iter().enumerate().take(skipped[0] + 1).skip(*skipped.last()?) {
+    let (first, last) = (*skipped.last()?, skipped[0]);
+    for (k, inst) in (first..).zip(&insts[first..=last]) {
         let is_skipped = skipped.contains(&k);
         let reads = |values: &FxHashSet<Value>, args: &[Value]| args.iter().any(|arg| values.contains(arg));
         let waits = reads(&inner, &inst.args) || reads(&waiting, &inst.args);
