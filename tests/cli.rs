@@ -129,10 +129,10 @@ fn the_manual_shows_what_the_command_prints() {
     let path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
     let page = std::fs::read_to_string("docs/command-line.md").unwrap().replace("\r\n", "\n");
     let blocks = page.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let sessions: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
-    assert!(!sessions.is_empty());
-    for session in sessions {
-        let (line, wanted) = session.split_once('\n').unwrap_or((session, ""));
+    let transcripts: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
+    assert!(!transcripts.is_empty());
+    for transcript in transcripts {
+        let (line, wanted) = transcript.split_once('\n').unwrap_or((transcript, ""));
         let output = Command::new("sh").args(["-c", line]).env("PATH", &path).current_dir(FOLDER).output().unwrap();
         let shown = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         match wanted.trim_end() {

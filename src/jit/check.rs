@@ -7,7 +7,7 @@ use gradlift_runtime::check::{self, Event, Probe};
 use super::compiled::{Compiled, Root};
 use super::context::State;
 use super::finding::Finding;
-use super::session::{Session, flat_words};
+use super::runner::{Runner, flat_words};
 use super::{Context, Function, Grad, Hessian, Hvp, Jacobian};
 use crate::codegen::{self, Code};
 use crate::error::Error;
@@ -45,10 +45,10 @@ impl Build {
     }
 }
 
-fn findings(session: &mut Session, compiled: &Compiled, x: &[f64], root: Root) -> Result<Vec<Finding>, Error> {
+fn findings(runner: &mut Runner, compiled: &Compiled, x: &[f64], root: Root) -> Result<Vec<Finding>, Error> {
     let build = compiled.instrumented.0[root as usize].get_or_init(|| Build::new(compiled, root));
     let build = build.as_ref().map_err(Error::clone)?;
-    let (outcome, events) = check::record(&build.probes, || session.run_instrumented(compiled, &build.code, x));
+    let (outcome, events) = check::record(&build.probes, || runner.run_instrumented(compiled, &build.code, x));
     let place = |event: &Event| build.probes[event.probe].place;
 
     let mut shown: Vec<_> = events.iter().filter(|event| event.matters).collect();
@@ -68,14 +68,14 @@ fn findings(session: &mut Session, compiled: &Compiled, x: &[f64], root: Root) -
     outcome.map(|()| found)
 }
 
-fn check(session: &mut Session, compiled: &Compiled, x: &[f64], has_gradient: bool) -> Result<Vec<Finding>, Error> {
-    let mut found = findings(session, compiled, x, Root::Value)?;
+fn check(runner: &mut Runner, compiled: &Compiled, x: &[f64], has_gradient: bool) -> Result<Vec<Finding>, Error> {
+    let mut found = findings(runner, compiled, x, Root::Value)?;
     if has_gradient && found.is_empty() {
         // The reverse sweep multiplies in another order than the tangents do, and may overflow where they do not.
         let mut gradient = vec![0.0; x.len()];
-        session.objective(compiled, x, Some(&mut gradient))?;
+        runner.objective(compiled, x, Some(&mut gradient))?;
         if !gradient.iter().all(|slope| slope.is_finite()) {
-            found = findings(session, compiled, x, Root::First)?;
+            found = findings(runner, compiled, x, Root::First)?;
         }
     }
     Ok(found)
@@ -87,15 +87,15 @@ macro_rules! checks {
         impl $owner {
             /// The places where the derivative at `x` may be wrong: see [`Finding`].
             pub fn check(&self, x: &[f64]) -> Result<Vec<Finding>, Error> {
-                self.compiled.in_thread_session(|session| check(session, &self.compiled, x, $has_gradient))
+                self.compiled.in_thread_runner(|runner| check(runner, &self.compiled, x, $has_gradient))
             }
         }
 
         impl Context<'_, $owner> {
             /// The places where the derivative at `x` may be wrong: see [`Finding`].
             pub fn check(&mut self, x: &[f64]) -> Result<Vec<Finding>, Error> {
-                let State { compiled, session } = &mut *self.state;
-                check(session, compiled, x, $has_gradient)
+                let State { compiled, runner } = &mut *self.state;
+                check(runner, compiled, x, $has_gradient)
             }
         }
     )*};

@@ -8,7 +8,7 @@ use thread_local::ThreadLocal;
 
 use super::Options;
 use super::host::{count_words, unknown_name};
-use super::session::Session;
+use super::runner::Runner;
 use super::stack::{on_large_stack, run_compiler};
 use crate::codegen::{self, Code, words};
 use crate::error::{Diagnostic, Error, Outcome};
@@ -44,7 +44,7 @@ pub struct Compiled {
     program: ir::Program,
     roots: Vec<FuncId>,
     /// What serves the calls that are made without a context.
-    pub sessions: ThreadLocal<RefCell<Session>>,
+    pub runners: ThreadLocal<RefCell<Runner>>,
 }
 
 pub struct Returns {
@@ -83,7 +83,7 @@ impl Compiled {
             instrumented: Default::default(),
             program: lowered.program,
             roots,
-            sessions: ThreadLocal::new(),
+            runners: ThreadLocal::new(),
         })
     }
 
@@ -104,10 +104,10 @@ impl Compiled {
         names.clone().position(|known| known == name).ok_or_else(|| unknown_name("parameter", name, names))
     }
 
-    /// Does `work` in this thread's own session.
+    /// Does `work` in this thread's own runner.
     #[inline]
-    pub fn in_thread_session<T>(&self, work: impl FnOnce(&mut Session) -> T) -> T {
-        work(&mut self.sessions.get_or(|| RefCell::new(Session::without_context(self))).borrow_mut())
+    pub fn in_thread_runner<T>(&self, work: impl FnOnce(&mut Runner) -> T) -> T {
+        work(&mut self.runners.get_or(|| RefCell::new(Runner::without_context(self))).borrow_mut())
     }
 }
 
@@ -119,7 +119,7 @@ impl Drop for Compiled {
     }
 }
 
-/// The value and gradient of a small program of reals alone that cannot fail, which are called with no session.
+/// The value and gradient of a small program of reals alone that cannot fail, which are called with no runner.
 #[derive(Clone, Copy)]
 pub struct Direct {
     length: usize,
@@ -142,7 +142,7 @@ impl Direct {
         (only_reals && alone).then_some(Self { length, value: value.native, gradient: gradient.native })
     }
 
-    /// Gives `None` if the call needs a session after all: to refuse a length, or to run guarded.
+    /// Gives `None` if the call needs a runner after all: to refuse a length, or to run guarded.
     #[inline(always)]
     pub fn call(&self, x: &[f64], gradient: Option<&mut [f64]>) -> Option<f64> {
         if x.len() != self.length || gradient.as_ref().is_some_and(|gradient| gradient.len() != self.length) {

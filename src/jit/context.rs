@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::bindings::Binding;
 use super::compiled::Compiled;
 use super::host::{Argument, Datum, Decoder, Discrete, Expected, Typed, input};
-use super::session::Session;
+use super::runner::Runner;
 use super::stack::on_large_stack;
 use crate::error::{Error, Outcome};
 use crate::lower::Parameter;
@@ -51,12 +51,12 @@ pub struct Context<'data, F> {
 
 pub(super) struct State {
     pub compiled: Arc<Compiled>,
-    pub session: Session,
+    pub runner: Runner,
 }
 
 impl<'data, F> Context<'data, F> {
     pub(super) fn new(compiled: &Arc<Compiled>) -> Self {
-        let state = State { session: Session::new(compiled), compiled: compiled.clone() };
+        let state = State { runner: Runner::new(compiled), compiled: compiled.clone() };
         Self { state: Box::new(state), borrows: PhantomData, function: PhantomData }
     }
 
@@ -71,10 +71,10 @@ impl<'data, F> Context<'data, F> {
         // `'data`. Dropping an argument reads nothing.
         let owner = unsafe { std::mem::transmute::<Arc<dyn Argument + 'data>, Arc<dyn Argument>>(owner) };
         let index = self.state.compiled.parameter(name)?;
-        let State { compiled, session } = &mut *self.state;
+        let State { compiled, runner } = &mut *self.state;
         // SAFETY: the binding keeps the owner for as long as the datum.
         match unsafe { owner.view(Expected(&compiled.layouts, compiled.parameters[index].layout)) } {
-            Some(datum) => session.bind(index, Binding::new(compiled, index, datum, Some(owner))),
+            Some(datum) => runner.bind(index, Binding::new(compiled, index, datum, Some(owner))),
             None => _ = self.bind_serde(name, &owner.serializable())?,
         }
         Ok(self)
@@ -126,10 +126,10 @@ impl<'data, F> Context<'data, F> {
         &mut self,
         decode: impl FnOnce(&Decoder, &[Parameter]) -> Outcome<Vec<(usize, Datum)>>,
     ) -> Result<&mut Self, Error> {
-        let State { compiled, session } = &mut *self.state;
+        let State { compiled, runner } = &mut *self.state;
         let limits = &compiled.options.limits;
         on_large_stack(limits, || {
-            let bind = |(index, datum)| session.bind(index, Binding::new(compiled, index, datum, None));
+            let bind = |(index, datum)| runner.bind(index, Binding::new(compiled, index, datum, None));
             let decoded =
                 decode(&Decoder::new(&compiled.layouts, &compiled.parameters, limits.nesting), &compiled.parameters);
             decoded.map(|decoded| decoded.into_iter().for_each(bind))
@@ -141,8 +141,8 @@ impl<'data, F> Context<'data, F> {
     /// The flat vector `x` of the values bound to the differentiated parameters: their reals, depth first, in the order
     /// that parameters and fields are declared.
     pub fn point(&self) -> Result<Vec<f64>, Error> {
-        let State { compiled, session } = &*self.state;
-        session.bindings().point(compiled).map_err(|fault| compiled.error(fault))
+        let State { compiled, runner } = &*self.state;
+        runner.bindings().point(compiled).map_err(|fault| compiled.error(fault))
     }
 
     /// Binds a structured parameter as [`bind_serde`](Self::bind_serde) does, and gives its reals. They are `x` if no
@@ -167,7 +167,7 @@ impl<'data, F> Context<'data, F> {
     /// ```
     pub fn flatten(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Result<Vec<f64>, Error> {
         let (index, mut reals) = (self.differentiated(name)?, Vec::new());
-        let bindings = self.bind_serde(name, value)?.state.session.bindings();
+        let bindings = self.bind_serde(name, value)?.state.runner.bindings();
         bindings.0[index].iter().for_each(|binding| binding.push_reals(&mut reals));
         Ok(reals)
     }
@@ -175,10 +175,10 @@ impl<'data, F> Context<'data, F> {
     /// The parameter `name` out of a whole flat vector, such as `x` or a gradient. Its lengths, constructors, ints and
     /// bools are those of the value bound to it.
     pub fn unflatten<T: DeserializeOwned>(&self, name: &str, flat: &[f64]) -> Result<T, Error> {
-        let (State { compiled, session }, index) = (&*self.state, self.differentiated(name)?);
+        let (State { compiled, runner }, index) = (&*self.state, self.differentiated(name)?);
         let place = compiled.parameters[..index].iter().filter(|parameter| parameter.is_differentiated).count();
         on_large_stack(&compiled.options.limits, || {
-            let values = session.bindings().unflatten(compiled, flat, Discrete::Kept)?;
+            let values = runner.bindings().unflatten(compiled, flat, Discrete::Kept)?;
             Typed::new(&compiled.layouts, compiled.parameters[index].layout, &values[place]).to_rust()
         })?
         .map_err(|fault| compiled.error(fault))
@@ -204,12 +204,12 @@ impl<'data, F> Context<'data, F> {
     /// # Ok::<(), gradlift::Error>(())
     /// ```
     pub fn canceller(&self) -> Canceller {
-        self.state.session.runtime.canceller()
+        self.state.runner.runtime.canceller()
     }
 
     #[doc(hidden)]
     pub fn counters(&self) -> Counters {
-        self.state.session.runtime.counters()
+        self.state.runner.runtime.counters()
     }
 }
 

@@ -63,8 +63,8 @@ compiled! {
     Program
 }
 
-/// Declares a call of each owner's context, and the same call of the owner, which uses a session of the thread's own.
-/// The body names a method of the session, and the direct call that can take its place.
+/// Declares a call of each owner's context, and the same call of the owner, which uses a runner of the thread's own.
+/// The body names a method of the runner, and the direct call that can take its place.
 macro_rules! call {
     ($first:ident, $($rest:ident),+: { $($call:tt)* }) => {
         call!($first: { $($call)* });
@@ -83,7 +83,7 @@ macro_rules! call {
                 $(if let Some(value) = compiled.direct.as_ref().and_then(|direct| direct.call($($direct),*)) {
                     return Ok(value);
                 })?
-                compiled.in_thread_session(|session| session.$method(compiled, $($argument),*))
+                compiled.in_thread_runner(|runner| runner.$method(compiled, $($argument),*))
             }
         }
 
@@ -91,11 +91,11 @@ macro_rules! call {
             $(#[$doc])*
             #[inline]
             pub fn $name(&mut self, $($parameter: $ty),*) -> Result<$result, Error> {
-                let State { compiled, session } = &mut *self.state;
+                let State { compiled, runner } = &mut *self.state;
                 $(if let Some(value) = compiled.direct.as_ref().and_then(|direct| direct.call($($direct),*)) {
                     return Ok(value);
                 })?
-                session.$method(compiled, $($argument),*)
+                runner.$method(compiled, $($argument),*)
             }
         }
     };

@@ -24,7 +24,7 @@ mod functions;
 mod host;
 mod native;
 mod options;
-mod session;
+mod runner;
 #[cfg(any(feature = "argmin", feature = "levenberg-marquardt", feature = "nuts-rs"))]
 pub mod solvers;
 mod stack;

@@ -13,7 +13,7 @@ use cranelift_module::Module;
 use super::compiled::Compiled;
 use super::context::State;
 use super::host::input;
-use super::session::Session;
+use super::runner::Runner;
 use super::{Context, Grad};
 use crate::error::{Diagnostic, Error, ErrorKind};
 
@@ -55,7 +55,7 @@ impl Grad {
 
     /// Takes the error of this thread's latest failed call through the native pointer with a null context.
     pub fn take_error(&self) -> Option<Error> {
-        self.compiled.in_thread_session(|session| session.error.take())
+        self.compiled.in_thread_runner(|runner| runner.error.take())
     }
 }
 
@@ -67,7 +67,7 @@ impl Context<'_, Grad> {
 
     /// Takes the error of the latest failed call through the native pointer.
     pub fn take_error(&mut self) -> Option<Error> {
-        self.state.session.error.take()
+        self.state.runner.error.take()
     }
 }
 
@@ -134,20 +134,20 @@ unsafe extern "C" fn enter(n: u32, x: *const f64, grad: *mut f64, context: *mut 
     let is_own = context.as_ref().is_none_or(|state| std::ptr::eq(&*state.compiled, compiled));
     let direct = compiled.direct.as_ref().filter(|_| is_own).and_then(|direct| direct.call(x, gradient.as_deref_mut()));
     direct.unwrap_or_else(|| match context {
-        Some(state) => serve(compiled, &mut state.session, is_own, x, gradient),
-        None => compiled.in_thread_session(|session| serve(compiled, session, true, x, gradient)),
+        Some(state) => serve(compiled, &mut state.runner, is_own, x, gradient),
+        None => compiled.in_thread_runner(|runner| serve(compiled, runner, true, x, gradient)),
     })
 }
 
 #[inline(never)]
-fn serve(compiled: &Compiled, session: &mut Session, is_own: bool, x: &[f64], mut gradient: Option<&mut [f64]>) -> f64 {
+fn serve(compiled: &Compiled, runner: &mut Runner, is_own: bool, x: &[f64], mut gradient: Option<&mut [f64]>) -> f64 {
     let outcome = catch_unwind(AssertUnwindSafe(|| match is_own {
-        true => session.objective(compiled, x, gradient.as_deref_mut()),
+        true => runner.objective(compiled, x, gradient.as_deref_mut()),
         false => Err(input("the context belongs to another compiled function").into()),
     }));
     let outcome = outcome.unwrap_or_else(|_| Err(Diagnostic::new(ErrorKind::Internal, "the call panicked").into()));
     outcome.unwrap_or_else(|error| {
-        session.error = Some(error);
+        runner.error = Some(error);
         gradient.unwrap_or_default().fill(f64::NAN);
         f64::NAN
     })

@@ -56,8 +56,8 @@ impl fmt::Debug for Value {
 impl Context<'_, Program> {
     /// Runs the entry on the bound values. Every parameter must have one.
     pub fn run(&mut self) -> Result<Value, Error> {
-        let State { compiled, session } = &mut *self.state;
-        let datum = session.run(compiled)?;
+        let State { compiled, runner } = &mut *self.state;
+        let datum = runner.run(compiled)?;
         Ok(Value { layouts: compiled.layouts.clone(), layout: compiled.result, datum, limits: compiled.options.limits })
     }
 }
@@ -76,9 +76,9 @@ impl Context<'_, Grad> {
         let x = self.point()?;
         let mut flat = vec![0.0; x.len()];
         let value = self.call(&x, &mut flat)?;
-        let State { compiled, session } = &*self.state;
+        let State { compiled, runner } = &*self.state;
         let limits = compiled.options.limits;
-        let gradient = on_large_stack(&limits, || session.bindings().unflatten(compiled, &flat, Discrete::Zero))??;
+        let gradient = on_large_stack(&limits, || runner.bindings().unflatten(compiled, &flat, Discrete::Zero))??;
         let (layouts, layout) = value_and_gradient_layout(compiled);
         Ok(Value { layouts, layout, datum: Datum::Items(vec![Datum::Real(value), Datum::Items(gradient)]), limits })
     }

@@ -14,8 +14,8 @@ use crate::lower::Flat;
 /// How many calls start in the guarded code after one needed it. A point that meets a NaN is seldom alone.
 const GUARDED_CALLS: u32 = 64;
 
-/// All that changes from call to call. Every method takes the program that the session was made for.
-pub struct Session {
+/// All that changes from call to call. Every method takes the program that the runner was made for.
+pub struct Runner {
     pub runtime: gradlift_runtime::Context,
     bindings: Bindings,
     /// If not, nothing can be bound.
@@ -30,7 +30,7 @@ pub struct Session {
     pub error: Option<Error>,
 }
 
-impl Session {
+impl Runner {
     pub fn new(compiled: &Compiled) -> Self {
         let crate::Limits { stack_bytes, memory_bytes, timeout, .. } = compiled.options.limits;
         Self {
