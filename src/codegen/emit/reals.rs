@@ -3,12 +3,13 @@
 //! A lane of bools is a mask of all ones or all zeros. Scalars borrow vector instructions wherever their own would
 //! branch.
 
-use super::{Emitter, PARTS, Word, Words};
+use super::{Emitter, PARTS, Place, Word, Words};
 use crate::ir::{Compare, Inst, Op, Ty, Value};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, F64X2, I8, I64, I64X2};
 use cranelift_codegen::ir::{Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode, Type};
 use gradlift_runtime::math::random;
+use gradlift_runtime::pool::LINE;
 use smallvec::smallvec;
 
 const SIGN: u64 = 1 << 63;
@@ -246,9 +247,17 @@ impl Emitter<'_, '_> {
 
     /// Calls a function that stores its lanes through one more argument.
     pub(super) fn call_for_lanes(&mut self, name: &str, address: *const u8, mut args: Words) -> Words {
-        args.push(self.scratch(&[F64X2; PARTS]));
+        args.push(self.scratch_line());
         self.call_math(name, address, &args, &[]);
-        self.read_scratch(&[F64X2; PARTS])
+        let line = self.scratch_line();
+        self.load(&[F64X2; PARTS], Place(line, 0))
+    }
+
+    /// A cache line of scratch. The stack is aligned to less, and a wide store that is not aligned forwards slowly.
+    fn scratch_line(&mut self) -> Word {
+        let start = self.scratch(&[F64X2; 2 * PARTS]);
+        let past = self.b.ins().iadd_imm_s(start, LINE as i64);
+        self.b.ins().band_imm_s(past, -(LINE as i64))
     }
 }
 
