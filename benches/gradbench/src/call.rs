@@ -72,9 +72,10 @@ impl Call {
         Ok(())
     }
 
-    /// Like [`Self::run`], but the result goes to newly allocated memory.
+    /// Like [`Self::run`], but frees the last result and allocates the next.
     pub fn run_afresh(&mut self) -> Result<()> {
         let Bound::Value(context) = &mut self.context else { bail!("only a value is returned in a new vector") };
+        self.result = Vec::new();
         self.result = context.evaluate(&self.x)?;
         Ok(())
     }

@@ -104,6 +104,7 @@ pub fn errors(call: Call, input: &Value) -> Result<Evaluation> {
 pub fn jacobian(mut call: Call, input: &Value) -> Result<Evaluation> {
     let (scene, mut starts, mut columns) = (Scene::new(input)?, Vec::new(), Vec::new());
     let times = Runs::of(input).time(|| {
+        (starts, columns) = Default::default();
         (starts, columns) = scene.sparsity();
         call.run_afresh()
     })?;
