@@ -57,6 +57,8 @@ struct Array {
     escapes: bool,
     /// Whether an element may be read many times.
     reread: bool,
+    /// Whether the index of a read has yet to be proved in bounds.
+    checked: bool,
 }
 
 /// How the arrays of one loop are read.
@@ -132,6 +134,7 @@ impl<'a> Survey<'a> {
         };
         array.reads += 1;
         array.reread |= !once;
+        array.checked |= self.defs.op(read.args[1]).is_some_and(|(op, _)| op.is_check());
         let (index, depth) = (self.defs.unchecked(read.args[1]), self.blocks.len() - 1);
         let (first, depth, block) = *producer.first.get_or_insert((index, depth, self.blocks[depth]));
         producer.single &= once && first == index && self.blocks.get(depth) == Some(&block);
@@ -179,10 +182,15 @@ impl Fuser<'_> {
         let count = producer.checked.then_some(inst.args[0]);
         let between = self.sharing.extent(&inst).start..producer.end;
         let body = &inst.blocks[0];
+        // A check lives on only through an element that uses its index.
+        let mut indexed = FxHashSet::from_iter([index]);
+        add_dependents(body, &mut indexed);
+        let keeps_check = |element: Value, array: &Array| !array.checked || indexed.contains(&element);
         let is_only_read = |array: &Array| !array.escapes && array.screens == 0;
         if producer.single
             && producer.first.is_some()
             && inst.results.iter().all(|result| self.arrays.get(result).is_some_and(is_only_read))
+            && inst.builds().all(|(element, array)| keeps_check(element, &self.arrays[&array]))
             && body.size() <= MOVED
             && !(producer.serial && body.insts.iter().any(is_costly))
             && !(producer.fills_lanes && body.any(&mut |inst| inst.op.is_loop()))
@@ -203,6 +211,7 @@ impl Fuser<'_> {
                 self.sources.insert(array, Source::Screened);
             } else if uses.reads > 0
                 && uses.screens == 0
+                && keeps_check(body.results[k], uses)
                 && let Some(slice) = slice(body, body.results[k], positions.get_or_insert_with(|| definitions(body)))
                 && is_cheap(&slice, uses)
                 && !self.sharing.is_updated(&slice, between.clone())
@@ -235,6 +244,23 @@ impl Fuser<'_> {
         };
         editor.replace(read.result(), element);
         self.changed = true;
+    }
+}
+
+/// Adds the values of a block that are computed from any in the set.
+fn add_dependents(block: &Block, values: &mut FxHashSet<Value>) {
+    for inst in &block.insts {
+        if inst.op == Op::If && !values.contains(&inst.args[0]) {
+            for block in &inst.blocks {
+                add_dependents(block, values);
+                let yields = block.results.iter().zip(&inst.results);
+                yields.for_each(|(from, &to)| _ = values.contains(from) && values.insert(to));
+            }
+        } else {
+            let mut depends = false;
+            inst.visit_uses(&mut |value| depends |= values.contains(&value));
+            values.extend(inst.results.iter().filter(|_| depends));
+        }
     }
 }
 
