@@ -112,7 +112,10 @@ impl<'p> Interpreter<'p> {
             ("push", [a, x]) => a.items().iter().chain([x]).cloned().collect(),
             ("concat", [a, b]) => a.items().iter().chain(b.items()).cloned().collect(),
             ("reverse", [a]) => a.items().iter().rev().cloned().collect(),
-            ("flatten", [a]) => a.items().iter().flat_map(Value::items).cloned().collect(),
+            ("flatten", [a]) => {
+                self.burn(a.items().iter().map(|row| row.items().len()).sum())?;
+                a.items().iter().flat_map(Value::items).cloned().collect()
+            }
             ("sort", [a]) => {
                 let mut sorted = a.reals();
                 // Adding zero makes the two zeros equal.
