@@ -20,7 +20,7 @@ use super::ownership::Plan;
 use super::unit::{Needs, Unit};
 use crate::ir::{Base, Func, FuncId, Inst, LANES, Op, Ty, Value};
 use crate::source::Span;
-use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
+use cranelift_codegen::ir::types::{F64, F64X2, I8, I64, I64X2};
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, InstructionData, MemFlagsData, Opcode, Type};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use cranelift_frontend::FunctionBuilder;
@@ -212,7 +212,12 @@ impl Emitter<'_, '_> {
         let load = |&ty: &Type| {
             let word = self.b.ins().load(ty, ACCESS, place.0, place.1);
             place = place.plus(footprint(ty));
-            word
+            // Cranelift folds a load into an SSE comparison even if it is not aligned, which faults. Casts hide it.
+            if ty != F64X2 || !self.unit.target.is_x86() || self.unit.target.level.has_fma() {
+                return word;
+            }
+            let bits = self.reinterpret(I64X2, word);
+            self.reinterpret(F64X2, bits)
         };
         types.iter().map(load).collect()
     }

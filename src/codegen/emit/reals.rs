@@ -131,7 +131,7 @@ impl Emitter<'_, '_> {
         if ty == F64 { self.b.ins().extractlane(vector, 0) } else { vector }
     }
 
-    fn reinterpret(&mut self, ty: Type, word: Word) -> Word {
+    pub(super) fn reinterpret(&mut self, ty: Type, word: Word) -> Word {
         self.b.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), word)
     }
 
