@@ -25,6 +25,53 @@ fn transpose<'p>(matrix: &Value<'p>) -> Value<'p> {
     (0..matrix.items().first().map_or(0, |row| row.items().len())).map(column).collect()
 }
 
+fn rows(matrix: &Value) -> Vec<Vec<Number>> {
+    matrix.items().iter().map(Value::reals).collect()
+}
+
+/// Column by column, taking each one's outer product off the rest of the lower triangle.
+fn cholesky<'p>(mut rows: Vec<Vec<Number>>) -> Value<'p> {
+    for column in 0..rows.len() {
+        let root = rows[column][column].apply("sqrt");
+        rows[column][column + 1..].fill(0.0.into());
+        rows[column][column] = root.clone();
+        for i in column + 1..rows.len() {
+            rows[i][column] = rows[i][column].clone() / root.clone();
+            for j in column + 1..=i {
+                rows[i][j] = rows[i][j].clone() - rows[i][column].clone() * rows[j][column].clone();
+            }
+        }
+    }
+    rows.into_iter().map(|row| row.into_iter().collect::<Value>()).collect()
+}
+
+fn solve_lower<'p>(rows: Vec<Vec<Number>>, side: Vec<Number>) -> Value<'p> {
+    let mut found: Vec<Number> = Vec::new();
+    for (row, side) in rows.into_iter().zip(side) {
+        let known = total(row.iter().zip(&found).map(|(weight, x)| weight.clone() * x.clone()));
+        found.push((side - known) / row[found.len()].clone());
+    }
+    found.into_iter().collect()
+}
+
+/// Clears the upper triangle from the last column back, with the largest pivot each time.
+fn solve<'p>(mut rows: Vec<Vec<Number>>, mut side: Vec<Number>) -> Value<'p> {
+    for column in (0..rows.len()).rev() {
+        let size = |&row: &usize| rows[row][column].value().abs();
+        let best = (0..=column).max_by(|a, b| size(a).total_cmp(&size(b))).unwrap();
+        rows.swap(best, column);
+        side.swap(best, column);
+        for i in 0..column {
+            let factor = rows[i][column].clone() / rows[column][column].clone();
+            side[i] = side[i].clone() - factor.clone() * side[column].clone();
+            for j in 0..column {
+                rows[i][j] = rows[i][j].clone() - factor.clone() * rows[column][j].clone();
+            }
+        }
+    }
+    solve_lower(rows, side)
+}
+
 fn logsumexp(terms: Vec<Number>) -> Number {
     let shift = terms.iter().map(Number::value).fold(f64::NEG_INFINITY, f64::max);
     total(terms.into_iter().map(|term| (term - shift).apply("exp"))).apply("log") + shift
@@ -150,6 +197,9 @@ impl<'p> Interpreter<'p> {
                 let columns = transpose(b);
                 a.items().iter().map(|row| matvec(&columns, row)).collect()
             }
+            ("cholesky", [m]) => self.burn(m.items().len().pow(3) / 3).map(|()| cholesky(rows(m)))?,
+            ("solve", [m, b]) => self.burn(m.items().len().pow(3) / 2).map(|()| solve(rows(m), b.reals()))?,
+            ("solve_lower", [m, b]) => self.burn(m.items().len().pow(2)).map(|()| solve_lower(rows(m), b.reals()))?,
 
             ("to_list", [a]) => list(a.items()),
             ("to_array", [l]) => elements(l).into_iter().collect(),
