@@ -44,6 +44,7 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
 
     let mut looping = program.reachable(roots);
     looping.retain(|&func| program.funcs[func].body.any(&mut |inst| inst.op.is_loop()));
+    schedule::place(program, &mut looping);
     for &func in &looping {
         let vectorize = settings.vectorizes(&program.funcs[func]);
         schedule::schedule(&mut program.funcs[func], vectorize);
@@ -86,12 +87,14 @@ fn clean_up(program: &mut Program, roots: &[FuncId], funcs: &[FuncId]) {
 
 struct Passes {
     optimizer: Optimizer,
+    splitter: schedule::Splitter,
     settings: Settings,
 }
 
 impl Passes {
     fn new(settings: Settings) -> Passes {
-        Passes { optimizer: Optimizer::new(settings.optimize, settings.verify, settings.limits), settings }
+        let optimizer = Optimizer::new(settings.optimize, settings.verify, settings.limits);
+        Passes { optimizer, splitter: schedule::Splitter::default(), settings }
     }
 }
 
@@ -103,6 +106,8 @@ impl ad::Passes for Passes {
 
     fn settle(&mut self, program: &mut Program, func: FuncId, in_lanes: bool) {
         self.optimizer.tighten(program, func);
+        let nested = in_lanes || self.optimizer.recurs(func) || !self.settings.vectorizes(&program.funcs[func]);
+        self.splitter.choose(program, self.optimizer.effects(), func, nested);
         let func = &mut program.funcs[func];
         schedule::settle(
             func,

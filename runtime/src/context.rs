@@ -1,13 +1,15 @@
 //! What a call of generated code runs in: its memory, its stack and its limits.
 
+use crate::lock;
 use crate::memory::Heap;
 use crate::memory::pool::Counters;
+use crate::split::Team;
 use crate::watchdog::Watchdog;
 use corosensei::stack::{DefaultStack, Stack};
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 /// A compiled function. It reads its arguments' words, and writes its results' words if it succeeds; see
@@ -25,7 +27,9 @@ impl Status {
     pub const RETRY_GUARDED: Status = Status(1);
     /// The system gave no stack, or no thread to keep the time.
     pub const NO_RESOURCES: Status = Status(2);
-    pub const FIRST_SITE: Status = Status(3);
+    /// There was no memory for the tasks of a large loop.
+    pub const NO_MEMORY: Status = Status(3);
+    pub const FIRST_SITE: Status = Status(4);
 }
 
 /// A compiled function and what it needs.
@@ -45,6 +49,8 @@ pub struct Budget {
     pub stack_bytes: usize,
     pub memory_bytes: usize,
     pub timeout: Option<Duration>,
+    /// At least one.
+    pub threads: usize,
 }
 
 /// Why a call gave no results.
@@ -74,19 +80,41 @@ impl Interruption {
 
 /// What generated code gets as its context.
 #[repr(C)]
-struct State {
-    heap: UnsafeCell<Heap>,
-    words: UnsafeCell<[i64; 5]>,
+pub(crate) struct State {
+    pub heap: UnsafeCell<Heap>,
+    pub words: UnsafeCell<[i64; 5]>,
     /// The lowest address that the stack may reach, or an [`Interruption`].
     floor: AtomicUsize,
+    pub budget: Budget,
+    pub team: UnsafeCell<Option<Box<Team>>>,
+    /// The contexts of the team, which stop when this one does.
+    helpers: Mutex<Vec<Canceller>>,
 }
 
 // SAFETY: the heap's pointers lead only to memory that it owns.
 unsafe impl Send for State {}
-// SAFETY: other threads touch only `floor`. The rest is reached through the one `Context`.
+// SAFETY: other threads touch only `floor` and `helpers`, or the heap under a lock. The rest is reached through the one `Context`.
 unsafe impl Sync for State {}
 
 impl State {
+    pub fn as_argument(&self) -> *mut c_void {
+        std::ptr::from_ref(self).cast_mut().cast()
+    }
+
+    /// A context for one thread's share of this one's loops.
+    pub fn new_helper(&self) -> Context {
+        let helper = Context::new(Budget { timeout: None, threads: 1, ..self.budget });
+        lock(&self.helpers).push(helper.canceller());
+        helper
+    }
+
+    /// A cancellation overrides a timeout.
+    fn interrupt(&self, interruption: Interruption) {
+        let helpers = lock(&self.helpers);
+        self.floor.fetch_max(interruption as usize, Relaxed);
+        helpers.iter().for_each(Canceller::cancel);
+    }
+
     fn set_floor_unless_interrupted(&self, floor: usize) {
         _ = self.floor.fetch_update(Relaxed, Relaxed, |old| Interruption::of(old).is_none().then_some(floor));
     }
@@ -111,7 +139,6 @@ pub mod offsets {
 /// Serves one call at a time, of any compiled function. It keeps its memory and stack for the next call.
 pub struct Context {
     state: Arc<State>,
-    budget: Budget,
     stack: Option<BigStack>,
     watchdog: Option<Watchdog>,
 }
@@ -131,7 +158,7 @@ impl Canceller {
     /// Stops the running call. If there is none, it stops the next one that loops or recurs.
     pub fn cancel(&self) {
         if let Some(state) = self.0.upgrade() {
-            state.floor.store(Interruption::Cancelled as usize, Relaxed);
+            state.interrupt(Interruption::Cancelled);
         }
     }
 }
@@ -139,8 +166,15 @@ impl Canceller {
 impl Context {
     pub fn new(budget: Budget) -> Context {
         let heap = UnsafeCell::new(Heap::new(budget.memory_bytes));
-        let state = Arc::new(State { heap, words: UnsafeCell::default(), floor: AtomicUsize::new(0) });
-        Context { state, budget, stack: None, watchdog: None }
+        let (words, floor, team, helpers) = Default::default();
+        Context { state: Arc::new(State { heap, words, floor, budget, team, helpers }), stack: None, watchdog: None }
+    }
+
+    /// Makes a helper be interrupted just if its leader is.
+    pub(crate) fn follow(&mut self, leader: &State) {
+        let _no_interruption_meanwhile = lock(&leader.helpers);
+        let floor = Interruption::of(leader.floor.load(Relaxed)).map_or(self.floor(), |stop| stop as usize);
+        self.state.floor.store(floor, Relaxed);
     }
 
     pub fn canceller(&self) -> Canceller {
@@ -162,10 +196,10 @@ impl Context {
     #[inline]
     pub unsafe fn call(&mut self, entry: &Entry, args: *const u64, results: *mut u64) -> Result<(), Failure> {
         self.heap().pool.tidy();
-        let context = Arc::as_ptr(&self.state).cast_mut().cast();
+        let context = self.state.as_argument();
         // SAFETY: the caller vouches for all but the context and the stack.
         let run = || unsafe { (entry.native)(context, args, results) };
-        let status = match (entry.big_stack, self.budget.timeout) {
+        let status = match (entry.big_stack, self.state.budget.timeout) {
             (None, None) => run(),
             _ => self.supervise(entry, run).unwrap_or(Status::NO_RESOURCES),
         };
@@ -182,7 +216,7 @@ impl Context {
         unsafe { self.heap().release(std::ptr::with_exposed_provenance_mut(reference as usize)) }
     }
 
-    fn heap(&mut self) -> &mut Heap {
+    pub(crate) fn heap(&mut self) -> &mut Heap {
         // SAFETY: no call is running, and other threads do not touch the heap.
         unsafe { &mut *self.state.heap.get() }
     }
@@ -191,9 +225,9 @@ impl Context {
         if let Some(reserve) = entry.big_stack {
             self.map_stack(reserve)?;
         }
-        if let (Some(timeout), None) = (self.budget.timeout, &self.watchdog) {
+        if let (Some(timeout), None) = (self.state.budget.timeout, &self.watchdog) {
             let state = self.state.clone();
-            let alarm = move || state.set_floor_unless_interrupted(Interruption::TimedOut as usize);
+            let alarm = move || state.interrupt(Interruption::TimedOut);
             self.watchdog = Some(Watchdog::spawn(timeout, alarm)?);
         }
         self.watchdog.iter().for_each(Watchdog::arm);
@@ -213,7 +247,7 @@ impl Context {
         const MARGIN: usize = 256 << 10;
         if self.stack.as_ref().is_none_or(|stack| stack.reserve < reserve + MARGIN) {
             let reserve = (reserve + MARGIN).next_power_of_two();
-            let memory = DefaultStack::new(self.budget.stack_bytes.min(isize::MAX as usize) + reserve)?;
+            let memory = DefaultStack::new(self.state.budget.stack_bytes.min(isize::MAX as usize) + reserve)?;
             self.stack = Some(BigStack { memory, reserve });
             self.heap().pool.counters.system_allocations += 1;
             self.state.set_floor_unless_interrupted(self.floor());
@@ -241,13 +275,16 @@ impl Context {
         }
         // SAFETY: no call is running.
         let [shown @ .., _, _] = unsafe { *self.state.words.get() };
-        Failure { status, shown, interruption, budget: self.budget }
+        Failure { status, shown, interruption, budget: self.state.budget }
     }
 
     /// Gives the system back the memory and the stack that are kept for the next call, as is wise after a call has run
     /// into a limit.
     pub fn shrink(&mut self) {
         self.stack = None;
+        // SAFETY: no call is running.
+        unsafe { *self.state.team.get() = None };
+        lock(&self.state.helpers).clear();
         self.heap().pool.trim();
     }
 }

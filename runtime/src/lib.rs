@@ -5,9 +5,15 @@ mod context;
 pub mod kernels;
 pub mod math;
 mod memory;
+pub mod split;
 mod watchdog;
 
 pub use context::{Budget, Canceller, Context, Entry, Failure, Interruption, Native, Status, offsets};
 pub use memory::pages::prefer_huge_pages;
 pub use memory::pool::{self, Counters};
 pub use memory::{Routine, layout};
+
+/// No lock here guards anything that a panic could leave half done.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

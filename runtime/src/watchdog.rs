@@ -1,36 +1,28 @@
 //! A thread that raises an alarm when a call outlasts its time.
 
+use crate::lock;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 /// Keeps a tiny timeout from making the thread spin.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 
-/// When the running call began.
-#[derive(Default)]
-struct Start(Mutex<Option<Instant>>);
-
-impl Start {
-    fn lock(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 pub(crate) struct Watchdog {
-    start: Arc<Start>,
+    /// When the running call began.
+    start: Arc<Mutex<Option<Instant>>>,
     /// Dropping the sender ends the thread.
     thread: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
 impl Watchdog {
     pub fn spawn(timeout: Duration, alarm: impl Fn() + Send + 'static) -> std::io::Result<Watchdog> {
-        let (start, (sender, receiver)) = (Arc::<Start>::default(), channel());
+        let (start, (sender, receiver)) = (Arc::new(Mutex::new(None::<Instant>)), channel());
         let watched = start.clone();
         // No call is due sooner than a whole timeout after it begins, so none needs to wake the thread.
         let time_left = move || {
-            let start = watched.lock();
+            let start = lock(&watched);
             let left = start.map_or(timeout, |start| timeout.saturating_sub(start.elapsed()));
             if start.is_some() && left.is_zero() {
                 alarm();
@@ -43,12 +35,12 @@ impl Watchdog {
     }
 
     pub fn arm(&self) {
-        *self.start.lock() = Some(Instant::now());
+        *lock(&self.start) = Some(Instant::now());
     }
 
     /// No alarm is raised after this returns.
     pub fn disarm(&self) {
-        *self.start.lock() = None;
+        *lock(&self.start) = None;
     }
 }
 

@@ -109,7 +109,9 @@ impl Companions for Forward<'_, '_> {
         match &inst.op {
             _ if !inst.results.iter().any(|&result| self.needs(result)) => self.b.push(inst),
             // The sums of new code may take a new order.
-            &Op::For(shape) => self.mirror_region(Inst { op: Op::For(Loop { order: Order::Any, ..shape }), ..inst })?,
+            &Op::For(shape) => {
+                self.mirror_region(Inst { op: Op::For(Loop { order: Order::Any, block: 0, ..shape }), ..inst })?
+            }
             Op::If | Op::While => self.mirror_region(inst)?,
             Op::Array | Op::Index | Op::Slice | Op::Set | Op::Take | Op::Push | Op::Field(_) => self.mirror_move(inst),
             Op::Pack => {

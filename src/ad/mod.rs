@@ -29,7 +29,7 @@ pub trait Passes {
     fn optimize(&mut self, program: &mut Program, root: FuncId, changed: &[FuncId]);
 
     /// Fixes the rounding of a function, so that its value has the same bits alone and beside its gradient.
-    /// With `in_lanes`, it will run in a loop that fills the lanes.
+    /// Callers come first. With `in_lanes`, it will run in a loop that fills the lanes.
     fn settle(&mut self, program: &mut Program, func: FuncId, in_lanes: bool);
 
     /// Whether primal and transposed code may run together, where that spares the tape.
@@ -183,7 +183,7 @@ impl<'a> Expander<'a> {
     /// Prepares what `root` calls, and fixes its rounding. Gives those functions.
     fn settle(&mut self, root: FuncId) -> Outcome<Vec<FuncId>> {
         let funcs = self.prepare(root)?;
-        for &func in funcs.iter().filter(|&&func| self.settled.insert(func)) {
+        for &func in funcs.iter().rev().filter(|&&func| self.settled.insert(func)) {
             self.passes.settle(self.program, func, self.in_lanes);
         }
         Ok(funcs)

@@ -81,7 +81,7 @@ pub struct Job {
     /// A JSON object of arguments, or - for standard input; name=JSON overrides it
     #[arg(long, value_name = "ARGS.json")]
     pub input: Option<PathBuf>,
-    /// The most threads that a call may use; every call runs on one
+    /// The most threads that a call may use [default: all cores]
     #[arg(long, value_name = "N")]
     threads: Option<std::num::NonZeroUsize>,
     #[command(flatten)]

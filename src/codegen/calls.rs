@@ -1,8 +1,9 @@
 //! Which functions call which, and which calls are in tail position.
 
-use crate::ir::{Block, FuncId, Inst, Op, Program};
+use crate::ir::{Block, FuncId, Inst, Op, Program, Split};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
+use std::sync::Arc;
 
 /// Functions that call each other.
 pub struct Group {
@@ -18,6 +19,7 @@ pub struct CallGraph {
     pub groups: Vec<Group>,
     group_of: SecondaryMap<FuncId, usize>,
     called: EntitySet<FuncId>,
+    splits: SecondaryMap<FuncId, Option<Arc<Split>>>,
     /// The tail calls within a group. Others cannot pile up, and so are ordinary calls.
     tail_calls: FxHashSet<*const Inst>,
 }
@@ -35,6 +37,8 @@ impl CallGraph {
                     if let Op::Call(callee) = inst.op {
                         graph.called.insert(callee);
                         deep |= graph.recurs(func, callee) && !graph.is_tail_call(inst);
+                    } else if let Op::Split(split) = &inst.op {
+                        graph.splits[split.func] = Some(split.clone());
                     }
                 });
             }
@@ -51,7 +55,12 @@ impl CallGraph {
         &self.groups[self.group_of[func]]
     }
 
-    /// Only roots are not.
+    /// The loop that a function is the body of.
+    pub fn split_of(&self, func: FuncId) -> Option<&Split> {
+        self.splits[func].as_deref()
+    }
+
+    /// Only roots and the bodies of loops are not.
     pub fn is_called(&self, func: FuncId) -> bool {
         self.called.contains(func)
     }

@@ -41,6 +41,7 @@ impl Sites {
                 let message = "the system could not give the call its stack or its timer";
                 Some(Diagnostic::new(ErrorKind::Limit, message).help("lower the limit on the stack"))
             }
+            Status::NO_MEMORY => Some(Cause::Memory.describe(failure)),
             Status(number) => {
                 let (cause, span) = &self.sites[(number - Status::FIRST_SITE.0) as usize];
                 Some(cause.describe(failure).at(*span))

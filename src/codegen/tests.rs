@@ -26,7 +26,8 @@ impl Harness {
         let results = body(&mut b, &params);
         let root = program.funcs.push(b.finish("test", &results));
         crate::ir::verify(&program, &[root]).unwrap();
-        let budget = Budget { stack_bytes: 1 << 28, memory_bytes: 1 << 28, timeout: Some(Duration::from_secs(60)) };
+        let budget =
+            Budget { stack_bytes: 1 << 28, memory_bytes: 1 << 28, timeout: Some(Duration::from_secs(60)), threads: 1 };
         Harness {
             code: compile(&program, &[root], &options).unwrap(),
             context: Context::new(budget),
@@ -178,11 +179,11 @@ fn deep_lists_are_built_and_freed_and_limits_leave_the_context_usable() {
         smallvec![b.typed(Op::Field(0), &[built], Ty::INT)]
     });
     for (stack_bytes, memory_bytes, word) in [(1 << 16, 1 << 20, "stack"), (1 << 26, 1 << 20, "memory")] {
-        head.context = Context::new(Budget { stack_bytes, memory_bytes, timeout: None });
+        head.context = Context::new(Budget { stack_bytes, memory_bytes, timeout: None, threads: 1 });
         assert!(head.call(&[100_000]).unwrap_err().unwrap().message.contains(word));
         assert_eq!(head.call(&[100]).unwrap(), [100]);
     }
-    head.context = Context::new(Budget { stack_bytes: 1 << 28, memory_bytes: 1 << 28, timeout: None });
+    head.context = Context::new(Budget { stack_bytes: 1 << 28, memory_bytes: 1 << 28, timeout: None, threads: 1 });
     assert_eq!(head.call(&[1_000_000]).unwrap(), [1_000_000]);
 }
 
@@ -192,7 +193,7 @@ fn an_endless_loop_times_out_or_is_cancelled() {
         b.open_for(&[]);
         b.close_for(args[0], &[], Order::Sequential, Yields::default()).carries
     });
-    let budget = Budget { stack_bytes: 0, memory_bytes: 0, timeout: Some(Duration::from_millis(20)) };
+    let budget = Budget { stack_bytes: 0, memory_bytes: 0, timeout: Some(Duration::from_millis(20)), threads: 1 };
     let canceller = spin.context.canceller();
     std::thread::spawn(move || canceller.cancel());
     assert_eq!(spin.call(&[1 << 60]).unwrap_err().unwrap().kind, ErrorKind::Cancelled);

@@ -7,7 +7,7 @@ use super::ownership::Flow;
 use super::target::Target;
 use super::{Code, Listing, Options, tune::tune, words};
 use crate::error::{Diagnostic, ErrorKind, Outcome};
-use crate::ir::{BoxId, FuncId, Program};
+use crate::ir::{BoxId, FuncId, Program, Split};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_entity::SecondaryMap;
@@ -16,6 +16,7 @@ use cranelift_jit::JITModule;
 use cranelift_module::{Module, ModuleError};
 use gradlift_runtime::layout::{BOX_HEADER_WORDS, BoxLayout, WORD};
 use gradlift_runtime::pool::class_of;
+use gradlift_runtime::split::Plan;
 use gradlift_runtime::{Entry, Native};
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
@@ -38,6 +39,10 @@ pub struct Needs {
 }
 
 impl Needs {
+    fn big_stack(self) -> Option<usize> {
+        (self.unbounded_stack || self.stack > SMALL_STACK).then_some(self.stack)
+    }
+
     pub fn include(&mut self, other: Needs) {
         self.fails |= other.fails;
         self.context |= other.context;
@@ -59,6 +64,7 @@ pub struct Memory {
     /// The lock is never contended: it only makes the module `Sync`.
     module: ManuallyDrop<Mutex<JITModule>>,
     boxes: FxHashMap<BoxId, Arc<BoxShape>>,
+    plans: Vec<Arc<Plan>>,
 }
 
 impl Memory {
@@ -99,7 +105,11 @@ pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcom
         target,
         calls,
         flow: &Flow::new(program, calls),
-        memory: Memory { module: ManuallyDrop::new(Mutex::new(target.module())), boxes: FxHashMap::default() },
+        memory: Memory {
+            module: ManuallyDrop::new(Mutex::new(target.module())),
+            boxes: FxHashMap::default(),
+            plans: Vec::new(),
+        },
         sites: Sites::default(),
         needs: SecondaryMap::new(),
         symbols: FxHashMap::default(),
@@ -135,18 +145,36 @@ impl Unit<'_> {
         self.memory.boxes.entry(id).or_insert_with(measure).clone()
     }
 
+    /// The address of the plan for a loop whose body is compiled.
+    pub fn plan(&mut self, split: &Split) -> usize {
+        let (body, mut captures, mut word) = (&self.program.funcs[split.func], Vec::new(), 2);
+        for (&ty, &capture) in body.param_types()[2..].iter().zip(&split.captures) {
+            captures.extend(ty.is_heap().then_some((word, capture)));
+            word += words(ty);
+        }
+        let (sums, big_stack) = (body.body.results.len(), self.needs[split.func].big_stack());
+        let plan = Arc::new(Plan { block: split.block, words: word, sums, captures: captures.into(), big_stack });
+        self.memory.plans.push(plan.clone());
+        Arc::as_ptr(&plan).expose_provenance()
+    }
+
     fn define_all(&mut self, roots: &[FuncId]) -> Defined<Vec<Entry>> {
         let calls = self.calls;
         let scratch = &mut (Context::new(), FunctionBuilderContext::new());
-        for group in calls.groups.iter().filter(|group| calls.is_called(group.funcs[0])) {
+        for group in &calls.groups {
+            let convention = match group.funcs[0] {
+                func if calls.is_called(func) => Convention::Internal,
+                func if calls.split_of(func).is_some() => Convention::Body,
+                _ => continue,
+            };
             let mut needs = Needs { fails: group.recursive, unbounded_stack: group.deep, ..Needs::default() };
             for &func in &group.funcs {
-                let symbol = self.declare(func, Convention::Internal)?;
+                let symbol = self.declare(func, convention)?;
                 self.symbols.insert(func, symbol);
                 self.needs[func] = needs;
             }
             for &func in &group.funcs {
-                let own = self.define(func, Convention::Internal, self.symbols[&func], scratch)?;
+                let own = self.define(func, convention, self.symbols[&func], scratch)?;
                 needs.include(own);
                 needs.work = needs.work.max(own.work);
             }
@@ -163,7 +191,7 @@ impl Unit<'_> {
             // SAFETY: the function was compiled with this signature.
             native: unsafe { std::mem::transmute::<*const u8, Native>(module.get_finalized_function(symbol)) },
             uses_context: needs.context,
-            big_stack: (needs.unbounded_stack || needs.stack > SMALL_STACK).then_some(needs.stack),
+            big_stack: needs.big_stack(),
         };
         Ok(defined.into_iter().map(entry).collect())
     }

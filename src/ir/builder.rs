@@ -184,7 +184,7 @@ impl Builder {
     /// Ends the body of a counted loop, and gives its last carries, its sums and its arrays.
     pub fn close_for(&mut self, count: Value, initial: &[Value], order: Order, yields: Yields) -> Yields {
         let Yields { carries, terms, elements } = yields;
-        let shape = Loop { carries: carries.len(), sums: terms.len(), order };
+        let shape = Loop { carries: carries.len(), sums: terms.len(), order, block: 0 };
         let body = self.close(&[&carries[..], &terms, &elements].concat());
         let mut types = self.values.types(&body.results);
         types[shape.carries + shape.sums..].iter_mut().for_each(|ty| *ty = ty.array());

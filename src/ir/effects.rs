@@ -92,6 +92,7 @@ impl Effects {
             | Op::StorePairs
             | Op::Accumulate
             | Op::Probe
+            | Op::Split(_)
             | Op::Kernel(_) => Effect::Memory,
             _ => Effect::Total,
         }

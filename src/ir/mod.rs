@@ -21,7 +21,7 @@ pub use builder::{Builder, Renaming, Yields};
 pub use effects::{Effect, Effects};
 pub use in_place::Versions;
 pub use linear::find_nonlinearity;
-pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule};
+pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule, Split};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};
 pub use verify::{verify, verify_func, verify_linear};
 

@@ -5,6 +5,7 @@
 
 use super::FuncId;
 use gradlift_runtime::math::{Binary, Indexed, Unary};
+use gradlift_runtime::split::Capture;
 use std::sync::Arc;
 
 /// One flag per parameter or result.
@@ -102,6 +103,8 @@ pub enum Op {
     /// Does nothing, but keeps a loop that never ends from being dropped, and what follows it from being run.
     Endless,
     Call(FuncId),
+    /// `(estimated cycles, count, captures...) -> sums...`: a loop in blocks, which only `schedule` makes.
+    Split(Arc<Split>),
 
     // Derivatives. `ad` removes all of these.
     Derive(Arc<Derivative>),
@@ -143,7 +146,8 @@ pub enum Op {
     Alloc,
     /// `(array) -> (array, copied)`. Consumes an array and gives one that nothing else holds, copying if it must.
     Own,
-    /// `(value)`: only keeps a reference alive until here, so that an earlier [`Op::Own`] sees it.
+    /// `(value)`: only keeps a reference alive until here, so that an earlier [`Op::Own`] sees it. Of a shadow, it
+    /// says that no other iteration of a loop in blocks has that slot.
     Hold,
     /// `(array, index) -> element`: an [`Op::Index`] of scalars that keeps its place among the writes.
     Load,
@@ -217,6 +221,17 @@ pub struct Loop {
     pub carries: usize,
     pub sums: usize,
     pub order: Order,
+    /// If not 0, the iterations are independent apart from adding to cells, and run in blocks of a multiple of this many.
+    /// Each block takes its sums in `order`, and those are added in sequence.
+    pub block: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Split {
+    /// `(first index, count, captures...) -> sums...`. It borrows its arguments.
+    pub func: FuncId,
+    pub block: usize,
+    pub captures: Vec<Capture>,
 }
 
 /// The order in which a loop adds the terms of its sums, starting from 0.
@@ -301,6 +316,7 @@ impl Op {
     pub fn callees(&self) -> impl Iterator<Item = FuncId> + use<> {
         match self {
             Op::Call(func) | Op::Checkpoint(func) => [Some(*func), None, None, None],
+            Op::Split(split) => [Some(split.func), None, None, None],
             Op::Derive(derivative) => [Some(derivative.func), None, None, None],
             Op::Ruled(rule) => [Some(rule.func), Some(rule.tangent), rule.pullback, rule.jet],
             _ => [None; 4],

@@ -107,6 +107,7 @@ impl Printer<'_> {
             Op::For(shape) if shape.order == Order::Any => format!("for[sums: {}]", shape.sums),
             Op::For(shape) => format!("for[sums: {}, {}]", shape.sums, snake_case(&shape.order)),
             Op::Call(func) => format!("call {}", self.name(*func)),
+            Op::Split(split) => format!("split[block: {}] {}", split.block, self.name(split.func)),
             Op::Checkpoint(func) => format!("checkpoint {}", self.name(*func)),
             Op::Ruled(rule) => format!("call[rule: {}] {}", self.name(rule.tangent), self.name(rule.func)),
             Op::Derive(derivative) => {

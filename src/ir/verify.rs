@@ -97,6 +97,9 @@ impl Verifier<'_> {
 
     fn signature(&self, op: &Op, callee: &Func) -> (Vec<Ty>, Vec<Ty>) {
         let (mut params, mut results) = (callee.param_types(), callee.result_types());
+        if let Op::Split(_) = op {
+            params[0] = Ty::REAL;
+        }
         let Op::Derive(derivative) = op else { return (params, results) };
         let chosen = |types: &[Ty], mask: &[bool]| -> Vec<Ty> {
             types.iter().zip(mask).filter(|(_, chosen)| **chosen).map(|(&ty, _)| ty).collect()

@@ -28,8 +28,7 @@ use crate::{pipeline, types};
 pub struct Options {
     entry: Option<String>,
     pub(super) file: String,
-    #[expect(dead_code, reason = "every call runs on one thread, which is within any cap")]
-    threads: Option<usize>,
+    pub(super) threads: usize,
     pub(super) limits: Limits,
     optimize: bool,
     verify: bool,
@@ -57,7 +56,7 @@ impl Default for Options {
         Self {
             entry: None,
             file: "<source>".into(),
-            threads: None,
+            threads: usize::MAX,
             limits: Limits::default(),
             optimize: true,
             verify: false,
@@ -82,9 +81,10 @@ impl Options {
         Self { file: name.into(), ..self }
     }
 
-    /// The most threads that one call may use. Every call runs on the caller's thread alone, which meets any cap.
+    /// The most threads that one call may use. By default a large loop uses every idle core. The results have the same
+    /// bits for any number.
     pub fn threads(self, most: usize) -> Self {
-        Self { threads: Some(most), ..self }
+        Self { threads: most.max(1), ..self }
     }
 
     /// Bounds on the program, and on each call.

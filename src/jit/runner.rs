@@ -33,8 +33,9 @@ pub struct Runner {
 impl Runner {
     pub fn new(compiled: &Compiled) -> Self {
         let crate::Limits { stack_bytes, memory_bytes, timeout, .. } = compiled.options.limits;
+        let threads = compiled.options.threads;
         Self {
-            runtime: gradlift_runtime::Context::new(Budget { stack_bytes, memory_bytes, timeout }),
+            runtime: gradlift_runtime::Context::new(Budget { stack_bytes, memory_bytes, timeout, threads }),
             bindings: Bindings(compiled.parameters.iter().map(|_| None).collect()),
             has_context: true,
             args: Vec::new(),

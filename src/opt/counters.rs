@@ -39,7 +39,7 @@ pub fn count_loops(func: &mut Func, _: &Effects) -> bool {
                 Plan::Follows { step, checked } => follow_index(editor, &mut inst, carry, step, checked),
                 Plan::Limits { step, limit, inclusive } => {
                     let count = trips(&mut editor.b, carry.initial, step, limit, inclusive);
-                    inst.op = Op::For(Loop { carries: inst.args.len(), sums: 0, order: Order::Any });
+                    inst.op = Op::For(Loop { carries: inst.args.len(), sums: 0, order: Order::Any, block: 0 });
                     inst.args.insert(0, count);
                     inst.blocks[0].params.insert(0, editor.b.values.fresh(Ty::INT));
                     inst.blocks[0].results.remove(0);

@@ -81,6 +81,7 @@ impl Merger<'_> {
         };
         self.passes(first.args[0], second.args[0], 6)
             && (a.sums == 0 || b.sums == 0 || a.order == b.order)
+            && (a.block == b.block || self.suits_any_blocks(first) || self.suits_any_blocks(second))
             && first_body.size() + second_body.size() <= MERGED
             && if feeds { self.reads_in_step(first, second) } else { self.share_reads(first, second) }
             && !slows(a, b, second_body)
@@ -89,6 +90,10 @@ impl Merger<'_> {
             && !(is_vector_math(second) && first_body.any(&mut |inst| inst.op.is_loop()))
             && self.effects.of(first) <= Effect::Partial
             && !self.sharing.is_updated(first_body, self.sharing.extent(first).end..self.sharing.extent(second).end)
+    }
+
+    fn suits_any_blocks(&self, inst: &Inst) -> bool {
+        shape(inst).is_some_and(|shape| shape.carries + shape.sums == 0) && self.effects.of(inst) < Effect::Memory
     }
 
     /// Whether the second loop uses only the element that the first builds in the same iteration.
@@ -125,6 +130,7 @@ impl Merger<'_> {
 
     fn merge(&mut self, mut first: Inst, second: &mut Inst) {
         let (Some(a), Some(b)) = (shape(&first), shape(second)) else { unreachable!("both are counted loops") };
+        let block = if self.suits_any_blocks(&first) { b.block } else { a.block };
         let (old_index, index) = (first.blocks[0].params[0], second.blocks[0].params[0]);
         first.replace_uses(&mut |value| if value == old_index { index } else { value });
         let mut elements = Renaming::default();
@@ -148,7 +154,7 @@ impl Merger<'_> {
         second.args.insert_from_slice(1, &first.args[1..]);
         second.results = interleave(&first.results, &second.results);
         let order = if a.sums > 0 { a.order } else { b.order };
-        second.op = Op::For(Loop { carries: a.carries + b.carries, sums: a.sums + b.sums, order });
+        second.op = Op::For(Loop { carries: a.carries + b.carries, sums: a.sums + b.sums, order, block });
         self.changed = true;
     }
 }

@@ -138,6 +138,14 @@ impl Optimizer {
         }
     }
 
+    pub fn effects(&self) -> &Effects {
+        &self.effects
+    }
+
+    pub fn recurs(&self, func: FuncId) -> bool {
+        self.records[func].recurs
+    }
+
     /// Marks a function that has changed since it was optimised.
     pub fn forget(&mut self, func: FuncId) {
         if self.records[func].summary.take().is_some() {

@@ -2,6 +2,7 @@
 
 mod binding;
 mod calls;
+mod cores;
 mod json;
 mod limits;
 mod native;

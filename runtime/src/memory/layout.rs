@@ -15,6 +15,7 @@
 //! have a null owner, and its boxes start with [`IMMORTAL_BOX_HEADER`]. Results may point into them.
 
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub const WORD: usize = size_of::<u64>();
 pub const ARRAY_WORDS: usize = 3;
@@ -25,10 +26,28 @@ pub const IMMORTAL_BOX_HEADER: [u64; BOX_HEADER_WORDS] = [0; BOX_HEADER_WORDS];
 /// The start of every counted object.
 #[repr(C)]
 pub struct Header {
-    /// Zero if the object is immortal.
-    pub count: usize,
+    /// Zero if the object is immortal. Updates are not atomic: threads share only objects that are pinned.
+    pub count: AtomicUsize,
     /// The address of a [`BoxLayout`], or else a [`Kind::descriptor`].
     pub descriptor: usize,
+}
+
+impl Header {
+    #[inline(always)]
+    pub(crate) fn count(&self) -> usize {
+        self.count.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_count(&self, count: usize) {
+        self.count.store(count, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn kind(&self) -> Kind {
+        // SAFETY: descriptors are made only from a kind, or from an address whose low bits are zero.
+        unsafe { std::mem::transmute::<usize, Kind>(self.descriptor % (1 << Kind::BITS)) }
+    }
 }
 
 /// What an object holds. All but slots and boxes are arrays.

@@ -76,14 +76,50 @@ fn elements<T>(buffer: *mut Buffer) -> *mut T {
     buffer.wrapping_add(1).cast()
 }
 
-/// The references of the elements from `start` to `end`.
+/// Where the elements from `start` to `end` have their references.
+fn references(start: *mut u8, end: *mut u8, kind: Kind) -> impl Iterator<Item = *mut *mut Header> {
+    let bytes = if kind == Kind::Scalars { 0 } else { end.addr() - start.addr() };
+    (0..bytes).step_by(kind.stride()).map(move |offset| start.wrapping_add(offset).cast())
+}
+
+fn box_layout<'a>(header: &Header) -> &'a BoxLayout {
+    // SAFETY: callers pass a counted box, whose layout lives as long as the code that made it.
+    unsafe { &*std::ptr::with_exposed_provenance(header.descriptor) }
+}
+
+fn class(header: &Header) -> usize {
+    if header.kind() == Kind::Box { box_layout(header).class } else { header.descriptor >> Kind::BITS }
+}
+
+/// Visits the place of each reference in an object.
 ///
 /// # Safety
-/// The elements stay there while the iterator is used.
-unsafe fn references(start: *mut u8, end: *mut u8, kind: Kind) -> impl Iterator<Item = *mut Header> {
-    let bytes = if kind == Kind::Scalars { 0 } else { end.addr() - start.addr() };
-    // SAFETY: each element starts with its reference.
-    (0..bytes).step_by(kind.stride()).map(move |offset| unsafe { start.add(offset).cast::<*mut Header>().read() })
+/// The object is live and counted, and an array is full.
+#[inline(always)]
+pub(crate) unsafe fn visit_references(object: *mut Header, mut visit: impl FnMut(*mut *mut Header)) {
+    // SAFETY: its descriptor tells its layout.
+    unsafe {
+        match (*object).kind() {
+            Kind::Box => {
+                box_layout(&*object).references.iter().for_each(|&offset| visit(object.byte_add(offset).cast()))
+            }
+            Kind::Slot => {
+                visit((&raw mut (*object.cast::<Slot>()).cells).cast());
+                visit((&raw mut (*object.cast::<Slot>()).origin).cast());
+            }
+            Kind::Scalars => {}
+            kind => references(elements(object.cast()), (*object.cast::<Buffer>()).end, kind).for_each(visit),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`visit_references`].
+pub(crate) unsafe fn count_references(object: *mut Header) -> usize {
+    let mut count = 0;
+    // SAFETY: the caller's promise.
+    unsafe { visit_references(object, |_| count += 1) };
+    count
 }
 
 /// Gives up a reference, and says whether it was the last.
@@ -97,9 +133,9 @@ unsafe fn was_last(object: *mut Header) -> bool {
         if object.is_null() {
             return false;
         }
-        let count = (*object).count;
+        let count = (*object).count();
         if count > 1 {
-            (*object).count = count - 1;
+            (*object).set_count(count - 1);
         }
         count == 1
     }
@@ -139,28 +175,13 @@ impl Heap {
         // SAFETY: each object is live until it is recycled, and its descriptor tells where its references are.
         unsafe {
             loop {
-                let mut release = |child: *mut Header| {
-                    if was_last(child) {
-                        child.cast::<*mut Header>().write(waiting);
-                        waiting = child;
+                visit_references(object, |place| {
+                    if was_last(*place) {
+                        (*place).cast::<*mut Header>().write(waiting);
+                        waiting = *place;
                     }
-                };
-                let descriptor = (*object).descriptor;
-                let mut class = descriptor >> Kind::BITS;
-                match std::mem::transmute::<usize, Kind>(descriptor % (1 << Kind::BITS)) {
-                    Kind::Box => {
-                        let layout = &*std::ptr::with_exposed_provenance::<BoxLayout>(descriptor);
-                        layout.references.iter().for_each(|&offset| release(*object.byte_add(offset).cast()));
-                        class = layout.class;
-                    }
-                    Kind::Slot => {
-                        release((*object.cast::<Slot>()).cells.cast());
-                        release((*object.cast::<Slot>()).origin.cast());
-                    }
-                    Kind::Scalars => {}
-                    kind => references(elements(object.cast()), (*object.cast::<Buffer>()).end, kind).for_each(release),
-                }
-                self.pool.recycle(object.cast(), class);
+                });
+                self.free_alone(object);
                 if waiting.is_null() {
                     return;
                 }
@@ -170,12 +191,40 @@ impl Heap {
         }
     }
 
+    /// Frees an object without giving up its references.
+    #[inline(always)]
+    pub unsafe fn free_alone(&mut self, object: *mut Header) {
+        // SAFETY: the object is live until it is recycled.
+        unsafe { self.pool.recycle(object.cast(), class(&*object)) }
+    }
+
+    /// A copy that holds no count of what it refers to. That of a slot is a fork of all of it.
+    pub unsafe fn uncounted_copy(&mut self, object: *mut Header) -> Option<*mut Header> {
+        // SAFETY: both blocks are of one class, and the fields that are written belong to the kind.
+        unsafe {
+            let (block, size) = self.pool.allocate(pool::size_of_class(class(&*object)))?;
+            let header = Header { count: 1.into(), descriptor: (*object).descriptor };
+            if header.kind() == Kind::Slot {
+                let (origin, length) = (object.cast::<Slot>(), (*object.cast::<Slot>()).length);
+                let fork = Slot { header, length, cells: null_mut(), origin, origin_offset: 0, origin_length: length };
+                block.cast::<Slot>().write(fork);
+                return Some(block.cast());
+            }
+            block.copy_from_nonoverlapping(object.cast(), size);
+            if header.kind() != Kind::Box {
+                let end = block.add((*object.cast::<Buffer>()).end.addr() - object.addr());
+                block.cast::<Buffer>().write(Buffer { header, end, limit: block.add(size) });
+            }
+            Some(block.cast())
+        }
+    }
+
     #[inline(always)]
     fn new_array(&mut self, length: usize, capacity: usize, kind: Kind) -> Option<Array> {
         let bytes = capacity.checked_mul(kind.stride())?.checked_add(size_of::<Buffer>())?;
         let (block, size) = self.pool.allocate(bytes.checked_next_multiple_of(LINE)?)?;
         let (owner, data) = (block.cast::<Buffer>(), elements::<u8>(block.cast()));
-        let header = Header { count: 1, descriptor: kind.descriptor(class_of(size)) };
+        let header = Header { count: 1.into(), descriptor: kind.descriptor(class_of(size)) };
         // SAFETY: the block is new, and holds the header and the elements.
         unsafe { owner.write(Buffer { header, end: data.add(length * kind.stride()), limit: block.add(size) }) };
         Some(Array { owner, data, length })
@@ -196,11 +245,8 @@ impl Heap {
             {
                 (*array.owner).end = array.data;
             } else {
-                for object in references(copy.data, copy.data.add(bytes), kind) {
-                    if !object.is_null() && (*object).count != 0 {
-                        (*object).count += 1;
-                    }
-                }
+                let held = references(copy.data, copy.data.add(bytes), kind).filter_map(|place| (*place).as_ref());
+                held.filter(|held| held.count() != 0).for_each(|held| held.set_count(held.count() + 1));
             }
             self.release(array.owner.cast());
         }
@@ -218,13 +264,13 @@ impl Heap {
             if (*array.owner).limit.addr() - end.addr() < kind.stride() {
                 return self.relocate(array, (2 * array.length).max(FIRST_ROOM), kind);
             }
-            references(end, (*array.owner).end, kind).for_each(|object| self.release(object));
+            references(end, (*array.owner).end, kind).for_each(|place| self.release(*place));
             (*array.owner).end = end;
         }
         Some(array)
     }
 
-    unsafe fn cells(&mut self, slot: *mut Slot) -> Option<*mut Buffer> {
+    pub unsafe fn cells(&mut self, slot: *mut Slot) -> Option<*mut Buffer> {
         // SAFETY: the slot is live, and the new array has `length` words.
         unsafe {
             if (*slot).cells.is_null() {
@@ -236,7 +282,7 @@ impl Heap {
         }
     }
 
-    unsafe fn rejoin(&mut self, slot: *mut Slot) -> Option<()> {
+    pub unsafe fn rejoin(&mut self, slot: *mut Slot) -> Option<()> {
         // SAFETY: a slot keeps its origin live, and both cover the cells that were forked.
         unsafe {
             let cells = std::mem::replace(&mut (*slot).cells, null_mut());
@@ -261,5 +307,5 @@ impl Heap {
 /// The array is live.
 unsafe fn is_unshared(array: Array) -> bool {
     // SAFETY: an owner that is not null is live.
-    !array.owner.is_null() && unsafe { (*array.owner).header.count == 1 }
+    !array.owner.is_null() && unsafe { (*array.owner).header.count() == 1 }
 }

@@ -6,10 +6,11 @@
 
 use super::layout::Buffer;
 use super::pages::prefer_huge_pages;
+use crate::lock;
 use rustc_hash::FxHashMap;
 use std::alloc::{Layout, alloc, dealloc};
 use std::ptr::null_mut;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 /// The sizes of small blocks are multiples of this, and a small class is its size in these.
 pub const GRANULE: usize = 16;
@@ -24,6 +25,8 @@ const CLASSES: usize = class_of(LARGEST_BLOCK) + 1;
 const CHUNK: usize = 64 << 10;
 /// About how much of a chunk a class takes at a time, at least.
 const RUN: usize = 2 << 10;
+/// The most bytes of small blocks that a thread borrows at a time.
+const LOAN: usize = 16 << 10;
 /// How far into a cache line a block starts, so that elements start at the next.
 const SKEW: usize = LINE - size_of::<Buffer>();
 
@@ -41,7 +44,7 @@ pub const fn class_of(bytes: usize) -> usize {
     SMALL_CLASSES + doublings * CLASSES_PER_DOUBLING + step - CLASSES_PER_DOUBLING
 }
 
-const fn size_of_class(class: usize) -> usize {
+pub(crate) const fn size_of_class(class: usize) -> usize {
     let Some(large) = class.checked_sub(SMALL_CLASSES) else { return class * GRANULE };
     let step = (LARGEST_SMALL - LINE) / CLASSES_PER_DOUBLING;
     ((step * (CLASSES_PER_DOUBLING + 1 + large % CLASSES_PER_DOUBLING)) << (large / CLASSES_PER_DOUBLING)) + LINE
@@ -87,6 +90,17 @@ pub struct Pool {
     large_bytes: usize,
     /// The size of each block that is a system allocation.
     large: FxHashMap<*mut u8, usize>,
+    /// Where blocks come from instead of the system. The lender keeps the accounts, so `large_bytes` here may wrap.
+    lender: Option<&'static Lender<'static>>,
+}
+
+/// A pool that the threads of one loop take their blocks from, so that any may free what another made.
+pub(crate) struct Lender<'a>(Mutex<&'a mut Pool>);
+
+impl<'a> Lender<'a> {
+    pub fn new(pool: &'a mut Pool) -> Self {
+        Lender(Mutex::new(pool))
+    }
 }
 
 impl Pool {
@@ -101,6 +115,7 @@ impl Pool {
             small_bytes: 0,
             large_bytes: 0,
             large: FxHashMap::default(),
+            lender: None,
         }
     }
 
@@ -117,7 +132,7 @@ impl Pool {
             self.refill(class, size)?;
         }
         if class >= self.cut_classes {
-            self.large_bytes += size;
+            self.large_bytes = self.large_bytes.wrapping_add(size);
             self.note_peak();
         }
         Some((self.pop(class), size))
@@ -138,12 +153,52 @@ impl Pool {
     #[inline(never)]
     fn recycle_large(&mut self, block: *mut u8, class: usize) {
         self.counters.bytes_allocated += size_of_class(class);
-        self.large_bytes -= size_of_class(class);
+        self.large_bytes = self.large_bytes.wrapping_sub(size_of_class(class));
         self.keep_large(block, class);
     }
 
     fn keep_large(&mut self, block: *mut u8, class: usize) {
-        if *TRANSPARENT { self.return_large(block) } else { self.push(block, class) }
+        if *TRANSPARENT && self.lender.is_none() { self.return_large(block) } else { self.push(block, class) }
+    }
+
+    /// # Safety
+    /// The pool is empty, and [repays](Self::repay) while the lender lives.
+    pub(crate) unsafe fn borrow_from(&mut self, lender: &Lender) {
+        // SAFETY: the caller's promise.
+        self.lender = Some(unsafe { std::mem::transmute::<&Lender, &'static Lender<'static>>(lender) });
+    }
+
+    /// Hands back every free block. Those in use are the lender's from now on.
+    pub(crate) fn repay(&mut self) {
+        let mut lender = lock(&self.lender.take().expect("the pool has borrowed").0);
+        for class in 0..CLASSES {
+            while !self.free[class].is_null() {
+                let block = self.pop(class);
+                if class < self.cut_classes {
+                    lender.push(block, class);
+                } else {
+                    lender.large_bytes = lender.large_bytes.wrapping_sub(size_of_class(class));
+                    lender.keep_large(block, class);
+                }
+            }
+        }
+        let own = std::mem::take(&mut self.counters);
+        lender.counters.pool_allocations += own.pool_allocations;
+        lender.counters.bytes_allocated += own.bytes_allocated;
+        lender.counters.bytes_copied += own.bytes_copied;
+        self.large_bytes = 0;
+    }
+
+    /// Takes a large block, or a run of small ones. Neighbours stay on one thread, since they share cache lines.
+    fn borrow(&mut self, lender: &mut Pool, class: usize, size: usize) -> Option<()> {
+        self.push(lender.allocate(size)?.0, class);
+        for _ in 1..if class < self.cut_classes { LOAN / size } else { 0 } {
+            if lender.free[class].is_null() {
+                break;
+            }
+            self.push(lender.pop(class), class);
+        }
+        Some(())
     }
 
     /// Starts cutting small blocks afresh if many are about, since reuse shuffles them. No object may be in use.
@@ -204,6 +259,9 @@ impl Pool {
 
     #[inline(never)]
     fn refill(&mut self, class: usize, size: usize) -> Option<()> {
+        if let Some(lender) = self.lender {
+            return self.borrow(&mut lock(&lender.0), class, size);
+        }
         if class >= self.cut_classes {
             let block = self.take_from_system(size)?;
             self.large.insert(block, size);
@@ -232,7 +290,7 @@ impl Pool {
     }
 
     fn note_peak(&mut self) {
-        self.counters.peak_bytes = self.counters.peak_bytes.max(self.small_bytes + self.large_bytes);
+        self.counters.peak_bytes = self.counters.peak_bytes.max(self.small_bytes.wrapping_add(self.large_bytes));
     }
 
     fn take_from_system(&mut self, size: usize) -> Option<*mut u8> {

@@ -179,6 +179,9 @@ impl<'a, 'b> Jet<'a, 'b> {
 
     /// A loop can sum only reals, so the series of a sum is one more carry.
     fn carry_series(&mut self, inst: &mut Inst) -> Outcome<()> {
+        if let Op::For(shape) = &mut inst.op {
+            shape.block = 0;
+        }
         let carries: Vec<_> = inst.carries().filter(|carry| self.lacks(carry.param)).collect();
         let sums: Vec<_> = inst.sums().filter(|&(_, total)| self.lacks(total)).collect();
         let builds: Vec<_> = inst.builds().filter(|&(_, array)| self.lacks(array)).collect();

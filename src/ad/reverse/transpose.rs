@@ -8,8 +8,8 @@ use crate::ad::nested::{self, Changes};
 use crate::ad::{picked, real_mask, slopes, spread};
 use crate::error::Outcome;
 use crate::ir::{
-    Block, Builder, Derivative, Func, Inst, IntOp, List, Mask, Mode, Op, Order, Renaming, Rounding, Rule, Ty, Value,
-    Yields, shape,
+    Base, Block, Builder, Derivative, Func, Inst, IntOp, List, Loop, Mask, Mode, Op, Order, Renaming, Rounding, Rule,
+    Ty, Value, Yields, shape,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -237,9 +237,35 @@ impl Sweep<'_, '_, '_> {
         self.b.span = inst.span;
         let yields = Yields { carries: next, terms: gathered.values().copied().collect(), elements: List::new() };
         let outputs = self.b.close_for(count, &initial, Order::Any, yields);
+        self.inherit_blocks(inst);
         carries.iter().zip(outputs.carries).for_each(|(carry, cotangent)| self.give(carry.initial, cotangent));
         gathered.into_keys().zip(outputs.terms).for_each(|(value, total)| self.give(value, total));
         Ok(())
+    }
+
+    /// Lets the loop just written run in the blocks of its primal. Threads must tell the slots of one iteration from those
+    /// that all share. So the primal may give no shadow but a new one, and its iteration holds that to mark it.
+    fn inherit_blocks(&mut self, primal: &Inst) {
+        let Op::For(Loop { block: block @ 1.., .. }) = primal.op else { return };
+        let is_new =
+            |value| primal.blocks[0].insts.iter().any(|inst| inst.op == Op::NewShadow && inst.result() == value);
+        let may_hold_slots =
+            |&(element, _): &(Value, Value)| matches!(self.b.ty(element).base, Base::Shadow | Base::Box(_));
+        let columns: Vec<_> = primal.builds().filter(may_hold_slots).collect();
+        if !columns.iter().all(|&(element, _)| is_new(element)) {
+            return;
+        }
+        let mut own = self.b.current().insts.pop().expect("the loop was just written");
+        self.b.open();
+        for (_, column) in columns {
+            let shadow = self.b.op(Op::Index, &[column, own.blocks[0].params[0]]);
+            self.b.effect(Op::Hold, &[shadow]);
+        }
+        own.blocks[0].insts.extend(self.b.close(&[]).insts);
+        if let Op::For(shape) = &mut own.op {
+            shape.block = block;
+        }
+        self.b.push(own);
     }
 
     fn replay(&mut self, inst: &Inst, seeds: &[Option<Value>]) -> Outcome<()> {

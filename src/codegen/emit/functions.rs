@@ -21,6 +21,8 @@ const RESULT_REGISTERS: usize = 7;
 pub enum Convention {
     /// That of [`gradlift_runtime::Native`].
     Entry,
+    /// The same, for the body of a split loop, whose arrays are not the host's.
+    Body,
     /// `(context, arguments..., place for the results that have no register) -> (status, results...)`
     Internal,
 }
@@ -46,7 +48,7 @@ fn signature(call_conv: CallConv, params: &[Type], returns: &[Type]) -> Signatur
 
 impl Convention {
     pub fn signature(self, target: &Target, func: &Func) -> Signature {
-        if self == Convention::Entry {
+        if self != Convention::Internal {
             return signature(target.isa.default_call_conv(), &[I64; 3], &[I32]);
         }
         let returned = returned(func, self);
@@ -102,7 +104,10 @@ pub fn function(
         overlaps: Default::default(),
         span: func.body.insts.first().map(|inst| inst.span).unwrap_or_default(),
     };
-    let args = if convention == Convention::Entry { emitter.load_arguments(params[1]) } else { params[1..].into() };
+    let args = match convention {
+        Convention::Internal => params[1..].into(),
+        _ => emitter.load_arguments(params[1], convention == Convention::Entry),
+    };
     if is_wrapper {
         let results = emitter.call_words(id, &args);
         emitter.succeed(&results);
@@ -119,12 +124,12 @@ pub fn function(
 
 impl Emitter<'_, '_> {
     /// The host's arrays are immortal, and knowing so drops their counting.
-    fn load_arguments(&mut self, args: Word) -> Words {
+    fn load_arguments(&mut self, args: Word, from_host: bool) -> Words {
         let mut words = Words::new();
         for &param in &self.func.body.params {
             let first = words.len();
             words.extend(self.load(word_types(self.ty(param)), Place::at(args, first * footprint(I64))));
-            if self.ty(param).is_array() {
+            if from_host && self.ty(param).is_array() {
                 words[first] = self.size(0);
             }
         }
@@ -189,7 +194,7 @@ impl Emitter<'_, '_> {
         returned.iter().filter_map(next).collect()
     }
 
-    fn import(&mut self, callee: FuncId) -> clif::FuncRef {
+    pub(super) fn import(&mut self, callee: FuncId) -> clif::FuncRef {
         *self.imports.entry(callee).or_insert_with(|| {
             let symbol = self.unit.symbols[&callee];
             self.unit.memory.module().declare_func_in_func(symbol, self.b.func)

@@ -45,7 +45,7 @@ impl Emitter<'_, '_> {
 
     /// A run ends where counts change, and before an access that may touch what another does in a different part.
     fn run_length(&self, insts: &[Inst]) -> usize {
-        let overlaps = self.overlaps.get_or_init(|| Overlaps::new(self.func));
+        let overlaps = self.overlaps.get_or_init(|| Overlaps::new(self.func, self.unit.calls.split_of(self.id)));
         let mut accesses: Vec<&Inst> = Vec::new();
         for (position, inst) in insts.iter().enumerate() {
             let width = self.width(inst);

@@ -13,6 +13,7 @@ mod objects;
 mod overlap;
 mod reals;
 mod shadows;
+mod split;
 
 pub use functions::{Convention, function};
 
@@ -118,7 +119,7 @@ impl Emitter<'_, '_> {
             NewShadow | Fork | Rejoin | Extend | SliceShadow | Cells | Collect => self.shadow(inst),
             Probe => self.probe(inst),
             Hold | Endless => Words::new(),
-            If | For(_) | While | Call(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient => {
+            If | For(_) | While | Call(_) | Split(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient => {
                 unreachable!("{:?} is not a plain operation", inst.op)
             }
         };

@@ -1,6 +1,7 @@
 //! Which reads and writes of arrays may touch the same memory.
 
-use crate::ir::{Block, Func, Inst, Op, Value};
+use crate::ir::{Block, Func, Inst, Op, Split, Value};
+use gradlift_runtime::split::Capture;
 use rustc_hash::FxHashMap;
 
 /// Where an array's memory comes from. The numbers follow the order of the code.
@@ -18,16 +19,25 @@ pub struct Overlaps {
 }
 
 impl Overlaps {
-    pub fn new(func: &Func) -> Overlaps {
+    pub fn new(func: &Func, split: Option<&Split>) -> Overlaps {
         let mut overlaps = Overlaps { origins: FxHashMap::default() };
+        overlaps.note(func, &func.body.params, Origin::Old(0));
+        // Nothing else reaches the arrays that a split loop fills.
+        for (k, &capture) in split.iter().flat_map(|split| &split.captures).enumerate() {
+            if capture == Capture::Filled {
+                overlaps.origins.insert(func.body.params[2 + k], Origin::New(usize::MAX - k));
+            }
+        }
         overlaps.trace(func, &func.body);
         overlaps
     }
 
     fn trace(&mut self, func: &Func, block: &Block) {
-        self.note(func, &block.params, Origin::Old(self.origins.len()));
         for inst in &block.insts {
-            inst.blocks.iter().for_each(|inner| self.trace(func, inner));
+            for inner in &inst.blocks {
+                self.note(func, &inner.params, Origin::Old(self.origins.len()));
+                self.trace(func, inner);
+            }
             let now = self.origins.len();
             let origin = match (&inst.op, inst.args.first().and_then(|parent| self.origins.get(parent))) {
                 (Op::Alloc | Op::Own, _) => Origin::New(now),

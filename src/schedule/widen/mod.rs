@@ -102,7 +102,9 @@ impl Widener<'_> {
             (Alloc | NewShadow | Own | Fork | Rejoin | Collect | Load | Store | Accumulate, _) => {
                 return self.memory(inst);
             }
-            (Call(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Extend | PackShadow | Kernel(_), _) => return None,
+            (Call(_) | Split(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Extend | PackShadow | Kernel(_), _) => {
+                return None;
+            }
             (StopGradient, &[form]) => form,
             _ if uniform => {
                 self.uniform(inst);

@@ -1,0 +1,88 @@
+//! Makes the outermost loops of independent iterations into functions, which [`gradlift_runtime::split`] runs block by
+//! block, on several threads if they are large.
+//!
+//! Blocks change the rounding of a sum, so the loops are chosen when rounding is settled. Reverse mode hands the choice
+//! on to a loop's transpose, if that is independent too.
+
+mod captures;
+mod outline;
+mod work;
+
+use crate::ir::{Block, Effect, Effects, FuncId, Inst, LANES, Op, Order, Program, Values};
+use cranelift_entity::SecondaryMap;
+use work::Calls;
+
+/// The cycles that make the cost of starting a block a small part of it.
+const BLOCK_WORK: f64 = 8192.0;
+/// The inner loops of a nest may turn out to be long, so its blocks are short.
+const LARGEST_NEST_BLOCK: usize = 64;
+
+/// What is around some code, in all that calls it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Around {
+    #[default]
+    Nothing,
+    /// A loop that must run in sequence. A flat loop in one is seldom long enough for threads, and often too short for a call.
+    Recurrence,
+    /// A loop that is split, a loop over directions, or recursion.
+    Split,
+}
+
+/// Must see callers before their callees.
+#[derive(Default)]
+pub struct Splitter {
+    around: SecondaryMap<FuncId, Around>,
+    calls: Calls,
+}
+
+impl Splitter {
+    /// Gives blocks to the loops of a function that should have them, unless it is `nested` in a way that its callers do
+    /// not show.
+    pub fn choose(&mut self, program: &mut Program, effects: &Effects, id: FuncId, nested: bool) {
+        if program.funcs[id].body.any(&mut |inst| matches!(inst.op, Op::For(_))) {
+            self.calls.study_callees(program, id);
+        }
+        let (func, around) = (&mut program.funcs[id], if nested { Around::Split } else { self.around[id] });
+        self.choose_in(&mut func.body, &func.values, effects, around);
+    }
+
+    fn choose_in(&mut self, block: &mut Block, values: &Values, effects: &Effects, around: Around) {
+        for inst in &mut block.insts {
+            let chosen = self.block_size(inst, values, effects, around);
+            if let (Op::For(shape), Some(size)) = (&mut inst.op, chosen) {
+                shape.block = size;
+            }
+            inst.op.callees().for_each(|callee| self.around[callee] = self.around[callee].max(around));
+            let inside = match inst.op {
+                Op::For(shape) if shape.block > 0 => Around::Split,
+                Op::For(_) | Op::While => around.max(Around::Recurrence),
+                _ => around,
+            };
+            inst.blocks.iter_mut().for_each(|block| self.choose_in(block, values, effects, inside));
+        }
+    }
+
+    fn block_size(&self, inst: &Inst, values: &Values, effects: &Effects, around: Around) -> Option<usize> {
+        let Op::For(shape) = inst.op else { return None };
+        let is_open = shape.block == 0 && shape.carries == 0 && (shape.sums == 0 || shape.order == Order::Any);
+        (around != Around::Split && is_open && effects.of(inst) < Effect::Memory).then_some(())?;
+        let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop() || inst.op.callees().next().is_some());
+        let size =
+            ((BLOCK_WORK / self.calls.work(&inst.blocks[0]).typical(values)) as usize).next_power_of_two().max(LANES);
+        let size = if is_nest { size.min(LARGEST_NEST_BLOCK) } else { size };
+        let may_be_long = values.as_int(inst.args[0]).is_none_or(|count| count > size as i64);
+        (may_be_long && (is_nest || around == Around::Nothing)).then_some(size)
+    }
+}
+
+/// Outlines each loop that has blocks in these functions, whose loops have their memory. Gives the new functions.
+pub fn outline_all(program: &mut Program, funcs: &[FuncId]) -> Vec<FuncId> {
+    let (mut calls, mut pending, first) = (Calls::default(), funcs.to_vec(), program.funcs.len());
+    while let Some(id) = pending.pop() {
+        if program.funcs[id].body.any(&mut |inst| matches!(inst.op, Op::For(shape) if shape.block > 0)) {
+            calls.study_callees(program, id);
+            pending.extend(outline::outline(program, &calls, id));
+        }
+    }
+    program.funcs.keys().skip(first).collect()
+}
