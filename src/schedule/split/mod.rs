@@ -16,13 +16,15 @@ use work::Calls;
 const BLOCK_WORK: f64 = 8192.0;
 /// The inner loops of a nest may turn out to be long, so its blocks are short.
 const LARGEST_NEST_BLOCK: usize = 64;
+/// Lighter iterations than this, inside a recurrence, are seldom enough for threads and often too few to pay for a call.
+const LIGHTEST_REPEATED: f64 = 40.0;
 
 /// What is around some code, in all that calls it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Around {
     #[default]
     Nothing,
-    /// A loop that must run in sequence. A flat loop in one is seldom long enough for threads, and often too short for a call.
+    /// A loop that must run in sequence.
     Recurrence,
     /// A loop that is split, a loop over directions, or recursion.
     Split,
@@ -32,6 +34,7 @@ enum Around {
 #[derive(Default)]
 pub struct Splitter {
     around: SecondaryMap<FuncId, Around>,
+    unmarked: Vec<(FuncId, Around)>,
     calls: Calls,
 }
 
@@ -44,6 +47,17 @@ impl Splitter {
         }
         let (func, around) = (&mut program.funcs[id], if nested { Around::Split } else { self.around[id] });
         self.choose_in(&mut func.body, &func.values, effects, around);
+        // What a derivative calls may be settled before the derivative is.
+        while let Some((callee, around)) = self.unmarked.pop() {
+            if self.around[callee] < around {
+                self.around[callee] = around;
+                program.funcs[callee].body.visit(&mut |inst| self.note_calls(inst, around));
+            }
+        }
+    }
+
+    fn note_calls(&mut self, inst: &Inst, around: Around) {
+        self.unmarked.extend(inst.op.callees().map(|callee| (callee, around)));
     }
 
     fn choose_in(&mut self, block: &mut Block, values: &Values, effects: &Effects, around: Around) {
@@ -52,7 +66,7 @@ impl Splitter {
             if let (Op::For(shape), Some(size)) = (&mut inst.op, chosen) {
                 shape.block = size;
             }
-            inst.op.callees().for_each(|callee| self.around[callee] = self.around[callee].max(around));
+            self.note_calls(inst, around);
             let inside = match inst.op {
                 Op::For(shape) if shape.block > 0 => Around::Split,
                 Op::For(_) | Op::While => around.max(Around::Recurrence),
@@ -67,11 +81,11 @@ impl Splitter {
         let is_open = shape.block == 0 && shape.carries == 0 && (shape.sums == 0 || shape.order == Order::Any);
         (around != Around::Split && is_open && effects.of(inst) < Effect::Memory).then_some(())?;
         let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop() || inst.op.callees().next().is_some());
-        let size =
-            ((BLOCK_WORK / self.calls.work(&inst.blocks[0]).typical(values)) as usize).next_power_of_two().max(LANES);
+        let work = self.calls.work(&inst.blocks[0]).typical(values).max(2.0);
+        let size = ((BLOCK_WORK / work) as usize).next_power_of_two().max(LANES);
         let size = if is_nest { size.min(LARGEST_NEST_BLOCK) } else { size };
         let may_be_long = values.as_int(inst.args[0]).is_none_or(|count| count > size as i64);
-        (may_be_long && (is_nest || around == Around::Nothing)).then_some(size)
+        (may_be_long && (around == Around::Nothing || is_nest && work >= LIGHTEST_REPEATED)).then_some(size)
     }
 }
 

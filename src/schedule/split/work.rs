@@ -102,7 +102,9 @@ impl Work {
     }
 
     /// Writes the work of a whole loop, of whose body this is the work.
-    pub fn write(self, b: &mut Builder, the_loop: &Inst) -> Value {
+    pub fn write(mut self, b: &mut Builder, the_loop: &Inst) -> Value {
+        // A loop that is long enough to matter has left the cache.
+        self.fixed = self.fixed.max(1.0);
         let mut sources = FxHashMap::default();
         the_loop.visit(&mut |inst| {
             let params = inst.blocks.iter().flat_map(|block| &block.params);
