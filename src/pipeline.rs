@@ -12,6 +12,8 @@ pub struct Settings {
     pub optimize: bool,
     /// Whether to check the IR after every pass.
     pub verify: bool,
+    /// Whether even the smallest loops go to threads.
+    pub eager: bool,
     /// Whether the CPU has a fused multiply-add.
     pub fma: bool,
     pub limits: Limits,
@@ -94,7 +96,7 @@ struct Passes {
 impl Passes {
     fn new(settings: Settings) -> Passes {
         let optimizer = Optimizer::new(settings.optimize, settings.verify, settings.limits);
-        Passes { optimizer, splitter: schedule::Splitter::default(), settings }
+        Passes { optimizer, splitter: schedule::Splitter::new(settings.eager), settings }
     }
 }
 

@@ -103,6 +103,7 @@ fn builds() -> Vec<(String, Options)> {
     let limits = Limits { timeout: Some(Duration::from_secs(30)), ..Limits::default() };
     let optimised = Options::new().limits(limits).verify(true);
     let mut builds = vec![("optimised".into(), optimised.clone()), ("plain".into(), optimised.clone().optimize(false))];
+    builds.push(("threaded".into(), optimised.clone().eager(true)));
     for level in CpuLevel::available().filter(|&level| level < CpuLevel::detect()) {
         builds.push((format!("{level:?}").to_lowercase(), optimised.clone().cpu_level(level)));
     }

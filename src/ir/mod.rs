@@ -310,6 +310,16 @@ impl Inst {
         self.outputs(|shape| shape.carries + shape.sums..self.results.len())
     }
 
+    /// Each int of a counted loop's body that is its index plus a value from outside, with that value.
+    pub fn shifted_indices(&self) -> Renaming {
+        let (body, local) = (&self.blocks[0], self.blocks[0].defined().collect::<FxHashSet<_>>());
+        let shift = |inst: &Inst| {
+            let start = (0..2).find(|&k| inst.args[1 - k] == body.params[0] && !local.contains(&inst.args[k]))?;
+            Some((inst.result(), inst.args[start]))
+        };
+        body.insts.iter().filter(|inst| inst.op == Op::Int(IntOp::Add)).filter_map(shift).collect()
+    }
+
     /// Drops the results of a branch or loop that fail the test, with the carries and yields behind them.
     pub fn retain_outputs(&mut self, keep: impl Fn(Value) -> bool) {
         let kept: Mask = self.results.iter().map(|&result| keep(result)).collect();

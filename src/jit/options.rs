@@ -32,6 +32,7 @@ pub struct Options {
     pub(super) limits: Limits,
     optimize: bool,
     verify: bool,
+    eager: bool,
     level: Level,
 }
 
@@ -60,6 +61,7 @@ impl Default for Options {
             limits: Limits::default(),
             optimize: true,
             verify: false,
+            eager: false,
             level: Level::detect(),
         }
     }
@@ -101,6 +103,12 @@ impl Options {
     #[doc(hidden)]
     pub fn verify(self, verify: bool) -> Self {
         Self { verify, ..self }
+    }
+
+    /// Gives even the smallest loops to threads.
+    #[doc(hidden)]
+    pub fn eager(self, eager: bool) -> Self {
+        Self { eager, ..self }
     }
 
     #[doc(hidden)]
@@ -195,8 +203,8 @@ impl Options {
     }
 
     pub(super) fn settings(&self) -> pipeline::Settings {
-        let Self { optimize, verify, limits, .. } = *self;
-        pipeline::Settings { optimize, verify, fma: self.level.has_fma(), limits }
+        let Self { optimize, verify, eager, limits, .. } = *self;
+        pipeline::Settings { optimize, verify, eager, fma: self.level.has_fma(), limits }
     }
 
     pub(super) fn codegen(&self) -> codegen::Options {

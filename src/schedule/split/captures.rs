@@ -1,7 +1,7 @@
 //! What a loop takes from around it, and what threads must beware of in each.
 
 use super::work::Touches;
-use crate::ir::{Base, Boxes, Builder, Inst, IntOp, List, Op, Renaming, Ty, Value};
+use crate::ir::{Base, Boxes, Builder, Inst, List, Op, Renaming, Ty, Value};
 use gradlift_runtime::split::Capture;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,18 +27,6 @@ fn free_values(b: &Builder, inst: &Inst) -> Vec<(Value, usize)> {
         }
     });
     free
-}
-
-/// Each int of a loop's body that is its index plus a value from outside, with that value.
-pub fn shifted_indices(b: &mut Builder, the_loop: &Inst) -> Renaming {
-    let (body, index) = (&the_loop.blocks[0], the_loop.blocks[0].params[0]);
-    let local: FxHashSet<_> = body.defined().collect();
-    let mut shifts = Renaming::from_iter([(index, b.int(0))]);
-    for inst in body.insts.iter().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
-        let start = (0..2).find(|&k| inst.args[1 - k] == index && !local.contains(&inst.args[k]));
-        shifts.extend(start.map(|k| (inst.result(), inst.args[k])));
-    }
-    shifts
 }
 
 impl Captures {
@@ -90,7 +78,8 @@ impl Captures {
 
     /// Gives cells that are added to only at the index plus a start a view from each start.
     fn add_in_step(&mut self, b: &mut Builder, shadows: &Renaming, the_loop: &mut Inst) {
-        let (shifts, index) = (shifted_indices(b, the_loop), the_loop.blocks[0].params[0]);
+        let (mut shifts, index) = (the_loop.shifted_indices(), the_loop.blocks[0].params[0]);
+        shifts.insert(index, b.int(0));
         let mut starts: FxHashMap<Value, List> = FxHashMap::default();
         the_loop.visit(&mut |inst| {
             if let (Op::Accumulate, Some(&start)) = (&inst.op, inst.args.get(1).and_then(|index| shifts.get(index))) {

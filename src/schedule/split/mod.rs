@@ -16,6 +16,7 @@ use work::Calls;
 const BLOCK_WORK: f64 = 8192.0;
 /// The inner loops of a nest may turn out to be long, so its blocks are short.
 const LARGEST_NEST_BLOCK: usize = 64;
+const EAGER_BLOCK: usize = 2;
 /// Lighter iterations than this, inside a recurrence, are seldom enough for threads and often too few to pay for a call.
 const LIGHTEST_REPEATED: f64 = 40.0;
 
@@ -33,12 +34,18 @@ enum Around {
 /// Must see callers before their callees.
 #[derive(Default)]
 pub struct Splitter {
+    /// Whether to give threads every loop that could have them, however small, as tests do.
+    eager: bool,
     around: SecondaryMap<FuncId, Around>,
     unmarked: Vec<(FuncId, Around)>,
     calls: Calls,
 }
 
 impl Splitter {
+    pub fn new(eager: bool) -> Splitter {
+        Splitter { eager, ..Splitter::default() }
+    }
+
     /// Gives blocks to the loops of a function that should have them, unless it is `nested` in a way that its callers do
     /// not show.
     pub fn choose(&mut self, program: &mut Program, effects: &Effects, id: FuncId, nested: bool) {
@@ -80,6 +87,9 @@ impl Splitter {
         let Op::For(shape) = inst.op else { return None };
         let is_open = shape.block == 0 && shape.carries == 0 && (shape.sums == 0 || shape.order == Order::Any);
         (around != Around::Split && is_open && effects.of(inst) < Effect::Memory).then_some(())?;
+        if self.eager {
+            return Some(EAGER_BLOCK);
+        }
         let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop() || inst.op.callees().next().is_some());
         let work = self.calls.work(&inst.blocks[0]).typical(values).max(2.0);
         let size = ((BLOCK_WORK / work) as usize).next_power_of_two().max(LANES);

@@ -1,6 +1,6 @@
 //! Replaces a loop with an [`Op::Split`] of a function that runs some of its iterations.
 
-use super::captures::{Captures, shifted_indices};
+use super::captures::Captures;
 use super::work::{Calls, Touches};
 use crate::ir::{Block, Builder, Func, FuncId, Inst, IntOp, Op, Program, Renaming, Rounding, Split, Ty, Value};
 use crate::schedule::rewrite;
@@ -48,6 +48,7 @@ impl Outliner<'_> {
         let touches = self.calls.touches(&the_loop.blocks[0], Touches::default());
         let captures = Captures::new(b, &self.program.boxes, &self.shadows, &mut the_loop, touches);
         let work = match captures.suit_threads {
+            true if block == super::EAGER_BLOCK => b.real(f64::MAX),
             true => self.calls.work(&the_loop.blocks[0]).write(b, &the_loop),
             false => b.real(0.0),
         };
@@ -80,7 +81,7 @@ impl Outliner<'_> {
 
 /// Makes a loop's index start at `first`. What was one step from the index stays so, for the patterns of later passes.
 fn start_at(b: &mut Builder, the_loop: &mut Inst, first: Value) {
-    let (shifts, step) = (shifted_indices(b, the_loop), b.values.fresh(Ty::INT));
+    let (shifts, step) = (the_loop.shifted_indices(), b.values.fresh(Ty::INT));
     // Neighbouring cells are found by their constant distances.
     let keeps_constants = the_loop.blocks[0].insts.iter().filter(|inst| inst.op == Op::Accumulate).count() > 1;
     let index = std::mem::replace(&mut the_loop.blocks[0].params[0], step);

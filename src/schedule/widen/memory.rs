@@ -2,7 +2,7 @@
 
 use super::Widener;
 use super::forms::{Form, Layout, length, position, stretch};
-use crate::ir::{Builder, Inst, IntOp, Kernel, LANES, List, Op, Ty, Value};
+use crate::ir::{Builder, Inst, IntOp, Kernel, LANES, List, Op, Renaming, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -20,11 +20,16 @@ pub struct Accesses {
     private: FxHashSet<Value>,
     /// Whether anything is read that the loop may also write.
     pub loads: bool,
+    shifted_indices: Renaming,
 }
 
 impl Accesses {
     pub fn new(the_loop: &Inst) -> Accesses {
-        Accesses { loads: the_loop.any(&mut |inst| inst.op == Op::Load), ..Accesses::default() }
+        Accesses {
+            loads: the_loop.any(&mut |inst| inst.op == Op::Load),
+            shifted_indices: the_loop.shifted_indices(),
+            ..Accesses::default()
+        }
     }
 
     pub fn note_view(&mut self, inst: &Inst) {
@@ -173,7 +178,8 @@ impl Widener<'_> {
             }
             (Form::Uniform(shared), form) => {
                 let rises = matches!(form, Form::Strided(..) | Form::Pairs(_));
-                let own = index == self.index || rises && self.place(index).loops == 0;
+                let is_step = index == self.index || self.memory.shifted_indices.contains_key(&index);
+                let own = is_step || rises && self.place(index).loops == 0;
                 let in_range = element == Ty::REAL && self.mask.is_none_or(|mask| mask.spares_indices);
                 if inst.op != Op::Index {
                     self.memory.record(array, &inst.op, own.then_some(index));
