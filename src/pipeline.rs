@@ -46,11 +46,7 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
 
     let mut looping = program.reachable(roots);
     looping.retain(|&func| program.funcs[func].body.any(&mut |inst| inst.op.is_loop()));
-    schedule::place(program, &mut looping);
-    for &func in &looping {
-        let vectorize = settings.vectorizes(&program.funcs[func]);
-        schedule::schedule(&mut program.funcs[func], vectorize);
-    }
+    schedule::schedule(program, &mut looping, |func| settings.vectorizes(func));
     if settings.optimize {
         clean_up(program, roots, &looping);
     }
@@ -113,6 +109,7 @@ impl ad::Passes for Passes {
         let func = &mut program.funcs[func];
         schedule::settle(
             func,
+            &mut program.boxes,
             self.settings.vectorizes(func) && !in_lanes,
             self.settings.optimize && self.settings.fma,
         );

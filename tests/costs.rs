@@ -265,3 +265,54 @@ fn failing_calls_leave_memory_flat() {
     };
     assert_eq!(round(4), round(100_000));
 }
+
+/// Models of `x` that each hold `costly`, whose derivative needs its result, in another construct.
+const MODELS: [&str; 6] = [
+    "costly(x[0], work)",
+    "sum(build(3 + len(x), |i| if i % 2 == 0 { costly(x[i % len(x)], work) } else { x[0] }))",
+    "fold(x, 0.5, |state, v| costly(state * v, work))",
+    "{ let mut s = x[0]^2 + 0.01; while s < 20 { s = 2 * s + costly(s, work)^2; } s }",
+    "list_fold(to_list(x), 0.5, |v, s| costly(v * s, work))",
+    "{ let mut a = x; for i in 1..len(a) { a[i] += costly(a[i - 1], work); } dot(a, a) }",
+];
+
+#[test]
+fn jacobians_and_hessians_run_the_primal_once() {
+    fn allocations<F>(mut context: Context<F>, call: impl Fn(&mut Context<F>)) -> usize {
+        let mut with = |work: i64| {
+            let before = context.counters().pool_allocations;
+            call(context.bind("work", work).unwrap());
+            context.counters().pool_allocations - before
+        };
+        (with(2000) - with(1000)) as usize
+    }
+    let (n, x) = (20, point(20));
+    for model in MODELS {
+        // The work of `costly` can be counted: it allocates.
+        let source = format!(
+            "fn chain(x: real, n: int) -> List<real> {{ if n == 0 {{ Nil }} else {{ Cons(x, chain(sin(x), n - 1)) }} }}
+            fn costly(x: real, work: int) -> real {{ sin(x) * cos(list_fold(chain(stop_gradient(x), work), 0, |v, s| v - s / 2)) }}
+            fn model(x: [real], work: int) -> real {{ {model} }}
+            fn tall(x: [real], work: int) -> [real] {{ model(x, work) * push(x, 1) }}
+            fn wide(x: [real], work: int) -> [real] {{ model(x, work) * x[1..] }}
+            fn inside(x: [real], work: int) -> [real] {{ flatten(hessian(|y| model(y, work), x)) }}"
+        );
+        let entry = |name| Options::new().verify(true).entry(name);
+        let evaluate = |context: &mut Context<jit::Function>| drop(context.evaluate(&x).unwrap());
+        let once = allocations(entry("model").function(&source).unwrap().context(), evaluate);
+        assert!(once >= 1000, "{model} no longer allocates, so this shows nothing");
+
+        for (name, m) in [("tall", n + 1), ("wide", n - 1)] {
+            let context = entry(name).jacobian(&source).unwrap().context();
+            let call =
+                |context: &mut Context<jit::Jacobian>| context.call(&x, &mut point(m), &mut point(m * n)).unwrap();
+            assert_eq!(allocations(context, call), once, "the {name} Jacobian of {model}");
+        }
+        let context = entry("model").hessian(&source).unwrap().context();
+        let call =
+            |context: &mut Context<jit::Hessian>| _ = context.call(&x, &mut point(n), &mut point(n * n)).unwrap();
+        assert_eq!(allocations(context, call), once, "the Hessian of {model}");
+        let context = entry("inside").function(&source).unwrap().context();
+        assert_eq!(allocations(context, evaluate), once, "`hessian` of {model}");
+    }
+}

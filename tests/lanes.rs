@@ -67,3 +67,29 @@ fn the_derivative_of_a_minimum_visits_one_candidate() {
     let code = optimized(source);
     assert_eq!(code.matches("accumulate").count(), 1, "{code}");
 }
+
+#[test]
+fn iterations_go_through_a_recursion_together() {
+    let source = "
+        fn wave(x: real, depth: int) -> real { if depth == 0 { x } else { sin(wave(x, depth - 1)) * x } }
+        fn f(w: real, data xs: [real], depth: int) -> real { sum(map(xs, |x| wave(w * x, depth)^2)) }";
+    assert_has(source, &["wave.primal.lanes", "wave.transposed.lanes", "reals = sin", "reals = cos"]);
+}
+
+#[test]
+fn directions_go_through_trees_together_and_redo_no_special_function() {
+    let source = "
+        enum Tree { Leaf(real), Node(Tree, Tree) }
+        fn grow(x: [real], n: int) -> Tree { if n == 0 { Leaf(x[0]) } else { Node(grow(x[1..], n - 1), Leaf(x[n])) } }
+        fn weigh(t: Tree) -> real { match t { Leaf(x) => x, Node(a, b) => erf(weigh(a) * weigh(b)) } }
+        fn f(w: [real], n: int) -> [[real]] { jacobian(|u| build(n, |i| weigh(grow(u, i))), w) }";
+    assert_has(
+        source,
+        &["= erf ", "reals = field", "pack_shadow", "weigh.tangent.rest.lanes", "weigh.tangent.rest.transposed.lanes"],
+    );
+    for function in optimized(source).split("\nfn ") {
+        let is_special = function.contains("= erf ") || function.contains("= exp ");
+        let is_for_directions = function.contains(": reals") || function.contains(".rest");
+        assert!(!(is_special && is_for_directions), "{function}");
+    }
+}

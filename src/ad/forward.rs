@@ -5,7 +5,7 @@ use super::companions::Companions;
 use super::{Expander, nested, picked, real_mask, slopes};
 use crate::error::Outcome;
 use crate::ir::shape::{self, Walk};
-use crate::ir::{Builder, Derivative, Func, FuncId, Inst, List, Loop, Op, Order, Program, Rule, Ty, Value};
+use crate::ir::{Builder, Derivative, Func, FuncId, Inst, List, Op, Program, Rule, Ty, Value};
 use crate::source::Span;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -108,11 +108,7 @@ impl Companions for Forward<'_, '_> {
     fn inst(&mut self, inst: Inst) -> Outcome<()> {
         match &inst.op {
             _ if !inst.results.iter().any(|&result| self.needs(result)) => self.b.push(inst),
-            // The sums of new code may take a new order.
-            &Op::For(shape) => {
-                self.mirror_region(Inst { op: Op::For(Loop { order: Order::Any, block: 0, ..shape }), ..inst })?
-            }
-            Op::If | Op::While => self.mirror_region(inst)?,
+            Op::If | Op::For(_) | Op::While => self.mirror_region(inst)?,
             Op::Array | Op::Index | Op::Slice | Op::Set | Op::Take | Op::Push | Op::Field(_) => self.mirror_move(inst),
             Op::Pack => {
                 let fields: List = inst.args.iter().map(|&field| self.tangent_or_zero(field)).collect();

@@ -1,6 +1,6 @@
 //! Differentiation, from IR to IR.
 //!
-//! Forward mode and jets give pure code, so they are expanded at once. Reverse mode gives code that accumulates in
+//! Forward mode, jets and Jacobians give pure code, so they are expanded at once. Reverse mode gives code that accumulates in
 //! place, which is never differentiated: its operation stays as it is until every derivative around it has been
 //! taken, and those follow from the symmetry of second derivatives (see `nested`).
 
@@ -10,6 +10,7 @@ mod companions;
 mod directions;
 mod flow;
 mod forward;
+mod jacobian;
 mod jet;
 mod nested;
 mod reverse;
@@ -44,7 +45,13 @@ pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, 
     let mut expander = Expander::new(program, passes, budget);
     let funcs = expander.expand_all(roots)?;
     let unsealed = expander.unseal();
-    Ok(funcs.into_iter().filter(|&func| expander.remove_markers(func)).chain(unsealed).collect())
+    let mut changed: Vec<_> = funcs.into_iter().filter(|&func| expander.remove_markers(func)).collect();
+    if expander.passes.joins_sweeps() {
+        let expansions = unsealed.iter().copied().collect();
+        changed.iter().try_for_each(|&func| expander.share_primals(func, &expansions))?;
+    }
+    changed.extend(unsealed);
+    Ok(changed)
 }
 
 fn check_rules(program: &Program, roots: &[FuncId]) -> Outcome<()> {
@@ -202,6 +209,7 @@ impl<'a> Expander<'a> {
         let func = match &derivative.mode {
             Mode::Forward => self.nest(span, |this| forward::expand(this, derivative, span)),
             Mode::Reverse { seeded } => self.nest(span, |this| reverse::expand(this, derivative, seeded, span)),
+            Mode::Jacobian => self.nest(span, |this| jacobian::expand(this, derivative, span)),
             Mode::Jet => self.nest(span, |this| jet::expand(this, derivative, span)),
         }?;
         self.expansions.insert(derivative.clone(), func);
@@ -230,12 +238,17 @@ impl<'a> Expander<'a> {
 
     /// Gives a reserved function its body.
     fn define(&mut self, id: FuncId, func: Func) -> Outcome<FuncId> {
-        self.budget = self.budget.checked_sub(func.body.size()).ok_or_else(|| {
+        self.spend(func.body.size())?;
+        self.program.funcs[id] = func;
+        Ok(id)
+    }
+
+    fn spend(&mut self, operations: usize) -> Outcome<()> {
+        self.budget = self.budget.checked_sub(operations).ok_or_else(|| {
             Diagnostic::new(ErrorKind::Limit, "derivatives grow this program past the limit on operations")
                 .help("each nested derivative multiplies the code; `jet` gives high orders without that")
         })?;
-        self.program.funcs[id] = func;
-        Ok(id)
+        Ok(())
     }
 
     /// Lets the loops over directions inline their reverse derivatives, and gives those. One that runs in two copies of

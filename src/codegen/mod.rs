@@ -16,7 +16,7 @@ mod tune;
 mod unit;
 
 use crate::error::{Diagnostic, Outcome};
-use crate::ir::{Base, FuncId, Program, Ty};
+use crate::ir::{Base, FuncId, LANES, Program, Ty};
 use gradlift_runtime::layout::{ARRAY_WORDS, SHADOW_WORDS};
 use gradlift_runtime::math::Level;
 use gradlift_runtime::{Entry, Failure};
@@ -79,6 +79,7 @@ pub fn words(ty: Ty) -> usize {
     match ty.base {
         _ if ty.is_array() => ARRAY_WORDS,
         Base::Shadow => SHADOW_WORDS,
+        Base::Reals | Base::Bools => LANES,
         _ => 1,
     }
 }

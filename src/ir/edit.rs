@@ -1,6 +1,6 @@
 //! Adds outputs to branches and loops, and removes them.
 
-use super::{Inst, Op, Value, Values};
+use super::{Inst, IntOp, Op, Rounding, Ty, Value, Values};
 
 impl Inst {
     /// Adds a carry to a loop, and gives its last value.
@@ -36,6 +36,29 @@ impl Inst {
         self.blocks[0].results.push(element);
         self.results.push(array);
         array
+    }
+
+    /// Makes a loop keep a value of its body from every iteration, and gives the array of them.
+    pub fn add_column(&mut self, values: &mut Values, value: Value) -> Value {
+        match self.op {
+            Op::While => self.gather(values, values.ty(value).array(), Op::Push, value),
+            _ => self.add_build(values, value),
+        }
+    }
+
+    /// Makes a while loop count its iterations, and gives their number.
+    pub fn count_iterations(&mut self, values: &mut Values) -> Value {
+        let one = values.constant(Ty::INT, 1);
+        self.gather(values, Ty::INT, Op::Int(IntOp::Add), one)
+    }
+
+    /// Adds a carry that starts blank, and that `op` combines with an item at the end of each iteration.
+    fn gather(&mut self, values: &mut Values, ty: Ty, op: Op, item: Value) -> Value {
+        let (initial, param, next) = (values.constant(ty, 0), values.fresh(ty), values.fresh(ty));
+        let (args, results) = ([param, item][..].into(), [next][..].into());
+        let step = Inst { op, args, blocks: Vec::new(), results, span: self.span, rounding: Rounding::Written };
+        self.blocks[0].insts.push(step);
+        self.add_carry(values, initial, param, next)
     }
 
     /// Adds a result to a branch, and gives it.

@@ -42,6 +42,11 @@ impl Effects {
         }
     }
 
+    /// Records a function that does some of what another does.
+    pub fn copy_call(&mut self, original: FuncId, part: FuncId) {
+        self.calls[part] = self.calls[original];
+    }
+
     pub fn of(&self, inst: &Inst) -> Effect {
         inst.blocks.iter().map(|block| self.of_block(block)).fold(self.of_op(&inst.op), Effect::max)
     }

@@ -154,7 +154,7 @@ impl Checker<'_> {
             Op::Derive(_) if self.is_transposed && args.contains(&Linear) => {
                 args.iter().copied().find(|arg| matches!(arg, Nonlinear(_))).unwrap_or(Linear)
             }
-            Op::Derive(derivative) if derivative.mode != Mode::Jet => {
+            Op::Derive(derivative) if !matches!(derivative.mode, Mode::Jet | Mode::Jacobian) => {
                 let func = &self.program.funcs[derivative.func];
                 let (point, directions) = args.split_at(func.body.params.len());
                 let mut results = vec![curved(point, span); func.body.results.len()];

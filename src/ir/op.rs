@@ -136,7 +136,7 @@ pub enum Op {
     SliceShadow,
     /// `(shadow) -> reals`: a view of the cells from the offset on, to be changed in place. Empty for a null shadow.
     Cells,
-    /// `(box) -> reals`: a view of one real field, to be changed in place.
+    /// `(box) -> reals`: a view of one real field, or of its lanes, to be changed in place.
     FieldCell(usize),
     /// `(shadow) -> reals`: moves all the cells out of a slot, as an ordinary array. Empty for a null shadow.
     Collect,
@@ -296,6 +296,9 @@ pub enum Mode {
     Reverse { seeded: Mask },
     /// `(parameters..., k, an array of k derivatives per wrt...) -> (results..., one per result that holds reals...)`
     Jet,
+    /// `(parameters...) -> (result, columns or rows)`, from the last parameter to the one result, both arrays of reals.
+    /// It gives rows if there are fewer of those.
+    Jacobian,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -115,6 +115,7 @@ impl Printer<'_> {
                     Mode::Forward => "jvp",
                     Mode::Reverse { .. } => "vjp",
                     Mode::Jet => "jet",
+                    Mode::Jacobian => "jacobian",
                 };
                 let wrt = derivative.wrt.iter().enumerate().filter(|(_, wrt)| **wrt).map(|(k, _)| k);
                 format!("{mode}[wrt: {}] {}", commas(wrt), self.name(derivative.func))

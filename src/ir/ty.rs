@@ -21,9 +21,9 @@ pub enum Base {
     Box(BoxId),
     /// Where the cotangent of an array of reals accumulates: a counted reference to a slot of cells, and an offset.
     Shadow,
-    /// [`LANES`] reals. Never an element or a field.
+    /// [`LANES`] reals. Never an element.
     Reals,
-    /// [`LANES`] bools. Never an element or a field.
+    /// [`LANES`] bools. Never an element.
     Bools,
 }
 

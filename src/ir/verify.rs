@@ -115,6 +115,7 @@ impl Verifier<'_> {
                 params.extend(chosen(&results, seeded));
                 results.extend(inputs);
             }
+            Mode::Jacobian => results.push(Ty::VECTOR.array()),
             Mode::Jet => {
                 params.push(Ty::INT);
                 params.extend(inputs.iter().map(|ty| ty.array()));
@@ -158,7 +159,7 @@ impl Verifier<'_> {
             }
             (Pack | PackShadow, _, [r]) => r.as_box().is_some() && fields(r) == args,
             (Field(k), [a], [r]) => fields(a).get(*k) == Some(r),
-            (FieldCell(k), [a], [VECTOR]) => fields(a).get(*k) == Some(&REAL),
+            (FieldCell(k), [a], [VECTOR]) => fields(a).get(*k).is_some_and(real),
             (IsNull, [a], [BOOL]) => a.as_box().is_some(),
             (StopGradient | Screen, [a], [r]) => a == r,
             (Probe, [INT, reals @ ..], [REAL]) => reals == [REAL; 7],

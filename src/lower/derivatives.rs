@@ -36,6 +36,10 @@ impl<'a> Body<'a, '_> {
             ("jvp", [function, x, dx]) => self.jvp(function, &x.leaves, &dx.leaves),
             ("vjp", [function, x, dy]) => self.vjp(function, &x.leaves, &dy.leaves),
             ("jet", [function, x, dxs]) => self.jet(function, &x.leaves, &dxs.leaves),
+            ("jacobian", [function, x]) => {
+                let (y, lines) = self.derive(function, &x.leaves, Mode::Jacobian, &[], &[Ty::VECTOR.array()])?;
+                Ok(y.into_iter().chain(lines).collect())
+            }
             ("stop_gradient", [x]) => {
                 let stop = |&leaf| if self.holds_reals(leaf) { self.b.op(Op::StopGradient, &[leaf]) } else { leaf };
                 Ok(x.leaves.iter().map(stop).collect())

@@ -112,13 +112,13 @@ impl Body<'_, '_> {
 
     fn hessian_root(&mut self, entry: &Entry, gradient: FuncId) -> Flow<List> {
         let (params, width) = self.root_parameters(entry)?;
-        let mut results = self.call_func(gradient, &params, &self.lowering.program.funcs[gradient].result_types());
-        let parts = params.split_at(width);
-        results.extend(self.differentiate_in_prelude("_flat_hessian", entry, (gradient, 1, entry.input), parts)?);
-        Ok(results)
+        let all =
+            self.differentiate_in_prelude("_flat_hessian", entry, (gradient, 1, entry.input), params.split_at(width))?;
+        Ok([&all[..1], &self.as_flat(entry.input, all[1]), &all[2..]].concat().into())
     }
 
-    /// Calls a prelude function of `x` and `bound`, for which `_flat_function` is a root without its first results.
+    /// Calls a prelude function of `x` and `bound`, for which `_flat_function` is a root: its one skipped result, or
+    /// else zero, and the others.
     fn differentiate_in_prelude(
         &mut self,
         name: &str,
@@ -132,7 +132,8 @@ impl Body<'_, '_> {
             this.parameters()?;
             args.extend_from_slice(&this.b.current().params[1..]);
             let results = this.call_func(root, &args, &this.lowering.program.funcs[root].result_types());
-            Ok(smallvec![this.as_vector(output, &results[skipped..])])
+            let first = if skipped > 0 { results[0] } else { this.b.real(0.0) };
+            Ok(smallvec![first, this.as_vector(output, &results[skipped..])])
         })?;
         self.lowering.flat_function = Some(function);
 

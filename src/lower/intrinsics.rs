@@ -84,7 +84,7 @@ impl Body<'_, '_> {
             ("_distance", [a, b]) => Ok(smallvec![self.distance(&a.leaves, &b.leaves)?]),
             ("_flat_function", [x, bound]) => {
                 let func = self.lowering.flat_function.expect("a flat goal");
-                Ok(self.call_func(func, &[&x.leaves[..], &bound.leaves].concat(), &[Ty::VECTOR]))
+                Ok(self.call_func(func, &[&x.leaves[..], &bound.leaves].concat(), &[Ty::REAL, Ty::VECTOR]))
             }
             _ => self.derivative(name, arguments),
         }

@@ -125,7 +125,12 @@ impl Sweeper<'_> {
                     return;
                 }
             }
-            Mode::Jet => {}
+            Mode::Jacobian if !self.live.contains(inst.results[1]) => {
+                inst.results.pop();
+                (inst.op, self.narrowed) = (Op::Call(func), true);
+                return;
+            }
+            Mode::Jet | Mode::Jacobian => {}
         }
         inst.op = Op::Derive(Arc::new(Derivative { func, wrt, mode }));
     }

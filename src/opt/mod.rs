@@ -30,6 +30,8 @@ mod take;
 #[cfg(test)]
 mod tests;
 
+pub use share::{Halves, Knowledge, halve};
+
 use crate::Limits;
 use crate::ir::{self, Effects, Func, FuncId, Op, Program};
 use cranelift_entity::SecondaryMap;

@@ -123,7 +123,7 @@ pub fn specialize_calls(optimizer: &mut Optimizer, program: &mut Program, id: Fu
 fn callee(op: &Op) -> Option<FuncId> {
     match op {
         Op::Call(func) => Some(*func),
-        Op::Derive(derivative) if derivative.mode != Mode::Jet => Some(derivative.func),
+        Op::Derive(derivative) if !matches!(derivative.mode, Mode::Jet | Mode::Jacobian) => Some(derivative.func),
         _ => None,
     }
 }

@@ -1,7 +1,9 @@
 //! A rough count of cycles, good enough to choose which loop of a nest fills the lanes.
 
-use crate::ir::{Block, Inst, IntOp, Op, Ty, Value, Values};
+use crate::ir::{Block, FuncId, Inst, IntOp, Op, Ty, Value, Values};
 use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::rc::Rc;
 
 /// The iterations assumed of a loop whose count is not known.
 pub const TYPICAL_COUNT: f64 = 32.0;
@@ -16,14 +18,29 @@ const LATENCY: f64 = 4.0;
 /// by itself.
 const SCATTER: f64 = 8.0;
 
+const CALL: f64 = 12.0;
+
 #[derive(Default)]
 pub struct Costs {
     /// The likely value of counts that the scheduler has derived from others. A while loop's is under its condition.
     counts: FxHashMap<Value, f64>,
     scatter: f64,
+    /// The cost of calling each function, which all the functions of a program share.
+    calls: Rc<RefCell<FxHashMap<FuncId, f64>>>,
 }
 
 impl Costs {
+    pub fn for_another_function(&self) -> Costs {
+        Costs { calls: self.calls.clone(), ..Costs::default() }
+    }
+
+    /// A recursion counts as a loop over the body.
+    pub fn learn_call(&self, func: FuncId, values: &Values, body: &Block, recurs: bool) {
+        self.calls.borrow_mut().remove(&func);
+        let cost = CALL + self.block(values, body) * if recurs { TYPICAL_COUNT } else { 1.0 };
+        self.calls.borrow_mut().insert(func, cost);
+    }
+
     pub fn expect(&mut self, count: Value, likely: f64) {
         self.counts.insert(count, likely);
     }
@@ -72,7 +89,8 @@ impl Costs {
             Op::Kernel(_) => (12.0 + TYPICAL_COUNT / 4.0, 12.0 + TYPICAL_COUNT),
             Op::If => return 1.0 + inst.blocks.iter().map(|block| self.block(values, block)).fold(0.0, f64::max),
             _ if inst.op.is_special() => (30.0, 40.0),
-            Op::Uniform | Op::Normal | Op::Call(_) | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
+            Op::Call(func) => return self.calls.borrow().get(&func).copied().unwrap_or(CALL),
+            Op::Uniform | Op::Normal | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
             Op::Alloc | Op::NewShadow | Op::Collect | Op::Own => (20.0, 0.0),
             Op::ArgExtreme { .. } => (TYPICAL_COUNT, 0.0),
             Op::Div | Op::Sqrt => (4.0, 16.0),

@@ -6,7 +6,7 @@
 use super::cost::Costs;
 use super::kernels::{self, Kernels};
 use super::terms::Term;
-use super::widen::{self, WideLoop};
+use super::widen::{self, Callees, WideLoop};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Ty, Value};
 use smallvec::smallvec;
 
@@ -32,15 +32,16 @@ pub enum Reach {
 
 pub struct Scheduler<'a> {
     b: &'a mut Builder,
+    callees: &'a mut Callees,
     reach: Reach,
-    costs: Costs,
+    pub costs: Costs,
     /// The index of each loop that was widened, and is not inside another.
     widened: Vec<Value>,
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(b: &'a mut Builder, reach: Reach) -> Self {
-        Scheduler { b, reach, costs: Costs::default(), widened: Vec::new() }
+    pub fn new(b: &'a mut Builder, callees: &'a mut Callees, reach: Reach) -> Self {
+        Scheduler { b, reach, costs: callees.costs.for_another_function(), callees, widened: Vec::new() }
     }
 
     /// Schedules a block, and gives the index of each loop that fills the lanes.
@@ -73,12 +74,13 @@ impl<'a> Scheduler<'a> {
 
     fn counted_loop(&mut self, mut inst: Inst, order: Order) {
         let count = self.costs.count(&self.b.values, inst.args[0]);
-        let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop());
+        let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop() || matches!(inst.op, Op::Call(_)));
         let in_reach = self.reach == Reach::Any || self.reach == Reach::Innermost && !is_nest;
         let may_widen = in_reach && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
-        let wide = (may_widen && count >= LANES as f64).then(|| widen::widen(self.b, &inst, order)).flatten();
+        let wide =
+            (may_widen && count >= LANES as f64).then(|| widen::widen(self.b, self.callees, &inst, order)).flatten();
         let may_pad = may_widen && is_nest && inst.results.is_empty() && (wide.is_some() || count < LANES as f64);
-        let padded = may_pad.then(|| widen::padded(self.b, &inst)).flatten();
+        let padded = may_pad.then(|| widen::padded(self.b, self.callees, &inst)).flatten();
         let wide = wide.map(|wide| (wide, inst.clone()));
         let kernels = Kernels::find(&inst).filter(|kernels| kernels.suit(order));
         let outer = self.widened.len();
@@ -188,7 +190,7 @@ impl<'a> Scheduler<'a> {
     fn last_iterations(&mut self, mut inst: Inst, covered: Value, rest: Value, partial: &[Value]) {
         let body = &inst.blocks[0];
         let is_dear = body.any(&mut |inst| inst.op.is_special()) && !body.any(&mut |inst| inst.op.is_loop());
-        let group = is_dear.then(|| widen::last_group(self.b, &inst, rest, partial)).flatten();
+        let group = is_dear.then(|| widen::last_group(self.b, self.callees, &inst, rest, partial)).flatten();
         let cost = |block: &Block| self.costs.iteration(&self.b.values, block);
         let group = group.filter(|group| cost(group) < (LANES / 2 + 1) as f64 * cost(body));
 

@@ -14,20 +14,33 @@ mod widen;
 pub use settle::settle;
 pub use split::Splitter;
 
-use crate::ir::{Block, Builder, Func, FuncId, Program};
+use crate::ir::{Block, Builder, Effects, Func, FuncId, Program};
 use crate::source::Span;
-use loops::Reach;
+use loops::{Reach, Scheduler};
+use std::mem::take;
+use widen::Callees;
 
-/// Gives the loops of these functions their memory, and adds the functions that some of them become.
-pub fn place(program: &mut Program, funcs: &mut Vec<FuncId>) {
+/// Schedules functions, callees first. Adds those that their loops become, and versions for lanes of what those call.
+pub fn schedule(program: &mut Program, funcs: &mut Vec<FuncId>, vectorizes: impl Fn(&Func) -> bool) {
+    // The memory that loops are about to get is not seen by callers.
+    let effects = Effects::new(program, funcs);
     funcs.iter().for_each(|&func| rewrite(&mut program.funcs[func], destinations::assign));
     funcs.extend(split::outline_all(program, funcs));
-}
 
-pub fn schedule(func: &mut Func, vectorize: bool) {
-    rewrite(func, |b, body| {
-        loops::Scheduler::new(b, if vectorize { Reach::Any } else { Reach::None }).block(body);
-    });
+    let mut callees = Callees::new(take(program), funcs, effects);
+    for &id in funcs.iter() {
+        let mut func = take(&mut callees.program.funcs[id]);
+        let reach = if vectorizes(&func) { Reach::Any } else { Reach::None };
+        rewrite(&mut func, |b, body| {
+            let mut scheduler = Scheduler::new(b, &mut callees, reach);
+            scheduler.block(body);
+            let costs = scheduler.costs;
+            callees.note_scheduled(id, &costs, &b.values, body);
+        });
+        callees.program.funcs[id] = func;
+    }
+    *program = callees.program;
+    funcs.extend(callees.versions);
 }
 
 /// Runs a pass over the body of a function, with a builder for its values.

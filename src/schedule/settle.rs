@@ -4,19 +4,24 @@
 //! is fixed before reverse mode copies the code, and later passes keep to it.
 
 use super::kernels::Kernels;
+use super::widen::Callees;
 use super::{destinations, loops, rewrite, terms};
-use crate::ir::{Block, Builder, Func, Inst, Op, Order, Rounding, Value};
+use crate::ir::{Block, Boxes, Builder, Func, Inst, Op, Order, Rounding, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-pub fn settle(func: &mut Func, vectorize: bool, fuse: bool) {
+pub fn settle(func: &mut Func, boxes: &mut Boxes, vectorize: bool, fuse: bool) {
     let mut in_lanes = Vec::new();
     if vectorize && func.body.any(&mut |inst| is_open(inst)) {
+        // A loop that is later widened through its calls has time to add in sequence.
+        let mut callees = Callees::default();
+        std::mem::swap(boxes, &mut callees.program.boxes);
         in_lanes = rewrite(&mut func.clone(), |b, body| {
             destinations::assign(b, body);
-            loops::Scheduler::new(b, loops::Reach::Any).vector_loops(body)
+            loops::Scheduler::new(b, &mut callees, loops::Reach::Any).vector_loops(body)
         });
+        *boxes = callees.program.boxes;
         in_lanes.sort();
     }
     let is_widened =

@@ -15,6 +15,8 @@ mod residuals;
 mod transpose;
 mod writes;
 
+pub use writes::Writes;
+
 use super::activity::{Activity, Request};
 use super::companions::Companions;
 use super::{Expander, picked, slopes};
@@ -25,7 +27,7 @@ use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use writes::{Writes, Written};
+use writes::Written;
 
 /// `(parameters..., a shadow per wrt on the heap..., seeds...) -> (results..., a cotangent per real wrt...)`
 pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Outcome<FuncId> {

@@ -8,8 +8,8 @@ use crate::ad::nested::{self, Changes};
 use crate::ad::{picked, real_mask, slopes, spread};
 use crate::error::Outcome;
 use crate::ir::{
-    Base, Block, Builder, Derivative, Func, Inst, IntOp, List, Loop, Mask, Mode, Op, Order, Renaming, Rounding, Rule,
-    Ty, Value, Yields, shape,
+    Base, Derivative, Func, Inst, IntOp, List, Loop, Mask, Mode, Op, Order, Renaming, Rounding, Rule, Ty, Value,
+    Yields, shape,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -179,11 +179,11 @@ impl Sweep<'_, '_, '_> {
         self.b.open();
         let record = self.b.typed(Op::Pack, &fields, Ty::boxed(id));
         the_loop.blocks[0].insts.extend(self.b.close(&[]).insts);
-        Some((store_column(&mut self.b, the_loop, record), fields))
+        Some((the_loop.add_column(&mut self.b.values, record), fields))
     }
 
     fn transpose_loop(&mut self, inst: &mut Inst, seeds: &[Option<Value>]) -> Outcome<()> {
-        let count = if inst.op == Op::While { count_iterations(&mut self.b, inst) } else { inst.args[0] };
+        let count = if inst.op == Op::While { inst.count_iterations(&mut self.b.values) } else { inst.args[0] };
         let serial = inst.carries().any(|carry| self.activity.is_active(carry.param));
         let is_active_real = |this: &Self, value| this.activity.is_active(value) && this.b.ty(value) == Ty::REAL;
         let seed_of: BTreeMap<_, _> =
@@ -229,7 +229,7 @@ impl Sweep<'_, '_, '_> {
                 b.typed(Op::Field(field.expect("the record holds all that is stored")), &[record], b.ty(value))
             }
             None => {
-                let column = store_column(b, inst, value);
+                let column = inst.add_column(&mut b.values, value);
                 b.op(Op::Index, &[column, index])
             }
         });
@@ -358,27 +358,5 @@ impl Sweep<'_, '_, '_> {
             active,
             b.inst(Op::Derive(Arc::new(transpose)), &args, Vec::new(), &types).into_iter().skip(tangents),
         ))
-    }
-}
-
-/// Adds a carry to a while loop, whose next value `step` appends to the body. Gives its last value.
-fn add_carry(b: &mut Builder, the_loop: &mut Inst, ty: Ty, step: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
-    let (initial, param) = (b.blank(ty), b.values.fresh(ty));
-    b.open();
-    let next = step(b, param);
-    let Block { insts, .. } = b.close(&[]);
-    the_loop.blocks[0].insts.extend(insts);
-    the_loop.add_carry(&mut b.values, initial, param, next)
-}
-
-fn count_iterations(b: &mut Builder, the_loop: &mut Inst) -> Value {
-    add_carry(b, the_loop, Ty::INT, |b, count| b.offset(count, 1))
-}
-
-/// Makes a loop keep a value of its body from every iteration, and gives the array of them.
-fn store_column(b: &mut Builder, the_loop: &mut Inst, value: Value) -> Value {
-    match the_loop.op {
-        Op::While => add_carry(b, the_loop, b.ty(value).array(), |b, column| b.op(Op::Push, &[column, value])),
-        _ => the_loop.add_build(&mut b.values, value),
     }
 }

@@ -3,7 +3,7 @@
 use super::{Emitter, Label, Place, Word, Words, word_types};
 use crate::codegen::failure::Cause;
 use crate::codegen::ownership::Point;
-
+use crate::codegen::words;
 use crate::ir::{Inst, Op, Ty};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -120,12 +120,14 @@ impl Emitter<'_, '_> {
     pub(super) fn boxed(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
         let subject = if matches!(inst.op, Op::Pack | Op::PackShadow) { inst.result() } else { inst.args[0] };
-        let shape = self.unit.box_shape(self.ty(subject).as_box().expect("the operation is on a box"));
+        let id = self.ty(subject).as_box().expect("the operation is on a box");
+        let shape = self.unit.box_shape(id);
         match inst.op {
             Op::IsNull => smallvec![self.b.ins().icmp_imm_s(IntCC::Equal, args[0], 0)],
             Op::Field(field) => self.load(word_types(self.ty(inst.result())), Place::at(args[0], shape.offsets[field])),
             Op::FieldCell(field) => {
-                smallvec![args[0], self.address(Place::at(args[0], shape.offsets[field])), self.size(1)]
+                let cells = words(self.unit.program.boxes.fields(id)[field]);
+                smallvec![args[0], self.address(Place::at(args[0], shape.offsets[field])), self.size(cells)]
             }
             _ => {
                 let object = self.new_object(shape.size, std::ptr::from_ref(&shape.layout).expose_provenance());

@@ -17,13 +17,19 @@ pub struct Mask {
     pub spares_indices: bool,
 }
 
+impl Mask {
+    pub fn new(lanes: Value, spares_indices: bool) -> Mask {
+        Mask { lanes, each: None, spares_indices }
+    }
+}
+
 impl Widener<'_> {
     /// Runs `write` with the lanes that are copies masked off.
     pub(super) fn without_copies<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.mask;
         if let Some(originals) = self.originals {
             let lanes = outer.map_or(originals, |mask| self.b.op(Op::And, &[mask.lanes, originals]));
-            self.mask = Some(Mask { lanes, each: None, spares_indices: false });
+            self.mask = Some(Mask::new(lanes, false));
         }
         let written = write(self);
         self.mask = outer;
@@ -56,6 +62,7 @@ impl Widener<'_> {
             blocks.push(self.b.close(&[]));
         }
         let layout = |k: usize| match [0, 1].map(|side| self.form(inst.blocks[side].results[k])) {
+            _ if self.is_packed(inst.results[k]) => Layout::Interleaved,
             [Form::Uniform(_), Form::Uniform(_)] => Layout::Uniform,
             [Form::Interleaved(_), _] | [_, Form::Interleaved(_)] => Layout::Interleaved,
             _ => Layout::varying(self.b.ty(inst.results[k])),
@@ -147,11 +154,7 @@ impl Widener<'_> {
             }
             _ => return None,
         };
-        let layout = |value| match self.b.ty(value) {
-            _ if !self.varying.contains(&value) => Layout::Uniform,
-            ty if ty.is_heap() => Layout::Interleaved,
-            ty => Layout::varying(ty),
-        };
+        let layout = |value| Layout::of(self.b.ty(value), self.varying.contains(&value));
         let mut layouts: Vec<_> = inst.carries().map(|carry| layout(carry.param)).collect();
         layouts.extend(inst.sums().map(|(term, _)| layout(term)));
         let (carry_layouts, sum_layouts) = layouts.split_at(inst.carries().count());
@@ -197,7 +200,7 @@ impl Widener<'_> {
         Some(())
     }
 
-    fn all_laid_out(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout]) -> Option<List> {
+    pub(super) fn all_laid_out(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout]) -> Option<List> {
         let mut all = List::new();
         for (value, &layout) in values.zip(layouts) {
             all.extend(self.laid_out(value, layout)?);
@@ -205,7 +208,7 @@ impl Widener<'_> {
         Some(all)
     }
 
-    fn define_all(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout], held: List) {
+    pub(super) fn define_all(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout], held: List) {
         let mut held = held.into_iter();
         values.zip(layouts).for_each(|(value, layout)| self.define(value, layout.form(&mut held)));
     }

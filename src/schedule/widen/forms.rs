@@ -14,7 +14,8 @@ pub enum Form {
     /// A real or a bool.
     Vector(Value),
     Each([Value; LANES]),
-    /// An array or shadow whose innermost rows have element `j` of lane `l` at `j * LANES + l`.
+    /// An array or shadow whose innermost rows have element `j` of lane `l` at `j * LANES + l`, or a box that
+    /// has lanes in its fields.
     Interleaved(Value),
 }
 
@@ -26,7 +27,7 @@ pub struct Place {
 }
 
 /// A form without its values, for the places where control flow meets.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Layout {
     Uniform,
     Vector,
@@ -38,6 +39,15 @@ impl Layout {
     /// The layout that a value of this type takes when it differs between lanes.
     pub fn varying(ty: Ty) -> Layout {
         if matches!(ty, Ty::REAL | Ty::BOOL) { Layout::Vector } else { Layout::Each }
+    }
+
+    /// The layout of a value that is chosen before its form is known.
+    pub fn of(ty: Ty, varies: bool) -> Layout {
+        match ty {
+            _ if !varies => Layout::Uniform,
+            _ if ty.is_heap() => Layout::Interleaved,
+            _ => Layout::varying(ty),
+        }
     }
 
     /// Takes the values of one form from a list.
@@ -120,7 +130,11 @@ impl Widener<'_> {
             (Layout::Uniform, Form::Uniform(held)) | (Layout::Interleaved, Form::Interleaved(held)) => smallvec![held],
             (Layout::Vector, _) => smallvec![self.vector(value)],
             (Layout::Each, _) => self.each(value)?[..].into(),
-            (Layout::Interleaved, _) if self.b.values.is_constant(value) => smallvec![value],
+            (Layout::Interleaved, Form::Uniform(held)) if self.b.values.is_constant(held) => {
+                let ty = self.held_type(self.b.ty(value), layout);
+                smallvec![self.b.blank(ty)]
+            }
+            (Layout::Interleaved, _) if self.borrowed.contains(&value) => return None,
             (Layout::Interleaved, Form::Uniform(array)) if self.b.ty(array).base == Base::Real => {
                 self.at(self.place(value), |b| smallvec![interleave(b, &[array])])
             }

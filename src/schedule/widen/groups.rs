@@ -3,9 +3,9 @@
 //! A group may rest on assumptions that are tested at its start: that no iteration is at an edge, as in `if i == 0`,
 //! and that the rows of its iterations are equally long. Where one fails, the scalar body runs one iteration.
 
-use super::Widener;
 use super::forms::{Form, Place};
 use super::recurrence::extreme;
+use super::{Callees, Widener};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Yields};
 use crate::schedule::cost::Costs;
 use crate::schedule::terms::Term;
@@ -25,10 +25,10 @@ pub struct WideLoop {
 }
 
 /// The wide form of a counted loop that builds no arrays, if its iterations can run side by side.
-pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop> {
+pub fn widen(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order: Order) -> Option<WideLoop> {
     let extremes: Option<Vec<_>> = the_loop.carries().map(|carry| extreme(the_loop, carry)).collect();
     let sequential = order == Order::Sequential;
-    Widener::attempt(b, the_loop, |this| {
+    Widener::attempt(b, callees, the_loop, |this| {
         let zero = this.b.blank(if sequential { Ty::REAL } else { Ty::REALS });
         let mut initial: List = the_loop
             .carries()
@@ -54,9 +54,15 @@ pub fn widen(b: &mut Builder, the_loop: &Inst, order: Order) -> Option<WideLoop>
 
 /// The last `rest` iterations of a loop, at least two, as one group. Pairs of lanes that would pass the end move back
 /// over the last two. Its sums go on in sequence from `partial`.
-pub fn last_group(b: &mut Builder, the_loop: &Inst, rest: Value, partial: &[Value]) -> Option<Block> {
+pub fn last_group(
+    b: &mut Builder,
+    callees: &mut Callees,
+    the_loop: &Inst,
+    rest: Value,
+    partial: &[Value],
+) -> Option<Block> {
     the_loop.carries().next().is_none().then_some(())?;
-    Widener::attempt(b, the_loop, |this| {
+    Widener::attempt(b, callees, the_loop, |this| {
         let (first, last) = (this.b.int_op(IntOp::Sub, the_loop.args[0], rest), this.b.offset(the_loop.args[0], -2));
         let firsts = std::array::from_fn(|pair| {
             let wanted = this.b.offset(first, 2 * pair as i64);
@@ -71,8 +77,8 @@ pub fn last_group(b: &mut Builder, the_loop: &Inst, rest: Value, partial: &[Valu
 }
 
 /// A whole loop that has no results, in groups. Spare lanes of the last one are copies of the last iteration.
-pub fn padded(b: &mut Builder, the_loop: &Inst) -> Option<Block> {
-    Widener::attempt(b, the_loop, |this| {
+pub fn padded(b: &mut Builder, callees: &mut Callees, the_loop: &Inst) -> Option<Block> {
+    Widener::attempt(b, callees, the_loop, |this| {
         let (last, lanes) = (this.b.offset(the_loop.args[0], -1), this.b.int(LANES as i64));
         let last_group = this.b.int_op(IntOp::Div, last, lanes);
         let groups = this.b.offset(last_group, 1);
@@ -194,7 +200,7 @@ fn split_head<'a>(body: &'a Block, b: &Builder) -> (Vec<&'a Inst>, Vec<&'a Inst>
     let mut late: FxHashSet<_> = body.params[1..].iter().copied().collect();
     let mut asserted = false;
     for inst in &body.insts {
-        asserted |= inst.any(&mut |inst| matches!(inst.op, Op::Assert(_)));
+        asserted |= inst.any(&mut |inst| matches!(inst.op, Op::Assert(_) | Op::Call(_)));
         let finds = matches!(inst.op, Op::Len | Op::Index | Op::Slice | Op::Bound | Op::Int(_) | Op::Checked(_));
         if asserted || !finds || inst.args.iter().any(|arg| late.contains(arg)) {
             late.extend(inst.results.iter().copied());
@@ -203,7 +209,7 @@ fn split_head<'a>(body: &'a Block, b: &Builder) -> (Vec<&'a Inst>, Vec<&'a Inst>
     let mut wanted = FxHashSet::default();
     body.visit(&mut |inst| match inst.op {
         Op::Len => _ = wanted.insert(inst.result()),
-        Op::For(_) => wanted.extend(inst.args.iter().copied().filter(|&arg| b.ty(arg) == Ty::VECTOR)),
+        Op::For(_) | Op::Call(_) => wanted.extend(inst.args.iter().copied().filter(|&arg| b.ty(arg) == Ty::VECTOR)),
         Op::Compare(_) if b.ty(inst.args[0]) == Ty::INT => wanted.extend(inst.args.iter().copied()),
         _ => {}
     });
@@ -265,6 +271,15 @@ impl Widener<'_> {
         let length = values.pop()?;
         self.assumptions.extend(values);
         Some(Form::Uniform(length))
+    }
+
+    /// Assumes that the lanes' arrays are no longer than a bound, and equally long.
+    pub(super) fn assume_short(&mut self, array: Value, longest: i64) -> Option<()> {
+        let (head, Form::Uniform(length)) = (self.head?, self.assume_same_length(array)?) else { return None };
+        let longest = self.b.int(longest);
+        let assumed = self.at(head, |b| smallvec![b.compare(Compare::Le, length, longest)]);
+        self.assumptions.extend(assumed);
+        Some(())
     }
 
     /// Assumes that all lanes lie on one side of a bound that the index is compared with. For a small constant, that side

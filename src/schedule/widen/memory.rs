@@ -38,11 +38,16 @@ impl Accesses {
         }
     }
 
-    fn record(&mut self, array: Value, op: &Op, own_index: Option<Value>) {
+    pub fn record(&mut self, array: Value, op: &Op, own_index: Option<Value>) {
         let target = self.shadows.get(&array).copied().unwrap_or(array);
         let (ops, index) = self.shared.entry(target).or_insert((Vec::new(), own_index));
         ops.extend((!ops.contains(op)).then(|| op.clone()));
         *index = index.filter(|_| *index == own_index);
+    }
+
+    /// Whether the only thing done to shared memory is to add to cells, as a function may.
+    pub fn only_adds(&self) -> bool {
+        self.shared.iter().all(|(array, (ops, _))| self.private.contains(array) || ops[..] == [Op::Accumulate])
     }
 
     pub fn are_independent(&self) -> bool {
@@ -80,7 +85,9 @@ impl Widener<'_> {
             (Op::Own | Op::Cells | Op::Collect | Op::Rejoin | Op::Hold | Op::Screen, &[Interleaved(all)]) => {
                 smallvec![all]
             }
-            (Op::Fork | Op::SliceShadow, &[Interleaved(all), Uniform(k)]) => smallvec![all, stretched(self.b, k)],
+            (Op::Fork | Op::SliceShadow | Op::Extend, &[Interleaved(all), Uniform(k)]) => {
+                smallvec![all, stretched(self.b, k)]
+            }
             (Op::Slice, &[Interleaved(all), Uniform(start), Uniform(length)]) => {
                 smallvec![all, stretched(self.b, start), stretched(self.b, length)]
             }
@@ -100,7 +107,8 @@ impl Widener<'_> {
             }
             _ => return None,
         };
-        let results = self.b.inst(inst.op.clone(), &args, Vec::new(), &self.b.values.types(&inst.results));
+        let types = self.interleaved_types(&inst.results);
+        let results = self.b.inst(inst.op.clone(), &args, Vec::new(), &types);
         for (&result, value) in inst.results.iter().zip(results) {
             self.define(result, if self.b.ty(value).is_heap() { Interleaved(value) } else { Uniform(value) });
         }
@@ -119,9 +127,10 @@ impl Widener<'_> {
                 _ => return None,
             });
         }
+        let types = self.interleaved_types(&inst.results);
         let b = &mut *self.b;
         let results = match inst.op {
-            _ if ty != Ty::VECTOR => b.inst(inst.op.clone(), &args, Vec::new(), &b.values.types(&inst.results)),
+            _ if ty != Ty::VECTOR => b.inst(inst.op.clone(), &args, Vec::new(), &types),
             Op::Array => {
                 let size = b.int((args.len() * LANES) as i64);
                 let array = b.typed(Op::Alloc, &[size], ty);

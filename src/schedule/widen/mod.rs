@@ -1,9 +1,12 @@
 //! Rewrites the body of a loop to run one iteration per lane.
 //!
 //! The loop need not be innermost. Inner loops whose counts are the same in all lanes stay loops, branches that differ
-//! become masks, and an array that each iteration makes for itself is interleaved with those of the other lanes. Each
-//! lane does the arithmetic of its iteration in the same order, so no bits change.
+//! become masks, and an array or box that each iteration makes for itself is interleaved with those of the other lanes.
+//! Calls go to versions of their functions for lanes. Each lane does the arithmetic of its iteration in the same order, so no bits change.
 
+mod boxes;
+mod callees;
+mod calls;
 mod control;
 mod forms;
 mod groups;
@@ -15,16 +18,31 @@ mod skip;
 mod strips;
 mod varying;
 
+pub use callees::Callees;
 pub use groups::{WideLoop, last_group, padded, widen};
 
-use crate::ir::{Block, Builder, Effect, Effects, Inst, IntOp, LANES, List, Op, Ty, Value};
+use crate::ir::{Block, BoxId, Builder, Effect, Effects, FuncId, Inst, IntOp, LANES, List, Op, Ty, Value};
 use forms::{Form, Place};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
+/// What the body of a loop shares with the functions that it calls.
+#[derive(Default)]
+struct Trial {
+    varying: varying::Varying,
+    versions: FxHashMap<calls::Version, FuncId>,
+    boxes: FxHashMap<BoxId, BoxId>,
+}
+
+/// Writes the body of a loop, or of a function that it calls.
 struct Widener<'a> {
     b: &'a mut Builder,
+    callees: &'a mut Callees,
+    trial: &'a mut Trial,
+    /// The loop's index, which a function does not see.
     index: Value,
+    /// In a function, the arrays that it did not make. Interleaving one at each call could cost more than the call.
+    borrowed: FxHashSet<Value>,
     /// The values that may differ between iterations.
     varying: FxHashSet<Value>,
     /// Each value of the body, and where it is defined. Any other is the same in all lanes.
@@ -48,29 +66,52 @@ struct Widener<'a> {
     neighbours: neighbours::Neighbours,
 }
 
-impl Widener<'_> {
-    /// Runs `write` in a new block, which it closes if it succeeds.
-    fn attempt<T>(b: &mut Builder, the_loop: &Inst, write: impl FnOnce(&mut Widener) -> Option<T>) -> Option<T> {
-        let outside = b.open_blocks().len();
-        b.span = the_loop.span;
-        b.open();
-        let written = write(&mut Widener {
-            varying: varying::find(the_loop),
-            index: the_loop.blocks[0].params[0],
+impl<'a> Widener<'a> {
+    /// For a loop or for the region of a function, to be written from this open block on.
+    fn new(b: &'a mut Builder, callees: &'a mut Callees, trial: &'a mut Trial, region: &Inst, block: usize) -> Self {
+        let (func, body) = (region.op.callees().next(), &region.blocks[0]);
+        let mut borrowed = FxHashSet::default();
+        if func.is_some() {
+            borrowed.extend(body.params.iter().copied());
+            body.visit(&mut |inst| {
+                borrowed.extend(inst.results.iter().filter(|_| !matches!(inst.op, Op::Alloc | Op::Array)))
+            });
+        }
+        Widener {
+            varying: trial.varying.of(func).cloned().unwrap_or_default(),
+            index: if func.is_some() { b.values.fresh(Ty::INT) } else { body.params[0] },
+            borrowed,
             forms: FxHashMap::default(),
             splats: FxHashMap::default(),
-            before: Place { block: outside, loops: 0 },
+            before: Place { block, loops: 0 },
             head: None,
             assumptions: Vec::new(),
             loops: 0,
             mask: None,
             originals: None,
             of_reals: FxHashSet::default(),
-            memory: memory::Accesses::new(the_loop),
-            rows: rows::Rows::find(the_loop),
-            neighbours: neighbours::Neighbours::find(&b.values, the_loop),
+            memory: memory::Accesses::new(region),
+            rows: rows::Rows::find(region),
+            neighbours: neighbours::Neighbours::find(&b.values, region),
             b,
-        });
+            callees,
+            trial,
+        }
+    }
+
+    /// Runs `write` in a new block, which it closes if it succeeds.
+    fn attempt<T>(
+        b: &mut Builder,
+        callees: &mut Callees,
+        the_loop: &Inst,
+        write: impl FnOnce(&mut Widener) -> Option<T>,
+    ) -> Option<T> {
+        let mut trial = Trial { varying: varying::Varying::find(&b.values, the_loop, callees), ..Trial::default() };
+        callees.budget -= trial.varying.called_size;
+        let outside = b.open_blocks().len();
+        b.span = the_loop.span;
+        b.open();
+        let written = write(&mut Widener::new(b, callees, &mut trial, the_loop, outside));
         while b.open_blocks().len() > outside {
             b.close(&[]);
         }
@@ -99,12 +140,14 @@ impl Widener<'_> {
         let form = match (&inst.op, &forms[..]) {
             (If, _) => return self.branch(inst),
             (For(_) | While, _) => return self.inner_loop(inst),
-            (Alloc | NewShadow | Own | Fork | Rejoin | Collect | Load | Store | Accumulate, _) => {
+            (Alloc | NewShadow | Own | Fork | Rejoin | Extend | Collect | Load | Store | Accumulate, _) => {
                 return self.memory(inst);
             }
-            (Call(_) | Split(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Extend | PackShadow | Kernel(_), _) => {
-                return None;
-            }
+            (&Call(func), _) => return self.call(func, inst),
+            (Split(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Kernel(_), _) => return None,
+            (Pack | PackShadow, _) if self.is_packed(inst.result()) => return self.pack(inst),
+            (Array | Set | Push, _) if self.is_packed(inst.result()) => return self.memory(inst),
+            (Field(_) | FieldCell(_) | IsNull, &[Form::Interleaved(packed)]) => return self.unpack(inst, packed),
             (StopGradient, &[form]) => form,
             _ if uniform => {
                 self.uniform(inst);

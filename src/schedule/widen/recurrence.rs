@@ -32,10 +32,13 @@ impl Widener<'_> {
             inst.any(&mut |inst| inst.op.callees().next().is_some() || inst.sums().next().is_some())
                 || Effects::default().of(inst) > Effect::Partial
         };
-        let asserts = |inst: &&Inst| inst.any(&mut |inst| matches!(inst.op, Op::Assert(_)));
+        let asserts = |inst: &&Inst| inst.any(&mut |inst| self.callees.effects.of_op(&inst.op) == Effect::Asserts);
         let on_heap = carries.iter().any(|carry| self.b.ty(carry.param).is_heap());
         // Stages reorder memory operations, which only stores of results and additions to cells can bear.
-        let has_memory = |inst: &Inst| matches!(inst.op, Op::Load | Op::Alloc | Op::Own | Op::NewShadow | Op::Collect);
+        let has_memory = |inst: &Inst| match inst.op {
+            Op::Call(_) => self.callees.effects.of_op(&inst.op) == Effect::Memory,
+            _ => matches!(inst.op, Op::Load | Op::Alloc | Op::Own | Op::NewShadow | Op::PackShadow | Op::Collect),
+        };
         let reorders_memory = insts.iter().any(|inst| inst.any(&mut |inst| has_memory(inst)));
         if size > MAX_SERIAL || on_heap || reorders_memory || serial.iter().any(is_fixed) || after.iter().any(asserts) {
             return None;
