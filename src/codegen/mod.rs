@@ -8,7 +8,7 @@ mod calls;
 mod emit;
 mod failure;
 mod ownership;
-
+mod stubs;
 mod target;
 #[cfg(test)]
 mod tests;

@@ -1,29 +1,26 @@
 //! The machine that code is made for, set up once per process for each level.
 
-use cranelift_codegen::ir::{AbiParam, InstBuilder, LibCall, MemFlagsData, Signature, types::I64};
+use super::stubs::Stubs;
+use cranelift_codegen::ir::LibCall;
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
-use gradlift_runtime::{layout::WORD, math::Level, offsets};
-use std::sync::{Mutex, OnceLock};
+use cranelift_module::default_libcall_names;
+use gradlift_runtime::math::Level;
+use std::sync::OnceLock;
 use target_lexicon::{Architecture, Triple};
-
-/// How many words the trampoline reads from the context: a routine, and its arguments.
-const REQUEST: usize = 5;
 
 pub struct Target {
     pub isa: OwnedTargetIsa,
     pub level: Level,
-    trampoline: OnceLock<(usize, Mutex<JITModule>)>,
+    stubs: OnceLock<Stubs>,
 }
 
 impl Target {
     pub fn get(level: Level) -> &'static Target {
         static TARGETS: [OnceLock<Target>; 3] = [const { OnceLock::new() }; 3];
         let level = level.min(Level::detect());
-        TARGETS[level as usize].get_or_init(|| Target { isa: isa(level), level, trampoline: OnceLock::new() })
+        TARGETS[level as usize].get_or_init(|| Target { isa: isa(level), level, stubs: OnceLock::new() })
     }
 
     pub fn is_x86(&self) -> bool {
@@ -49,48 +46,9 @@ impl Target {
         JITModule::new(builder)
     }
 
-    /// A function of the context that calls the routine written there. It keeps every register and needs no argument in
-    /// one, so that a rare call in a hot loop costs the loop no spill and no move.
-    ///
-    /// A routine can take long, so after an interruption it seems to have made nothing.
-    pub fn trampoline(&self) -> *const u8 {
-        self.trampoline.get_or_init(|| self.compile_trampoline()).0 as *const u8
+    pub fn stubs(&self) -> &Stubs {
+        self.stubs.get_or_init(|| Stubs::new(self))
     }
-
-    fn compile_trampoline(&self) -> (usize, Mutex<JITModule>) {
-        let mut module = self.module();
-        let mut context = module.make_context();
-        let routine = words_signature(self.isa.default_call_conv(), REQUEST);
-        context.func.signature = words_signature(CallConv::PreserveAll, 1);
-        let id = module.declare_anonymous_function(&context.func.signature).expect("the module is new");
-
-        let mut scratch = FunctionBuilderContext::new();
-        let mut b = FunctionBuilder::new(&mut context.func, &mut scratch);
-        let block = b.create_block();
-        b.append_block_params_for_function_params(block);
-        b.switch_to_block(block);
-        let (state, flags) = (b.block_params(block)[0], MemFlagsData::trusted());
-        let read = |word| b.ins().load(I64, flags, state, (offsets::WORDS + word * WORD) as i32);
-        let mut args: Vec<_> = (0..REQUEST).map(read).collect();
-        let (routine, address) = (b.import_signature(routine), std::mem::replace(&mut args[0], state));
-        b.ins().call_indirect(routine, address, &args);
-        let [floor, made] =
-            [offsets::FLOOR, offsets::MADE].map(|offset| b.ins().load(I64, flags, state, offset as i32));
-        let interrupted = b.ins().sshr_imm_s(floor, 63);
-        let made = b.ins().band_not(made, interrupted);
-        b.ins().store(flags, made, state, offsets::MADE as i32);
-        b.ins().return_(&[]);
-        b.seal_all_blocks();
-        b.finalize(self.isa.frontend_config());
-
-        module.define_function(id, &mut context).expect("the trampoline compiles");
-        module.finalize_definitions().expect("memory can be made executable");
-        (module.get_finalized_function(id).expose_provenance(), Mutex::new(module))
-    }
-}
-
-fn words_signature(call_conv: CallConv, words: usize) -> Signature {
-    Signature { params: vec![AbiParam::new(I64); words], returns: Vec::new(), call_conv }
 }
 
 fn isa(level: Level) -> OwnedTargetIsa {

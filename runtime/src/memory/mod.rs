@@ -176,9 +176,15 @@ impl Heap {
         unsafe {
             loop {
                 visit_references(object, |place| {
-                    if was_last(*place) {
-                        (*place).cast::<*mut Header>().write(waiting);
-                        waiting = *place;
+                    let held = *place;
+                    if !was_last(held) {
+                        return;
+                    }
+                    if (*held).kind() == Kind::Scalars {
+                        self.free_alone(held);
+                    } else {
+                        held.cast::<*mut Header>().write(waiting);
+                        waiting = held;
                     }
                 });
                 self.free_alone(object);
