@@ -74,8 +74,10 @@ unsafe extern "C" fn run(
     let split = Split { plan, entry, count, size, blocks: count.div_ceil(size), work };
     // The sum of nothing, in the sense that adding it changes no bit.
     totals.fill(-0.0);
+    let is_large = work >= SMALLEST_SHARED;
+    let _busy = is_large.then(threads::Busy::begin);
     // SAFETY: the arguments are the body's.
-    if let Some(status) = (work >= SMALLEST_SHARED).then(|| unsafe { split.in_tasks(state, args, totals) }).flatten() {
+    if let Some(status) = is_large.then(|| unsafe { split.in_tasks(state, args, totals) }).flatten() {
         return status;
     }
     for block in 0..split.blocks {

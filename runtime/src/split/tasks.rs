@@ -2,7 +2,7 @@
 
 use super::pins::Pins;
 use super::shadows::{Private, Shared};
-use super::threads::{self, Busy, Offer};
+use super::threads::{self, Offer};
 use super::{SMALLEST_TASK, Split};
 use crate::context::{Canceller, Context, Failure, State, Status};
 use crate::lock;
@@ -78,8 +78,8 @@ impl Split<'_> {
         // Few tasks divide evenly among cores only as a power of two.
         let tasks = self.blocks.min(1 << (affordable as usize).checked_ilog2()?);
 
-        let (busy, most) = (Busy::begin(), tasks.min(state.budget.threads) - 1);
-        let helpers = if most > 0 { most.min(busy.idle_cores()) } else { 0 };
+        let most = tasks.min(state.budget.threads) - 1;
+        let helpers = if most > 0 { most.min(threads::idle_cores()) } else { 0 };
         // SAFETY: no helper has begun.
         let helpers = if helpers > 0 && unsafe { team.pins.pin(self, args) } { helpers } else { 0 };
         if helpers == 0 && (tasks == 1 || team.shared.cells == 0) {

@@ -5,6 +5,7 @@
 
 use crate::lock;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
@@ -29,23 +30,30 @@ pub fn are_too_many() -> bool {
     BUSY.load(Relaxed) > cores()
 }
 
+pub fn idle_cores() -> usize {
+    cores().saturating_sub(BUSY.load(Relaxed))
+}
+
 /// Counts its thread as busy for as long as it lives.
-pub struct Busy {
-    before: usize,
+pub struct Busy;
+
+thread_local! {
+    static IS_BUSY: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Busy {
-    pub fn begin() -> Busy {
-        Busy { before: BUSY.fetch_add(1, Relaxed) }
-    }
-
-    pub fn idle_cores(&self) -> usize {
-        cores().saturating_sub(self.before + 1)
+    /// Gives `None` if the thread is counted already.
+    pub fn begin() -> Option<Busy> {
+        (!IS_BUSY.replace(true)).then(|| {
+            BUSY.fetch_add(1, Relaxed);
+            Busy
+        })
     }
 }
 
 impl Drop for Busy {
     fn drop(&mut self) {
+        IS_BUSY.set(false);
         BUSY.fetch_sub(1, Relaxed);
     }
 }
