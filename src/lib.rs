@@ -2,6 +2,7 @@
 
 mod ad;
 mod codegen;
+mod deadline;
 mod error;
 mod ir;
 pub mod jit;

@@ -15,7 +15,7 @@ pub struct Limits {
     pub stack_bytes: usize,
     /// Bytes of heap for one context.
     pub memory_bytes: usize,
-    /// Time for one call.
+    /// Time for one call, and for compiling, which has two seconds if this is shorter.
     pub timeout: Option<Duration>,
 }
 

@@ -2,7 +2,7 @@
 
 use crate::ad::check::Probes;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
-use crate::ir::{self, Effects, Func, FuncId, Program};
+use crate::ir::{self, Effects, FuncId, Program};
 use crate::opt::{self, Optimizer};
 use crate::source::Span;
 use crate::{Limits, ad, schedule};
@@ -46,10 +46,11 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
 
     let mut looping = program.reachable(roots);
     looping.retain(|&func| program.funcs[func].body.any(&mut |inst| inst.op.is_loop()));
-    schedule::schedule(program, &mut looping, |func| settings.vectorizes(func));
+    schedule::schedule(program, &mut looping, settings.optimize);
     if settings.optimize {
         clean_up(program, roots, &looping);
     }
+    opt::cut_long_functions(program, roots);
     verify(program, "after scheduling")
 }
 
@@ -68,10 +69,6 @@ pub fn instrument(
 }
 
 impl Settings {
-    fn vectorizes(&self, func: &Func) -> bool {
-        self.optimize && func.body.loop_depth() <= opt::DEEPEST_NEST
-    }
-
     fn check(&self, stage: &str, verify: impl FnOnce() -> Result<(), String>) -> Outcome<()> {
         let fault = self.verify.then(verify).and_then(Result::err);
         fault.map_or(Ok(()), |fault| Err(Diagnostic::new(ErrorKind::Internal, format!("{stage}: {fault}"))))
@@ -104,15 +101,11 @@ impl ad::Passes for Passes {
 
     fn settle(&mut self, program: &mut Program, func: FuncId, in_lanes: bool) {
         self.optimizer.tighten(program, func);
-        let nested = in_lanes || self.optimizer.recurs(func) || !self.settings.vectorizes(&program.funcs[func]);
+        let nested = in_lanes || self.optimizer.recurs(func) || !self.settings.optimize;
         self.splitter.choose(program, self.optimizer.effects(), func, nested);
         let func = &mut program.funcs[func];
-        schedule::settle(
-            func,
-            &mut program.boxes,
-            self.settings.vectorizes(func) && !in_lanes,
-            self.settings.optimize && self.settings.fma,
-        );
+        let Settings { optimize, fma, .. } = self.settings;
+        schedule::settle(func, &mut program.boxes, optimize && !in_lanes, optimize && fma);
     }
 
     fn verify_transposed(&self, program: &Program, transposed: FuncId) -> Outcome<()> {

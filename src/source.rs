@@ -1,5 +1,8 @@
 //! Places in source text.
 
+/// A line ends at either of these, or at both in this order.
+pub const LINE_ENDS: [char; 2] = ['\r', '\n'];
+
 /// A range of bytes in the user's source or in the prelude.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Span {
@@ -33,15 +36,19 @@ pub struct Location<'source> {
 impl<'source> Location<'source> {
     pub fn new(source: &'source str, offset: u32) -> Self {
         let (before, after) = source.split_at(source.floor_char_boundary(offset as usize));
-        let line = before.bytes().filter(|&byte| byte == b'\n').count() + 1;
-        let before = before.rsplit_once('\n').map_or(before.trim_start_matches('\u{feff}'), |(_, last)| last);
-        Self { line, column: before.chars().count() + 1, before, after: after.lines().next().unwrap_or("") }
+        let line = before.matches(LINE_ENDS).count() - before.matches("\r\n").count() + 1;
+        let before = before.rsplit_once(LINE_ENDS).map_or(before.trim_start_matches('\u{feff}'), |(_, last)| last);
+        Self { line, column: before.chars().count() + 1, before, after: first_line(after) }
     }
+}
+
+fn first_line(text: &str) -> &str {
+    text.split_once(LINE_ENDS).map_or(text, |(line, _)| line)
 }
 
 /// Puts source text in backticks for a message, cut short if it is long.
 pub fn quoted(text: &str) -> String {
-    let line = text.lines().next().unwrap_or_default();
+    let line = first_line(text);
     let kept = &line[..line.floor_char_boundary(100)];
     format!("`{kept}{}`", if kept.len() < text.len() { "..." } else { "" })
 }

@@ -80,10 +80,71 @@ fn a_thousand_levels_of_nesting_compile() {
 }
 
 #[test]
-fn deep_nests_of_loops_compile() {
-    let nest = |open: &str| with_body(&format!("let mut y = x; {} y += x; {} y", open.repeat(150), "}".repeat(150)));
-    gives(&nest("for _ in 0..int(x) {"), 2, 2);
+fn a_thousand_nested_loops_compile() {
+    let nest = |open: &str| with_body(&format!("let mut y = x; {} y += x; {} y", open.repeat(1000), "}".repeat(1000)));
+    gives(&nest("for _ in 0..int(x) { y *= x;"), 2, 1002);
     gives(&nest("while y < 2 {"), 2, 2);
+}
+
+#[test]
+fn a_parameter_may_have_a_thousand_dimensions() {
+    let nest = |middle: &str| format!("{}{middle}{}", "[".repeat(1000), "]".repeat(1000));
+    let source = format!("fn main(a: {}) -> real {{ a{}^2 }}", nest("real"), "[0]".repeat(1000));
+    let result = Options::new().grad(&source).unwrap().context().bind_json("a", &nest("3")).unwrap().run().unwrap();
+    assert_eq!(result.to_string(), format!(r#"{{"value": 9.0, "grad": {{"a": {}}}}}"#, nest("6.0")));
+}
+
+/// A million turns in a stack of a megabyte, and a million updates without a copy.
+#[test]
+fn functions_that_are_cut_up_keep_their_costs() {
+    let deep = (repeat(120, |i| format!("if n != -{} {{", i + 1)), "} else { 0 }".repeat(120));
+    let long = (repeat(2_500, |i| format!("if n == -{} {{ a[{i}] *= sqrt(a[0]); }}", i + 1)), String::new());
+    for ((before, after), turns) in [(deep, 1_000_000), (long, 10_000)] {
+        let source = format!(
+            "fn even(mut a: [real], n: int) -> real {{ {before} a[1] += 1; if n == 0 {{ a[1] }} else {{ odd(a, n - 1) }} {after} }}
+             fn odd(a: [real], n: int) -> real {{ if n < 0 {{ odd(a, 0) }} else {{ even(a, n) }} }}
+             |x| even([x; 3000], {turns})"
+        );
+        let options = Options::new().limits(Limits { stack_bytes: 64 << 10, ..Limits::default() }).verify(true);
+        let mut context = options.function(&source).unwrap().context();
+        assert_eq!(context.evaluate(&[1.0]).unwrap(), [f64::from(turns + 2)]);
+        assert_eq!((context.counters().bytes_copied, context.counters().live_bytes), (0, 0));
+    }
+}
+
+#[test]
+fn a_long_function_gives_the_bits_of_a_loop() {
+    let step = "if s > 0.5 { s = sin(s) * x; k += 1; } else { s += a[k % 20]; } a[k % 20] = s; t += sum(a * s);";
+    let around = |steps: String| {
+        with_body(&format!("let (mut s, mut t, mut k, mut a) = (x, 0.0, 0, [x; 20]); for _ in 0..2 {{ {steps} }} t"))
+    };
+    let at_one = |source: String| {
+        let mut slope = [0.0];
+        (Options::new().verify(true).grad(&source).unwrap().call(&[1.0], &mut slope).unwrap(), slope[0])
+    };
+    let (long, short) = (at_one(around(step.repeat(200))), at_one(around(format!("for _ in 0..200 {{ {step} }}"))));
+    assert!(long.0 == short.0 && (long.1 / short.1 - 1.0).abs() < 1e-9, "{long:?} and {short:?}");
+}
+
+#[test]
+fn a_timeout_bounds_compiling() {
+    let source =
+        with_body(&format!("let mut a = [x; 50]; {} a[0]", "for e in a { a[int(e)] *= sin(e); }".repeat(40_000)));
+    let error = at_one(&source, Limits { timeout: Some(Duration::from_millis(1)), ..Limits::default() }).unwrap_err();
+    assert!(error.kind() == ErrorKind::Limit && error.message().starts_with("compiling took longer"), "{error}");
+}
+
+#[test]
+fn towers_of_derivatives_are_refused_before_they_are_built() {
+    let tower = |operator: &str, base: &str| {
+        let levels = repeat(40, |i| format!("fn g{}(x: real) -> real {{ {operator}(g{i}, x) }}", i + 1));
+        format!("fn g0(x: real) -> real {{ {base} }} {levels}")
+    };
+    for (operator, base) in [("deriv", "sin(x) * exp(x) / x"), ("grad", "sin(x) * exp(x) / x"), ("grad", "x * x")] {
+        let error = at_one(&tower(operator, base), Limits::default()).unwrap_err();
+        assert!(error.kind() == ErrorKind::Limit && error.help().unwrap().contains("`jet`"), "{error}");
+    }
+    gives(&tower("deriv", "exp(x - 1)"), 1, 1);
 }
 
 #[test]

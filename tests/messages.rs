@@ -93,6 +93,7 @@ fn columns_count_characters() {
     for (source, line, column) in [
         ("\u{feff}|θ| θ * oops".to_owned(), 1, 9),
         ("|x| {\r\n\tlet é = x;\r\n\té + oops\r\n}".to_owned(), 3, 6),
+        ("|x| {\r\t// Twice.\r\r\n\n\tx + oops\r}".to_owned(), 5, 6),
         (format!("|é| {}oops{}", "é + ".repeat(5_000), " + é".repeat(5_000)), 1, 20_005),
     ] {
         let error = check(&source).unwrap_err();

@@ -16,6 +16,7 @@ mod nested;
 mod reverse;
 mod slopes;
 
+use crate::deadline;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{self, Block, BoxId, Derivative, Func, FuncId, Inst, Mode, Op, Program, Value};
 use crate::source::Span;
@@ -76,11 +77,23 @@ fn check_rules(program: &Program, roots: &[FuncId]) -> Outcome<()> {
 /// How deep derivatives may nest. Each level at least doubles the code, unless a rule keeps asking for more.
 const MAX_DEPTH: usize = 64;
 
+/// The operands that count as one operation, since a few calls can pass ever more values.
+const OPERANDS: usize = 3;
+
+/// The size that new code will have once all the derivatives around it are taken, at the least that is usual.
+fn foreseen(size: usize, depth: usize) -> usize {
+    /// Smaller code may yet fold away, as the derivatives of `sin` or of a polynomial do.
+    const SMALL: usize = 1000;
+    const GROWTH: f64 = 1.5;
+    if size < SMALL { size } else { (size as f64 * GROWTH.powi(depth.saturating_sub(1) as i32)) as usize }
+}
+
 struct Expander<'a> {
     program: &'a mut Program,
     passes: &'a mut dyn Passes,
     /// The operations that derivatives may still add.
     budget: usize,
+    /// The derivatives that are being taken, or that will be taken of the code being written.
     depth: usize,
     /// Functions that have no forward derivative or jet left.
     pure: EntitySet<FuncId>,
@@ -238,17 +251,21 @@ impl<'a> Expander<'a> {
 
     /// Gives a reserved function its body.
     fn define(&mut self, id: FuncId, func: Func) -> Outcome<FuncId> {
-        self.spend(func.body.size())?;
+        let mut operands = func.body.params.len();
+        func.body.visit_uses(&mut |_| operands += 1);
+        self.spend(func.body.size().max(operands / OPERANDS))?;
         self.program.funcs[id] = func;
         Ok(id)
     }
 
     fn spend(&mut self, operations: usize) -> Outcome<()> {
-        self.budget = self.budget.checked_sub(operations).ok_or_else(|| {
-            Diagnostic::new(ErrorKind::Limit, "derivatives grow this program past the limit on operations")
-                .help("each nested derivative multiplies the code; `jet` gives high orders without that")
-        })?;
-        Ok(())
+        if foreseen(operations, self.depth) > self.budget {
+            let message = "derivatives grow this program past the limit on operations";
+            let help = "each nested derivative multiplies the code; `jet` gives high orders without that";
+            return Err(Diagnostic::new(ErrorKind::Limit, message).help(help));
+        }
+        self.budget -= operations;
+        deadline::check()
     }
 
     /// Lets the loops over directions inline their reverse derivatives, and gives those. One that runs in two copies of

@@ -81,7 +81,7 @@ fn second_order(
     let result_types = expander.program.funcs[derivative.func].result_types();
     let wanted = real_mask(expander.program, &result_types);
     let request = Request::new(derivative.func, present(directions), wanted.clone());
-    let func = forward::with_tangents(expander, request)?;
+    let func = expander.nest(inst.span, |this| forward::with_tangents(this, request))?;
 
     let (point, seeds) = inst.args.split_at(directions.len());
     let mut args: List = point.iter().chain(directions.iter().flatten()).copied().collect();

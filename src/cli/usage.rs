@@ -91,7 +91,7 @@ pub struct Job {
 #[derive(Args)]
 #[command(next_help_heading = "Limits")]
 struct LimitFlags {
-    /// Time for one call [default: none]
+    /// Time for one call, and for compiling if over two seconds [default: none]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
     /// Heap for one call, such as 512M or 2GiB

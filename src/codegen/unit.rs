@@ -116,16 +116,16 @@ pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcom
         names: FxHashMap::default(),
         listing: String::new(),
     };
-    match unit.define_all(roots) {
-        Ok(entries) => Ok(Code { entries, sites: unit.sites, listing: unit.listing, _memory: unit.memory }),
-        Err(error) => Err(match *error {
-            ModuleError::Allocation { err } => Diagnostic::new(ErrorKind::Limit, format!("no memory for code: {err}")),
-            error => Diagnostic::new(ErrorKind::Internal, format!("code generation failed: {error:?}")),
-        }),
-    }
+    let entries = unit.define_all(roots)?;
+    Ok(Code { entries, sites: unit.sites, listing: unit.listing, _memory: unit.memory })
 }
 
-type Defined<T> = Result<T, Box<ModuleError>>;
+fn explain(error: ModuleError) -> Diagnostic {
+    match error {
+        ModuleError::Allocation { err } => Diagnostic::new(ErrorKind::Limit, format!("no memory for code: {err}")),
+        error => Diagnostic::new(ErrorKind::Internal, format!("code generation failed: {error:?}")),
+    }
+}
 
 impl Unit<'_> {
     pub fn box_shape(&mut self, id: BoxId) -> Arc<BoxShape> {
@@ -158,7 +158,7 @@ impl Unit<'_> {
         Arc::as_ptr(&plan).expose_provenance()
     }
 
-    fn define_all(&mut self, roots: &[FuncId]) -> Defined<Vec<Entry>> {
+    fn define_all(&mut self, roots: &[FuncId]) -> Outcome<Vec<Entry>> {
         let calls = self.calls;
         let scratch = &mut (Context::new(), FunctionBuilderContext::new());
         for group in &calls.groups {
@@ -186,7 +186,7 @@ impl Unit<'_> {
             defined.push((symbol, self.define(root, Convention::Entry, symbol, scratch)?));
         }
         let module = self.memory.module();
-        module.finalize_definitions()?;
+        module.finalize_definitions().map_err(explain)?;
         let entry = |(symbol, needs): (_, Needs)| Entry {
             // SAFETY: the function was compiled with this signature.
             native: unsafe { std::mem::transmute::<*const u8, Native>(module.get_finalized_function(symbol)) },
@@ -196,9 +196,9 @@ impl Unit<'_> {
         Ok(defined.into_iter().map(entry).collect())
     }
 
-    fn declare(&mut self, func: FuncId, convention: Convention) -> Defined<cranelift_module::FuncId> {
+    fn declare(&mut self, func: FuncId, convention: Convention) -> Outcome<cranelift_module::FuncId> {
         let signature = convention.signature(self.target, &self.program.funcs[func]);
-        Ok(self.memory.module().declare_anonymous_function(&signature)?)
+        self.memory.module().declare_anonymous_function(&signature).map_err(explain)
     }
 
     fn define(
@@ -207,13 +207,14 @@ impl Unit<'_> {
         convention: Convention,
         symbol: cranelift_module::FuncId,
         (context, builder): &mut (Context, FunctionBuilderContext),
-    ) -> Defined<Needs> {
+    ) -> Outcome<Needs> {
+        crate::deadline::check()?;
         context.clear();
         context.func.signature = self.memory.module().declarations().get_function_decl(symbol).signature.clone();
         let mut needs = emit::function(self, func, convention, &mut context.func, builder);
         tune(&mut context.func);
         context.set_disasm(self.options.listing == Some(Listing::Asm));
-        self.memory.module().define_function(symbol, context)?;
+        self.memory.module().define_function(symbol, context).map_err(explain)?;
 
         let compiled = context.compiled_code().expect("the function was just compiled");
         let frame = compiled.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize);

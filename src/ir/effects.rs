@@ -12,7 +12,7 @@ pub enum Effect {
     /// May fail, or relies on the checks and branches around it. It can be dropped, merged with an equal one, and
     /// moved to wherever it would have run anyway.
     Partial,
-    /// Holds an assertion, so it cannot be dropped.
+    /// Holds an assertion or writes a result, so it cannot be dropped.
     Asserts,
     /// Makes, reads or writes memory that changes in place, so it keeps its place among its like.
     Memory,
@@ -81,7 +81,7 @@ impl Effects {
             | Op::Screen
             | Op::FieldCell(_)
             | Op::Kernel(Kernel::Dot) => Effect::Partial,
-            Op::Assert(_) | Op::Endless => Effect::Asserts,
+            Op::Assert(_) | Op::Endless | Op::Put => Effect::Asserts,
             Op::NewShadow
             | Op::PackShadow
             | Op::Fork

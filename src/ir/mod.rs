@@ -237,13 +237,6 @@ impl Block {
         self.insts.iter().any(|inst| inst.any(test))
     }
 
-    /// The most loops that any instruction is inside.
-    pub fn loop_depth(&self) -> usize {
-        let depth =
-            |inst: &Inst| inst.blocks.iter().map(|block| block.loop_depth() + usize::from(inst.op.is_loop())).max();
-        self.insts.iter().filter_map(depth).max().unwrap_or(0)
-    }
-
     /// The number of instructions, nested ones included.
     pub fn size(&self) -> usize {
         self.insts.iter().map(|inst| 1 + inst.blocks.iter().map(Block::size).sum::<usize>()).sum()

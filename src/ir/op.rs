@@ -142,7 +142,8 @@ pub enum Op {
     Collect,
 
     // Memory that is changed in place, whoever holds it. A value of lane type covers consecutive reals.
-    /// `(length) -> array`, whose elements must all be stored before anything else is done with it.
+    /// `(length) -> array`, whose elements must all be stored before anything else is done with it. With the host's
+    /// buffer as a second argument, it gives that if it has this length.
     Alloc,
     /// `(array) -> (array, copied)`. Consumes an array and gives one that nothing else holds, copying if it must.
     Own,
@@ -153,6 +154,8 @@ pub enum Op {
     Load,
     /// `(array, index, element)`. Does not release what was there.
     Store,
+    /// `(reals, index, real)`: the only [`Op::Store`] to an element of a root's result, so it may run in any order.
+    Put,
     /// `(reals, index, real)`: adds in place.
     Accumulate,
     Kernel(Kernel),

@@ -151,8 +151,8 @@ impl Verifier<'_> {
             (Select, [c, a, b], [r]) => truth(c) && a == r && b == r && !r.is_heap() && c.is_lanes() == r.is_lanes(),
             (Guard(_), [INT, BOOL, ints @ ..], [INT]) | (Assert(_), [BOOL, ints @ ..], []) => shown(ints),
             (Array, _, [r]) => r.is_array() && uniform(&r.element()),
-            (Len, [a], [INT]) | (Alloc, [INT], [a]) => a.is_array(),
-            (Index | Load, [a, INT], [item]) | (Store, [a, INT, item], []) => holds(a, item),
+            (Len, [a], [INT]) | (Alloc, [INT] | [INT, VECTOR], [a]) => a.is_array(),
+            (Index | Load, [a, INT], [item]) | (Store | Put, [a, INT, item], []) => holds(a, item),
             (Slice, [a, INT, INT], [r]) | (Own, [a], [r, BOOL]) => a.is_array() && a == r,
             (Set, [a, INT, item], [r]) | (Push, [a, item], [r]) | (Take, [a, INT], [r, item]) => {
                 a == r && *a == item.array()

@@ -30,7 +30,7 @@ impl Build {
     fn new(compiled: &Compiled, root: Root) -> Result<Build, Error> {
         let options = &compiled.options;
         options.run(&compiled.source, |typed| {
-            let goal = if root == Root::Value { Goal::Function } else { Goal::Gradient };
+            let goal = if root == Root::Value { Goal::Jacobian } else { Goal::Gradient };
             let mut lowered = lower(typed, goal, &options.limits)?;
             let width = if lowered.input == Flat::Vector { 1 } else { flat_words(lowered.input) };
             let (entry, span) = (lowered.roots.all()[root as usize], typed.function(typed.entry).span);

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
-use gradlift_runtime::{Native, Status};
+use gradlift_runtime::{Entry, Native, Status};
 use thread_local::ThreadLocal;
 
 use super::Options;
@@ -15,6 +15,7 @@ use crate::error::{Diagnostic, Error, Outcome};
 use crate::ir::{self, FuncId, Ty};
 use crate::lower::layout::{LayoutId, Layouts};
 use crate::lower::{Flat, Lowered, Parameter};
+use crate::opt::Delivery;
 
 /// The functions that the host calls, by their place in [`Roots::all`](crate::lower::Roots::all).
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,17 +35,22 @@ pub struct Compiled {
     pub result: LayoutId,
     pub input: Flat,
     pub output: Flat,
-    /// For each root, the words of its results.
-    pub returns: Vec<Returns>,
+    /// One for each root.
+    pub builds: Vec<Builds>,
     pub direct: Option<Direct>,
-    pub code: Code,
-    /// Compiled from `program` when a call first meets a NaN in derivative code.
-    guarded: OnceLock<Outcome<Code>>,
     pub instrumented: super::check::Builds,
     program: ir::Program,
-    roots: Vec<FuncId>,
     /// What serves the calls that are made without a context.
     pub runners: ThreadLocal<RefCell<Runner>>,
+}
+
+/// The code of one root. Only the plain code of the last root is compiled before a call needs it.
+pub struct Builds {
+    root: FuncId,
+    pub returns: Returns,
+    pub delivery: Option<Delivery>,
+    /// The plain code, and the guarded code for calls that meet a NaN in derivative code.
+    code: [OnceLock<Outcome<Code>>; 2],
 }
 
 pub struct Returns {
@@ -65,12 +71,14 @@ impl Returns {
 }
 
 impl Compiled {
-    pub fn new(lowered: Lowered, options: Options, source: &str) -> Outcome<Self> {
-        let roots = lowered.roots.all();
-        let code = codegen::compile(&lowered.program, &roots, &options.codegen())?;
-        Ok(Self {
-            direct: Direct::new(&lowered, &code),
-            returns: roots.iter().map(|&root| Returns::new(&lowered.program.funcs[root].result_types())).collect(),
+    pub fn new(lowered: Lowered, delivery: Option<Delivery>, options: Options, source: &str) -> Outcome<Self> {
+        let builds = |root| {
+            let returns = Returns::new(&lowered.program.funcs[root].result_types());
+            Builds { root, returns, delivery: None, code: Default::default() }
+        };
+        let mut compiled = Self {
+            direct: Direct::new(&lowered),
+            builds: lowered.roots.all().into_iter().map(builds).collect(),
             options,
             source: source.to_owned(),
             layouts: Arc::new(lowered.layouts),
@@ -78,19 +86,29 @@ impl Compiled {
             result: lowered.result,
             input: lowered.input,
             output: lowered.output,
-            code,
-            guarded: OnceLock::new(),
             instrumented: Default::default(),
             program: lowered.program,
-            roots,
             runners: ThreadLocal::new(),
-        })
+        };
+        let last = compiled.builds.len() - 1;
+        compiled.builds[last].delivery = delivery;
+        let code = compiled.generate(last, false)?;
+        _ = compiled.builds[last].code[0].set(Ok(code));
+        Ok(compiled)
     }
 
-    pub fn guarded(&self) -> Outcome<&Code> {
-        let options = codegen::Options { guarded: true, ..self.options.codegen() };
-        let compile = || run_compiler(&self.options.limits, || codegen::compile(&self.program, &self.roots, &options));
-        self.guarded.get_or_init(compile).as_ref().map_err(Diagnostic::clone)
+    #[inline(always)]
+    pub fn code(&self, root: Root, guarded: bool) -> Result<&Code, Error> {
+        let generate = || run_compiler(&self.options.limits, || self.generate(root as usize, guarded));
+        let code = self.builds[root as usize].code[usize::from(guarded)].get_or_init(generate);
+        code.as_ref().map_err(|fault| self.error(fault.clone()))
+    }
+
+    fn generate(&self, root: usize, guarded: bool) -> Outcome<Code> {
+        let options = codegen::Options { guarded, ..self.options.codegen() };
+        let code = codegen::compile(&self.program, &[self.builds[root].root], &options)?;
+        self.direct.iter().filter(|_| !guarded).for_each(|direct| direct.offer(root, code.entry(0)));
+        Ok(code)
     }
 
     #[cold]
@@ -120,29 +138,32 @@ impl Drop for Compiled {
 }
 
 /// The value and gradient of a small program of reals alone that cannot fail, which are called with no runner.
-#[derive(Clone, Copy)]
 pub struct Direct {
     length: usize,
-    value: Native,
-    gradient: Native,
+    /// The value and the gradient, once they are compiled, if they need no context.
+    natives: [OnceLock<Native>; 2],
 }
 
 impl Direct {
     const MOST_REALS: usize = 32;
 
-    fn new(lowered: &Lowered, code: &Code) -> Option<Self> {
+    fn new(lowered: &Lowered) -> Option<Self> {
         let (Flat::Scalars(length @ ..=Self::MOST_REALS), Some(_)) = (lowered.input, lowered.roots.gradient) else {
             return None;
         };
         let leaves = |parameter: &Parameter| count_words(&lowered.layouts[parameter.layout].leaves);
         let only_reals = lowered.parameters.iter().all(|parameter| parameter.is_differentiated)
             && lowered.parameters.iter().map(leaves).sum::<usize>() == length;
-        let [value, gradient] = [Root::Value, Root::First].map(|root| code.entry(root as usize));
-        let alone = [value, gradient].iter().all(|entry| !entry.uses_context && entry.big_stack.is_none());
-        (only_reals && alone).then_some(Self { length, value: value.native, gradient: gradient.native })
+        only_reals.then_some(Self { length, natives: Default::default() })
     }
 
-    /// Gives `None` if the call needs a runner after all: to refuse a length, or to run guarded.
+    fn offer(&self, root: usize, entry: &Entry) {
+        if let Some(native) = self.natives.get(root).filter(|_| !entry.uses_context && entry.big_stack.is_none()) {
+            _ = native.set(entry.native);
+        }
+    }
+
+    /// Gives `None` if the call needs a runner after all: to refuse a length, to compile, or to run guarded.
     #[inline(always)]
     pub fn call(&self, x: &[f64], gradient: Option<&mut [f64]>) -> Option<f64> {
         if x.len() != self.length || gradient.as_ref().is_some_and(|gradient| gradient.len() != self.length) {
@@ -152,7 +173,7 @@ impl Direct {
         let mut args = std::mem::MaybeUninit::<[f64; 2 * Self::MOST_REALS]>::uninit();
         let mut results = std::mem::MaybeUninit::<[f64; 1 + Self::MOST_REALS]>::uninit();
         let (args, results) = (args.as_mut_ptr().cast::<f64>(), results.as_mut_ptr().cast::<f64>());
-        let native = if gradient.is_some() { self.gradient } else { self.value };
+        let native = self.natives[usize::from(gradient.is_some())].get()?;
         // SAFETY: both buffers have room, the function needs no context, and it writes every result if it succeeds.
         // Volatile copies stay word by word: `memcpy` would cost as much as the function, and stall on its stores.
         unsafe {

@@ -26,7 +26,7 @@ use crate::error::{Diagnostic, Error, ErrorKind};
 /// [`Grad::take_error`] on the same thread.
 ///
 /// # Safety
-/// The [`Grad`] is alive or was leaked. `x` and `grad` each have `n` reals and do not overlap. The context and what it
+/// The [`Grad`] is alive or was leaked. `x` and `grad` each have `n` reals and do not overlap, nor does `grad` overlap bound data. The context and what it
 /// borrows are alive, and nothing else uses the context during the call.
 pub type GradFn = unsafe extern "C" fn(n: u32, x: *const f64, grad: *mut f64, context: *mut c_void) -> f64;
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Outcome};
 use crate::limits::Limits;
 use crate::lower::layout::Kind;
 use crate::lower::{Goal, Lowered, lower};
-use crate::{pipeline, types};
+use crate::{deadline, ir, opt, pipeline, types};
 
 /// Names the entry, the threads and the limits, and then compiles.
 ///
@@ -184,7 +184,15 @@ impl Options {
         self.run(source, |typed| {
             let mut lowered = lower(typed, goal, &self.limits)?;
             self.transform(&mut lowered, pipeline::Stage::Optimized)?;
-            Compiled::new(lowered, self.clone(), source)
+            let last = *lowered.roots.all().last().expect("there is a root");
+            let delivery = match goal {
+                Goal::Function | Goal::Gradient => opt::deliver(&mut lowered.program, last, goal == Goal::Gradient),
+                _ => None,
+            };
+            if self.verify {
+                ir::verify(&lowered.program, &[last]).unwrap_or_else(|fault| panic!("after delivery: {fault}"));
+            }
+            Compiled::new(lowered, delivery, self.clone(), source)
         })
     }
 
@@ -194,7 +202,8 @@ impl Options {
         source: &str,
         stages: impl FnOnce(&types::typed::Program) -> Outcome<T>,
     ) -> Result<T, Error> {
-        run_compiler(&self.limits, || stages(&types::check(source, self.entry.as_deref(), &self.limits)?))
+        let compile = || stages(&types::check(source, self.entry.as_deref(), &self.limits)?);
+        deadline::within(self.limits.timeout, || run_compiler(&self.limits, compile))
             .map_err(|diagnostic| Error::new(diagnostic, &self.file, source))
     }
 

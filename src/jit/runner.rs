@@ -10,6 +10,7 @@ use super::stack::on_large_stack;
 use crate::codegen::Code;
 use crate::error::{Diagnostic, Error, ErrorKind, Outcome};
 use crate::lower::Flat;
+use crate::opt::Delivery;
 
 /// How many calls start in the guarded code after one needed it. A point that meets a NaN is seldom alone.
 const GUARDED_CALLS: u32 = 64;
@@ -20,12 +21,14 @@ pub struct Runner {
     bindings: Bindings,
     /// If not, nothing can be bound.
     has_context: bool,
-    /// The words of `x`, of the bound parameters, and of a direction.
+    /// The words of `x`, of the bound parameters, and of a direction or a buffer.
     args: Vec<u64>,
     /// The length of `x` that `args` is laid out for.
     prepared: Option<usize>,
     results: Vec<u64>,
     guarded_calls: u32,
+    /// The length of the last result that was given a new vector.
+    last_outputs: usize,
     /// Of the last call through the native pointer that failed.
     pub error: Option<Error>,
 }
@@ -40,8 +43,9 @@ impl Runner {
             has_context: true,
             args: Vec::new(),
             prepared: None,
-            results: vec![0; compiled.returns.iter().map(|returns| returns.words).max().unwrap_or(0)],
+            results: vec![0; compiled.builds.iter().map(|builds| builds.returns.words).max().unwrap_or(0)],
             guarded_calls: 0,
+            last_outputs: 0,
             error: None,
         }
     }
@@ -60,26 +64,48 @@ impl Runner {
     }
 
     /// The real that the entry gives, with its gradient if there is room for one.
+    #[inline]
     pub fn objective(&mut self, compiled: &Compiled, x: &[f64], gradient: Option<&mut [f64]>) -> Result<f64, Error> {
-        let root = if gradient.is_some() { Root::First } else { Root::Value };
-        self.call_flat(compiled, root, x, None, |results| {
+        let Some(gradient) = gradient else {
+            return self.call_flat(compiled, Root::Value, x, Extra::Nothing, |results| Ok(results.real()));
+        };
+        let buffer = Buffer::new(gradient);
+        self.call_flat(compiled, Root::First, x, Extra::Buffer(buffer), |results| {
             let value = results.real();
-            gradient.map_or(Ok(()), |gradient| results.vector(compiled.input, "gradient", gradient)).map(|()| value)
+            // SAFETY: `gradient` is not used again.
+            unsafe { results.deliver(compiled.input, "gradient", buffer) }.map(|()| value)
         })
     }
 
     pub fn outputs(&mut self, compiled: &Compiled, x: &[f64], y: &mut [f64]) -> Result<(), Error> {
-        self.call_flat(compiled, Root::Value, x, None, |results| results.vector(compiled.output, "y", y))
+        let buffer = Buffer::new(y);
+        // SAFETY: `y` is not used again.
+        let read = |results: &mut Results| unsafe { results.deliver(compiled.output, "y", buffer) };
+        self.call_flat(compiled, Root::Value, x, Extra::Buffer(buffer), read)
     }
 
+    /// The result is likely to be as long as the last one, and is then written straight to the new vector.
     pub fn new_outputs(&mut self, compiled: &Compiled, x: &[f64]) -> Result<Vec<f64>, Error> {
-        self.call_flat(compiled, Root::Value, x, None, |results| {
-            let reals = results.reals(compiled.output);
-            let mut y = Vec::with_capacity(reals.len());
+        let with_room = |length| {
+            let mut y = Vec::<f64>::with_capacity(length);
             gradlift_runtime::prefer_huge_pages(y.spare_capacity_mut());
-            y.extend_from_slice(reals);
-            Ok(y)
-        })
+            y
+        };
+        let mut y = with_room(self.last_outputs);
+        let buffer = Buffer { start: y.as_mut_ptr(), length: self.last_outputs };
+        let y = self.call_flat(compiled, Root::Value, x, Extra::Buffer(buffer), |results| {
+            let reals = results.reals(compiled.output);
+            if reals.as_ptr() == buffer.start && reals.len() == buffer.length {
+                // SAFETY: the call has written these reals.
+                unsafe { y.set_len(buffer.length) };
+                return Ok(y);
+            }
+            let mut other = with_room(reals.len());
+            other.extend_from_slice(reals);
+            Ok(other)
+        })?;
+        self.last_outputs = compiled.builds[Root::Value as usize].delivery.map_or(0, |_| y.len());
+        Ok(y)
     }
 
     pub fn jacobian(
@@ -89,7 +115,7 @@ impl Runner {
         y: &mut [f64],
         jacobian: &mut [f64],
     ) -> Result<(), Error> {
-        self.call_flat(compiled, Root::First, x, None, |results| {
+        self.call_flat(compiled, Root::First, x, Extra::Nothing, |results| {
             results.vector(compiled.output, "y", y)?;
             results.matrix("jacobian", x.len(), jacobian)
         })
@@ -104,7 +130,7 @@ impl Runner {
         product: &mut [f64],
     ) -> Result<f64, Error> {
         check_length("direction", direction.len(), x.len())?;
-        self.call_flat(compiled, Root::Second, x, Some(direction), |results| {
+        self.call_flat(compiled, Root::Second, x, Extra::Direction(direction), |results| {
             let value = results.real();
             results.vector(compiled.input, "gradient", gradient)?;
             results.vector(compiled.input, "product", product).map(|()| value)
@@ -118,7 +144,7 @@ impl Runner {
         gradient: &mut [f64],
         hessian: &mut [f64],
     ) -> Result<f64, Error> {
-        self.call_flat(compiled, Root::Second, x, None, |results| {
+        self.call_flat(compiled, Root::Second, x, Extra::Nothing, |results| {
             let value = results.real();
             results.vector(compiled.input, "gradient", gradient)?;
             results.matrix("hessian", x.len(), hessian).map(|()| value)
@@ -129,7 +155,7 @@ impl Runner {
     pub fn run(&mut self, compiled: &Compiled) -> Result<Datum, Error> {
         self.args = self.bindings.all_words(compiled).map_err(|fault| compiled.error(fault))?;
         let (layouts, limits) = (&compiled.layouts, &compiled.options.limits);
-        self.call(compiled, Root::Value, |results| {
+        self.call(compiled, Root::Value, None, |results| {
             // SAFETY: the results are live, and are the leaves of the entry's result.
             on_large_stack(limits, || unsafe { Reader::read(layouts, limits, compiled.result, results.0) })?
         })
@@ -139,7 +165,7 @@ impl Runner {
     pub fn run_instrumented(&mut self, compiled: &Compiled, code: &Code, x: &[f64]) -> Result<(), Error> {
         self.prepare(compiled, x)?;
         pass(compiled.input, x, &mut self.args);
-        self.enter_guarded(compiled, code, Root::Value)
+        self.enter_guarded(compiled, code)
     }
 
     #[inline(always)]
@@ -148,52 +174,62 @@ impl Runner {
         compiled: &Compiled,
         root: Root,
         x: &[f64],
-        direction: Option<&[f64]>,
+        extra: Extra,
         read: impl FnOnce(&mut Results) -> Outcome<T>,
     ) -> Result<T, Error> {
         if self.prepared != Some(x.len()) {
             self.prepare(compiled, x).map_err(|fault| compiled.error(fault))?;
         }
         pass(compiled.input, x, &mut self.args);
-        if let Some(direction) = direction {
-            let start = self.args.len() - flat_words(compiled.input);
-            pass(compiled.input, direction, &mut self.args[start..]);
+        let (last, mut cleared) = (self.args.len() - extra_words(compiled), None);
+        match (extra, compiled.builds[root as usize].delivery) {
+            (Extra::Direction(direction), _) => pass(compiled.input, direction, &mut self.args[last..]),
+            (Extra::Buffer(buffer), Some(delivery)) => {
+                if delivery == Delivery::Accumulates {
+                    check_length("gradient", buffer.length, x.len())?;
+                    cleared = Some(buffer);
+                }
+                self.args[last..][..ARRAY_WORDS].copy_from_slice(&array_words(buffer.start, buffer.length));
+            }
+            _ => {}
         }
-        self.call(compiled, root, read)
+        self.call(compiled, root, cleared, read)
     }
 
     #[cold]
     fn prepare(&mut self, compiled: &Compiled, x: &[f64]) -> Outcome<()> {
-        let room = std::iter::repeat_n(0, flat_words(compiled.input));
         self.prepared = None;
         self.args.clear();
-        self.args.extend(room.clone());
+        self.args.resize(flat_words(compiled.input), 0);
         self.bindings.push_words(compiled, x, &mut self.args).map_err(|fault| match fault.span {
             // A fault that is placed at a parameter asks for a binding.
             Some(_) if !self.has_context => fault.help("make a context with `context()`, bind it there, and call that"),
             _ => fault,
         })?;
-        self.args.extend(room);
+        self.args.extend(std::iter::repeat_n(0, extra_words(compiled)));
         self.prepared = Some(x.len());
         Ok(())
     }
 
-    /// Runs a root on `args`, which holds its arguments.
+    /// Runs a root on `args`, which holds its arguments. Each attempt starts with zeros in `cleared`.
     #[inline(always)]
     fn call<T>(
         &mut self,
         compiled: &Compiled,
         root: Root,
+        cleared: Option<Buffer>,
         read: impl FnOnce(&mut Results) -> Outcome<T>,
     ) -> Result<T, Error> {
+        cleared.into_iter().for_each(Buffer::clear);
         if self.guarded_calls > 0 {
             self.guarded_calls -= 1;
             self.call_guarded(compiled, root)?;
-        } else if let Err(failure) = self.enter(&compiled.code, root) {
+        } else if let Err(failure) = self.enter(compiled.code(root, false)?) {
+            cleared.into_iter().for_each(Buffer::clear);
             self.recover(compiled, root, &failure)?;
         }
         let outcome = read(&mut Results(&self.results));
-        for &reference in &compiled.returns[root as usize].references {
+        for &reference in &compiled.builds[root as usize].returns.references {
             // SAFETY: the call gave this array or box, and `read` has done with it.
             unsafe { self.runtime.release(self.results[reference]) };
         }
@@ -201,15 +237,15 @@ impl Runner {
     }
 
     #[inline(always)]
-    fn enter(&mut self, code: &Code, root: Root) -> Result<(), Failure> {
+    fn enter(&mut self, code: &Code) -> Result<(), Failure> {
         // SAFETY: `args` holds the root's arguments, which are the host's own values and outlive the call's results.
         // `results` has room for those of any root.
-        unsafe { self.runtime.call(code.entry(root as usize), self.args.as_ptr(), self.results.as_mut_ptr()) }
+        unsafe { self.runtime.call(code.entry(0), self.args.as_ptr(), self.results.as_mut_ptr()) }
     }
 
     #[cold]
     fn recover(&mut self, compiled: &Compiled, root: Root, failure: &Failure) -> Result<(), Error> {
-        if let Some(fault) = compiled.code.diagnose(failure) {
+        if let Some(fault) = compiled.code(root, false)?.diagnose(failure) {
             return Err(self.report(compiled, fault));
         }
         self.guarded_calls = GUARDED_CALLS;
@@ -217,11 +253,11 @@ impl Runner {
     }
 
     fn call_guarded(&mut self, compiled: &Compiled, root: Root) -> Result<(), Error> {
-        self.enter_guarded(compiled, compiled.guarded().map_err(|fault| compiled.error(fault))?, root)
+        self.enter_guarded(compiled, compiled.code(root, true)?)
     }
 
-    fn enter_guarded(&mut self, compiled: &Compiled, code: &Code, root: Root) -> Result<(), Error> {
-        self.enter(code, root).map_err(|failure| {
+    fn enter_guarded(&mut self, compiled: &Compiled, code: &Code) -> Result<(), Error> {
+        self.enter(code).map_err(|failure| {
             let bug = || Diagnostic::new(ErrorKind::Internal, "guarded code asked to be run again");
             self.report(compiled, code.diagnose(&failure).unwrap_or_else(bug))
         })
@@ -240,6 +276,46 @@ pub fn flat_words(flat: Flat) -> usize {
     match flat {
         Flat::Scalars(count) => count,
         Flat::Vector => ARRAY_WORDS,
+    }
+}
+
+#[inline(always)]
+fn extra_words(compiled: &Compiled) -> usize {
+    flat_words(compiled.input).max(ARRAY_WORDS)
+}
+
+/// What a root may take after the bound parameters.
+#[derive(Clone, Copy)]
+enum Extra<'a> {
+    Nothing,
+    Direction(&'a [f64]),
+    Buffer(Buffer),
+}
+
+/// The caller's room for a result, which generated code may write to. It is borrowed for the length of one call.
+#[derive(Clone, Copy)]
+struct Buffer {
+    start: *mut f64,
+    length: usize,
+}
+
+impl Buffer {
+    #[inline(always)]
+    fn new(reals: &mut [f64]) -> Self {
+        Self { start: reals.as_mut_ptr(), length: reals.len() }
+    }
+
+    #[inline(always)]
+    fn clear(self) {
+        /// For so few, a call of `memset` costs more, and the loads that follow would wait for its wide store.
+        const FEW: usize = 8;
+        // SAFETY: the buffer is borrowed, and has this length.
+        unsafe {
+            match self.length {
+                ..=FEW => (0..self.length).for_each(|index| self.start.add(index).write_volatile(0.0)),
+                _ => self.start.write_bytes(0, self.length),
+            }
+        }
     }
 }
 
@@ -290,6 +366,21 @@ impl<'call> Results<'call> {
     fn vector(&mut self, flat: Flat, name: &str, buffer: &mut [f64]) -> Outcome<()> {
         let reals = self.reals(flat);
         check_length(name, buffer.len(), reals.len()).map(|()| buffer.copy_from_slice(reals))
+    }
+
+    /// Like [`Self::vector`], for a result that may be in the buffer already.
+    ///
+    /// # Safety
+    /// Nothing else uses the buffer.
+    #[inline(always)]
+    unsafe fn deliver(&mut self, flat: Flat, name: &str, buffer: Buffer) -> Outcome<()> {
+        let reals = self.reals(flat);
+        check_length(name, buffer.length, reals.len())?;
+        if reals.as_ptr() != buffer.start {
+            // SAFETY: the buffer has this length. A result that does not start there lies outside it.
+            unsafe { buffer.start.copy_from_nonoverlapping(reals.as_ptr(), reals.len()) };
+        }
+        Ok(())
     }
 
     fn matrix(&mut self, name: &str, columns: usize, buffer: &mut [f64]) -> Outcome<()> {

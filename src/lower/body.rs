@@ -48,6 +48,7 @@ impl<'a> Lowering<'a> {
             Body { lowering: self, b, instance, site, locals: Locals::default(), jumps: Jumps::new(), charged: 0 };
         let results = write(&mut body).map_err(|stop| stop.into_jump().err().expect("no jump leaves a function"))?;
         body.charge(1)?;
+        crate::deadline::check()?;
         body.lowering.program.funcs[func] = body.b.finish(name, &results);
         Ok(())
     }

@@ -25,7 +25,7 @@ impl Lowering<'_> {
     }
 
     /// The number of reals, if none is inside an array or an enum.
-    fn fixed_reals(&self, layout: LayoutId) -> Option<usize> {
+    pub(super) fn fixed_reals(&self, layout: LayoutId) -> Option<usize> {
         match &self.layouts[layout].kind {
             _ if !self.layouts[layout].holds_reals => Some(0),
             Kind::Real => Some(1),
@@ -44,7 +44,7 @@ impl Body<'_, '_> {
         }
     }
 
-    fn is_vector(&self, layout: LayoutId) -> bool {
+    pub(super) fn is_vector(&self, layout: LayoutId) -> bool {
         matches!(self.layout(layout).kind, Kind::Array(element) if matches!(self.layout(element).kind, Kind::Real))
     }
 

@@ -24,7 +24,7 @@ impl Body<'_, '_> {
     pub fn roots(&mut self, entry: &Entry, goal: Goal) -> Flow<Roots> {
         let value = match goal {
             Goal::Run => self.func(Code::Instance(self.instance)),
-            _ => self.function("value", |this| this.value_root(entry))?,
+            _ => self.function("value", |this| this.value_root(entry, goal))?,
         };
         let mut roots = Roots { value, gradient: None, jacobian: None, hvp: None, hessian: None };
         match goal {
@@ -58,13 +58,18 @@ impl Body<'_, '_> {
         Ok((self.b.current().params.clone(), width))
     }
 
-    fn value_root(&mut self, entry: &Entry) -> Flow<List> {
+    fn value_root(&mut self, entry: &Entry, goal: Goal) -> Flow<List> {
         let x = self.flat_parameters(entry.input);
         let mut arguments = self.parameters()?;
         let chosen = arguments.iter_mut().zip(&entry.parameters).filter(|(_, parameter)| parameter.is_differentiated);
         self.unflatten(entry.input, &x, chosen.map(|(template, _)| template).collect())?;
         let leaves = self.call_instance(self.instance, &arguments)?;
-        self.flatten(entry.output, &Spread { layout: entry.result, leaves })
+        let result = Spread { layout: entry.result, leaves };
+        let is_flat = entry.output != Flat::Vector || self.is_vector(result.layout);
+        if goal == Goal::Function && !is_flat && self.is_measurable(result.layout) {
+            return Ok(smallvec![self.write_out(&result)?]);
+        }
+        self.flatten(entry.output, &result)
     }
 
     /// A derivative of a root in its first `width` parameters, or a plain call if there are none.

@@ -33,6 +33,7 @@ pub mod layout;
 mod locals;
 mod loops;
 mod mono;
+mod output;
 mod patterns;
 mod places;
 mod sets;
@@ -49,6 +50,7 @@ use budget::Budget;
 use cranelift_entity::PrimaryMap;
 use functions::{Code, Queued};
 use goals::Entry;
+use gradlift_runtime::pool::LARGEST_BLOCK;
 use instances::{InstanceId, Instances, Use};
 use layout::{LayoutId, Layouts};
 use mono::TypeId;
@@ -60,6 +62,7 @@ use sets::Node;
 pub enum Goal {
     /// The entry as it is written.
     Run,
+    /// Its root cannot be differentiated.
     Function,
     /// This goal and the two second derivatives need a result of type `real`.
     Gradient,
@@ -150,6 +153,8 @@ struct Lowering<'a> {
     program: ir::Program,
     budget: Budget,
     nesting: usize,
+    /// An array of more reals than this cannot be allocated.
+    longest_result: i64,
 
     layouts: Layouts,
     layout_of: FxHashMap<Node, LayoutId>,
@@ -174,6 +179,7 @@ impl<'a> Lowering<'a> {
             program: ir::Program::default(),
             budget: Budget::new(limits),
             nesting: limits.nesting,
+            longest_result: (limits.memory_bytes.min(LARGEST_BLOCK) / size_of::<f64>()) as i64,
             layouts: Layouts::new(),
             layout_of: FxHashMap::default(),
             node_of: PrimaryMap::new(),

@@ -47,6 +47,8 @@ pub struct Editor {
     pub b: Builder,
     /// The loops around the instruction at hand.
     pub loops: usize,
+    /// The [`depth`](super::outline::depth) of the instruction at hand.
+    pub depth: usize,
     replaced: Replacements,
     /// Whether a value was replaced after some of its uses were passed.
     late: bool,
@@ -55,7 +57,7 @@ pub struct Editor {
 /// Hands each instruction to `visit`, after those nested in it. It pushes the instruction or what replaces it.
 pub fn rewrite(func: &mut Func, mut visit: impl FnMut(&mut Editor, Inst)) {
     let b = Builder::over(take(&mut func.values), Span::default());
-    let mut editor = Editor { b, loops: 0, replaced: Replacements::default(), late: false };
+    let mut editor = Editor { b, loops: 0, depth: 0, replaced: Replacements::default(), late: false };
     editor.block(&mut func.body, &mut visit);
     if editor.late {
         func.body.replace_uses(&mut |value| editor.replaced.get(value));
@@ -68,9 +70,11 @@ impl Editor {
         self.b.reopen(Block { insts: Vec::with_capacity(block.insts.len()), ..Block::default() });
         for mut inst in take(&mut block.insts) {
             inst.args.iter_mut().for_each(|arg| *arg = self.replaced.get(*arg));
+            let around = (self.loops, self.depth);
             self.loops += usize::from(inst.op.is_loop());
+            self.depth += super::outline::levels(&inst);
             inst.blocks.iter_mut().for_each(|block| self.block(block, visit));
-            self.loops -= usize::from(inst.op.is_loop());
+            (self.loops, self.depth) = around;
             (self.b.span, self.b.rounding) = (inst.span, inst.rounding);
             visit(self, inst);
         }

@@ -2,6 +2,7 @@
 
 use super::Optimizer;
 use super::edit::rewrite;
+use super::outline::DEEPEST_INLINING;
 use super::specialize::Summary;
 use crate::ir::{FuncId, Op, Program, Renaming};
 use std::mem::take;
@@ -36,7 +37,7 @@ pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId
             _ if editor.loops > 0 => IN_LOOP,
             _ => SMALL,
         };
-        if summary.size > limit {
+        if summary.size > limit || summary.depth > 0 && editor.depth + summary.depth > DEEPEST_INLINING {
             return editor.b.push(inst);
         }
         let results = editor.b.inline(Some(&body.values), &mut Renaming::default(), &body.body, &inst.args);

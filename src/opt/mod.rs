@@ -8,6 +8,7 @@ mod cells;
 mod checks;
 mod counters;
 mod dead;
+mod deliver;
 mod edit;
 mod elements;
 mod ends;
@@ -17,6 +18,7 @@ mod hoist;
 mod inline;
 mod lengths;
 mod merge;
+mod outline;
 mod peel;
 mod pick;
 mod rotate;
@@ -30,10 +32,12 @@ mod take;
 #[cfg(test)]
 mod tests;
 
+pub use deliver::{Delivery, deliver};
+pub use outline::cut_long_functions;
 pub use share::{Halves, Knowledge, halve};
 
-use crate::Limits;
 use crate::ir::{self, Effects, Func, FuncId, Op, Program};
+use crate::{Limits, deadline};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use specialize::{Summary, Version};
@@ -82,9 +86,6 @@ const SHARE: (&str, Pass) = ("share", Pass::Local(share::share_inner_work));
 
 const MAX_ROUNDS: usize = 8;
 
-/// Passes over loops go through each body once for every loop around it, so deeper nests are left as they are.
-pub const DEEPEST_NEST: usize = 48;
-
 pub struct Optimizer {
     enabled: bool,
     verify: bool,
@@ -120,9 +121,11 @@ impl Optimizer {
     /// Optimises every function that `root` reaches and that is not optimised yet, callees first.
     pub fn run(&mut self, program: &mut Program, root: FuncId) {
         self.forgotten.remove(&root);
-        let is_pending = |func: FuncId| self.records[func].summary.is_none();
-        let mut groups = program.call_groups_where(&[root], |func| is_pending(func) || !self.forgotten.is_empty());
-        groups.iter_mut().for_each(|(group, _)| group.retain(|&func| is_pending(func)));
+        let mut groups = self.pending_groups(program, root);
+        let pending = groups.iter().flat_map(|(group, _)| group);
+        if pending.filter(|&&func| outline::cut_deep_nests(program, func)).count() > 0 {
+            groups = self.pending_groups(program, root);
+        }
         for &func in groups.iter().flat_map(|(group, _)| group) {
             program.funcs[func].body.visit(&mut |inst| {
                 if let Op::Call(callee) = inst.op {
@@ -146,6 +149,13 @@ impl Optimizer {
 
     pub fn recurs(&self, func: FuncId) -> bool {
         self.records[func].recurs
+    }
+
+    fn pending_groups(&self, program: &Program, root: FuncId) -> Vec<(Vec<FuncId>, bool)> {
+        let is_pending = |func: FuncId| self.records[func].summary.is_none();
+        let mut groups = program.call_groups_where(&[root], |func| is_pending(func) || !self.forgotten.is_empty());
+        groups.iter_mut().for_each(|(group, _)| group.retain(|&func| is_pending(func)));
+        groups
     }
 
     /// Marks a function that has changed since it was optimised.
@@ -183,11 +193,11 @@ impl Optimizer {
     }
 
     fn works_on_loops(&self, func: &Func) -> bool {
-        self.enabled && (1..=DEEPEST_NEST).contains(&func.body.loop_depth())
+        self.enabled && func.body.any(&mut |inst| inst.op.is_loop())
     }
 
     fn optimize(&mut self, program: &mut Program, func: FuncId) {
-        if self.enabled && program.funcs[func].body.loop_depth() <= DEEPEST_NEST {
+        if self.enabled && !deadline::has_passed() {
             inline::inline_calls(self, program, func);
             self.check("inline", program, func);
             self.tidy(program, func);
@@ -209,6 +219,8 @@ impl Optimizer {
 
     fn apply(&mut self, (name, pass): &(&str, Pass), program: &mut Program, func: FuncId) -> bool {
         let changed = match pass {
+            // The next stage that can fail refuses the program.
+            _ if deadline::has_passed() => false,
             Pass::Local(pass) => pass(&mut program.funcs[func], &self.effects),
             Pass::Global(pass) => pass(self, program, func),
         };

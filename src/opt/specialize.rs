@@ -36,6 +36,7 @@ pub struct Version {
 #[derive(Clone)]
 pub struct Summary {
     pub size: usize,
+    pub depth: usize,
     pub calls_itself: bool,
     /// Whether it has no loops or calls.
     pub is_straight: bool,
@@ -79,6 +80,7 @@ impl Summary {
         }
         Summary {
             size: func.body.size(),
+            depth: super::outline::depth(&func.body),
             calls_itself: calls_itself > 0,
             is_straight,
             params: params.iter().zip(passed_on).map(param).collect(),

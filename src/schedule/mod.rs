@@ -21,16 +21,16 @@ use std::mem::take;
 use widen::Callees;
 
 /// Schedules functions, callees first. Adds those that their loops become, and versions for lanes of what those call.
-pub fn schedule(program: &mut Program, funcs: &mut Vec<FuncId>, vectorizes: impl Fn(&Func) -> bool) {
+pub fn schedule(program: &mut Program, funcs: &mut Vec<FuncId>, vectorize: bool) {
     // The memory that loops are about to get is not seen by callers.
     let effects = Effects::new(program, funcs);
     funcs.iter().for_each(|&func| rewrite(&mut program.funcs[func], destinations::assign));
     funcs.extend(split::outline_all(program, funcs));
 
+    let reach = if vectorize { Reach::Any } else { Reach::None };
     let mut callees = Callees::new(take(program), funcs, effects);
     for &id in funcs.iter() {
         let mut func = take(&mut callees.program.funcs[id]);
-        let reach = if vectorizes(&func) { Reach::Any } else { Reach::None };
         rewrite(&mut func, |b, body| {
             let mut scheduler = Scheduler::new(b, &mut callees, reach);
             scheduler.block(body);

@@ -5,6 +5,8 @@ use std::ops::Range;
 use logos::{FilterResult, Lexer, Logos};
 use unicode_ident::{is_xid_continue, is_xid_start};
 
+use crate::source::LINE_ENDS;
+
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\x0c]+")]
 #[rustfmt::skip]
@@ -155,7 +157,7 @@ fn text(lexer: &mut Lexer<Token>) -> Token {
 
 fn line_comment(lexer: &mut Lexer<Token>) -> logos::Skip {
     let rest = lexer.remainder();
-    lexer.bump(rest.find(['\n', '\r']).unwrap_or(rest.len()));
+    lexer.bump(rest.find(LINE_ENDS).unwrap_or(rest.len()));
     logos::Skip
 }
 

@@ -6,7 +6,7 @@ use super::ast::Name;
 use super::habits;
 use super::lexer::{Lexeme, Token, tokenize};
 use crate::error::{Diagnostic, ErrorKind, Outcome};
-use crate::source::{Span, quoted};
+use crate::source::{LINE_ENDS, Span, quoted};
 
 pub struct Parser<'source> {
     pub source: &'source str,
@@ -175,6 +175,6 @@ impl<'source> Parser<'source> {
     /// Whether the token at `offset` is the first of its line.
     pub fn starts_line(&self, offset: isize) -> bool {
         self.position.saturating_add_signed(offset) == 0
-            || self.source[self.lexeme(offset - 1).end as usize..self.lexeme(offset).end as usize].contains('\n')
+            || self.source[self.lexeme(offset - 1).end as usize..self.lexeme(offset).end as usize].contains(LINE_ENDS)
     }
 }

@@ -5,7 +5,7 @@ use super::show::show;
 use super::type_error;
 use super::unify::{Class, Head, Ty};
 use crate::error::Diagnostic;
-use crate::source::{Span, quoted};
+use crate::source::{LINE_ENDS, Span, quoted};
 use crate::syntax::ast::{self, ExprKind as Written};
 
 impl Checker<'_, '_> {
@@ -30,7 +30,7 @@ impl Checker<'_, '_> {
         let text = span.text(self.items.source);
         // The span of a part of a chain can open or close parentheses that it does not hold.
         let is_plain =
-            text.len() <= 30 && !text.contains('\n') && text.matches('(').count() == text.matches(')').count();
+            text.len() <= 30 && !text.contains(LINE_ENDS) && text.matches('(').count() == text.matches(')').count();
         format!("`{function}({})`", if is_plain { text } else { "..." })
     }
 

@@ -1,6 +1,7 @@
 //! The Rust interface, used as a host would use it.
 
 mod binding;
+mod buffers;
 mod calls;
 mod cores;
 mod json;

@@ -3,6 +3,7 @@
 mod call;
 mod compare;
 mod evals;
+mod latency;
 mod protocol;
 mod tool;
 mod width;
@@ -10,6 +11,7 @@ mod width;
 use anyhow::Result;
 use clap::Parser;
 
+use crate::latency::Latency;
 use crate::tool::{Gradlift, Module};
 use crate::width::{ByHand, Program, Size, Width};
 
@@ -28,6 +30,10 @@ enum Command {
     Width(Width),
     /// Answers the protocol with the gradients that `width` compares with.
     ByHand,
+    /// Times source to first gradient in fresh processes, beside other tools, and checks that all agree.
+    Latency(Latency),
+    /// Is one of gradlift's processes for `latency`.
+    FirstGradient,
     /// Prints the arguments of a program of `width`, for `gradlift --input`.
     Generate { program: String, size: Size },
     /// Prints the source of an eval or of a program of `width`, for the `gradlift` command.
@@ -42,6 +48,8 @@ fn main() -> Result<()> {
         Command::Compare(compare) => compare.run()?,
         Command::Width(width) => width.run()?,
         Command::ByHand => protocol::serve(ByHand)?,
+        Command::Latency(latency) => latency.run()?,
+        Command::FirstGradient => latency::first_gradient()?,
         Command::Generate { program, size } => println!("{}", Program::named(&program)?.input(size)),
         Command::Source { module } => print!("{}", Module::named(&module)?.source),
         Command::Arguments { module } => {

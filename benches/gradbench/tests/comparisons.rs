@@ -1,4 +1,4 @@
-//! `width` and `compare`, run as a user runs them.
+//! `width`, `latency` and `compare`, run as a user runs them.
 
 use std::process::Command;
 
@@ -20,6 +20,21 @@ fn gradients_agree_with_those_written_by_hand() {
     let (succeeded, text) = run(&["width", "--size", "small", "--tolerance", "1e-10"]);
     assert!(succeeded, "{text}");
     assert_eq!(compared_rows(&text), 20, "{text}");
+}
+
+#[cfg(unix)]
+#[test]
+fn latency_compares_times_only_if_gradients_agree() {
+    let beside = |peer: &[&str]| {
+        let peer = format!("peer={}", shlex::try_join(peer.iter().copied()).unwrap());
+        let output = Command::new(BENCH).args(["latency", "--rounds", "1", "--peer", &peer]).output().unwrap();
+        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let (succeeded, text) = beside(&[BENCH, "first-gradient"]);
+    assert!(succeeded && compared_rows(&text) == 3, "{text}");
+    let (succeeded, text) =
+        beside(&["sh", "-c", r#"read -r _; echo '{"nanoseconds": 1, "output": [24.2, -215.6, 88]}'"#]);
+    assert!(!succeeded && text.contains("rosenbrock: peer disagrees with gradlift at output[2]"), "{text}");
 }
 
 #[cfg(unix)]

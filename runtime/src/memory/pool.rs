@@ -20,7 +20,7 @@ pub const LARGEST_SMALL: usize = 2048 + LINE;
 
 const SMALL_CLASSES: usize = LARGEST_SMALL / GRANULE + 1;
 const CLASSES_PER_DOUBLING: usize = 4;
-const LARGEST_BLOCK: usize = 1 << 46;
+pub const LARGEST_BLOCK: usize = 1 << 46;
 const CLASSES: usize = class_of(LARGEST_BLOCK) + 1;
 const CHUNK: usize = 64 << 10;
 /// About how much of a chunk a class takes at a time, at least.

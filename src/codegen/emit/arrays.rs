@@ -39,6 +39,7 @@ impl Emitter<'_, '_> {
                 self.store(&args, Place::at(array[0], size_of::<Buffer>()));
                 array
             }
+            Op::Alloc if args.len() > 1 => self.buffer_or_new_array(args[0], &args[1..]),
             Op::Alloc => self.new_array(args[0], kind),
             Op::Len => smallvec![args[2]],
             Op::Index | Op::Load => {
@@ -49,7 +50,7 @@ impl Emitter<'_, '_> {
                 let start = self.element(args[1], args[3], kind);
                 smallvec![args[0], self.address(start), args[4]]
             }
-            Op::Store => {
+            Op::Store | Op::Put => {
                 let place = self.element(args[1], args[3], kind).plus(part);
                 self.store(&args[4..], place);
                 Words::new()
@@ -113,6 +114,19 @@ impl Emitter<'_, '_> {
             self.b.ins().iadd(data, bytes)
         });
         Place(base, (fixed.unwrap_or(0) * stride) as i32)
+    }
+
+    fn buffer_or_new_array(&mut self, length: Word, buffer: &[Word]) -> Words {
+        let (other, done) = (self.cold_label(), self.label(&[I64; 2]));
+        let fits = self.b.ins().icmp(IntCC::Equal, length, buffer[2]);
+        self.branch(fits, (done, &buffer[..2]), (other, &[]));
+        self.enter(other);
+        let kind = self.size(Kind::Scalars as usize);
+        let made = self.run(Routine::NewArray, &[length, kind]);
+        self.jump(done, &made);
+        let mut array = self.enter(done);
+        array.push(length);
+        array
     }
 
     fn new_array(&mut self, length: Word, kind: Kind) -> Words {

@@ -192,7 +192,9 @@ fn steps_through_an_array(func: &Func, inst: &Inst) -> bool {
         let arg = |position: usize| steps.get(&inst.args[position]).copied();
         let is_factor = |position: usize| func.values.as_int(inst.args[position]).is_some_and(|factor| factor != 0);
         let result_steps = match inst.op {
-            Op::Index | Op::Load | Op::Store | Op::Accumulate | Op::Set | Op::Take if arg(1) == Some(true) => {
+            Op::Index | Op::Load | Op::Store | Op::Put | Op::Accumulate | Op::Set | Op::Take
+                if arg(1) == Some(true) =>
+            {
                 return true;
             }
             Op::Bound | Op::Guard(_) => arg(0) == Some(true),

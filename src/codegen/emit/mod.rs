@@ -112,8 +112,8 @@ impl Emitter<'_, '_> {
             Int(_) if !self.bindings[inst.result()].is_empty() => return,
             Int(_) | Checked(_) | ToReal | ToInt => smallvec![self.integer(inst)],
             Bound | SameLength | Guard(_) | Assert(_) | Screen => self.check(inst),
-            Array | Alloc | Len | Index | Load | LoadPairs | Slice | Store | StorePairs | Accumulate | Set | Take
-            | Push | Own => self.array(inst),
+            Array | Alloc | Len | Index | Load | LoadPairs | Slice | Store | Put | StorePairs | Accumulate | Set
+            | Take | Push | Own => self.array(inst),
             ArgExtreme { .. } | Kernel(_) => self.kernel(inst),
             Pack | PackShadow | Field(_) | FieldCell(_) | IsNull => self.boxed(inst),
             NewShadow | Fork | Rejoin | Extend | SliceShadow | Cells | Collect => self.shadow(inst),

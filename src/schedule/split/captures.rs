@@ -37,7 +37,7 @@ impl Captures {
 
         let (mut kinds, mut columns) = (FxHashMap::default(), FxHashMap::default());
         the_loop.visit(&mut |inst| match inst.op {
-            Op::Store => _ = kinds.insert(inst.args[0], Capture::Filled),
+            Op::Store | Op::Put => _ = kinds.insert(inst.args[0], Capture::Filled),
             Op::Accumulate => _ = kinds.insert(inst.args[0], Capture::Added),
             Op::Index => _ = columns.insert(inst.result(), inst.args[0]),
             Op::Hold if b.ty(inst.args[0]) == Ty::SHADOW => {

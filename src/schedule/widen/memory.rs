@@ -215,6 +215,15 @@ impl Widener<'_> {
         Some(())
     }
 
+    pub(super) fn put(&mut self, inst: &Inst) -> Option<()> {
+        let store = Inst { op: Op::Store, ..inst.clone() };
+        match (self.form(inst.args[0]), self.form(inst.args[1]), self.mask) {
+            (Form::Uniform(array), Form::Strided(first, 1), None) => self.consecutive(&store, array, first),
+            _ => self.scattered(&store)?,
+        }
+        Some(())
+    }
+
     pub(super) fn scattered(&mut self, inst: &Inst) -> Option<()> {
         let args: Vec<_> = inst.args.iter().map(|&arg| self.each(arg)).collect::<Option<_>>()?;
         let write =

@@ -140,6 +140,7 @@ impl<'a> Widener<'a> {
         let form = match (&inst.op, &forms[..]) {
             (If, _) => return self.branch(inst),
             (For(_) | While, _) => return self.inner_loop(inst),
+            (Put, _) => return self.put(inst),
             (Alloc | NewShadow | Own | Fork | Rejoin | Extend | Collect | Load | Store | Accumulate, _) => {
                 return self.memory(inst);
             }

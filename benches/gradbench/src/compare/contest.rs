@@ -40,12 +40,12 @@ pub struct Settings {
 
 #[derive(Clone)]
 pub struct Entrant {
-    name: String,
-    command: Vec<String>,
+    pub name: String,
+    pub command: Vec<String>,
 }
 
 impl Entrant {
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let (name, command) = text.split_once('=').context("write NAME=COMMAND")?;
         Ok(Self { name: name.into(), command: words(command)? })
     }

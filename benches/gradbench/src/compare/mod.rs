@@ -1,9 +1,9 @@
 //! Stands between evals and tools, and times gradlift beside its peers on what the evals send.
 
-mod agreement;
+pub mod agreement;
 mod chart;
 pub mod contest;
-mod process;
+pub mod process;
 pub mod report;
 
 use anyhow::{Context, Result};

@@ -3,7 +3,7 @@
 mod by_hand;
 mod host_cpu;
 mod matrix;
-mod random;
+pub mod random;
 
 use std::hint::black_box;
 
