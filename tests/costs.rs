@@ -277,6 +277,21 @@ const MODELS: [&str; 6] = [
 ];
 
 #[test]
+fn the_jet_of_a_fixed_point_takes_a_square_of_work() {
+    let source = "fn main(x: real, order: int) -> [real] {
+        jet(|t| fixpoint(|y| 0.1 * sin(y + t), 0.0, 1e-15), x, build(order, |j| if j == 0 { 0.01 } else { 0.0 })).1
+    }";
+    let function = jit::function(source).unwrap();
+    let [low, high] = [32, 256].map(|order| {
+        let mut context = function.context();
+        context.bind("order", order).unwrap().evaluate(&[0.5]).unwrap();
+        context.counters().bytes_allocated
+    });
+    // A jet takes memory in proportion to its order and time to the square, so a jet for each order would show here.
+    assert!(high < 16 * low, "{low} bytes grew to {high}");
+}
+
+#[test]
 fn jacobians_and_hessians_run_the_primal_once() {
     fn allocations<F>(mut context: Context<F>, call: impl Fn(&mut Context<F>)) -> usize {
         let mut with = |work: i64| {

@@ -8,7 +8,8 @@ use smallvec::smallvec;
 /// The function that does a walk on a type of box, by the walk's name and the span that its errors point at.
 pub(super) type Walkers = FxHashMap<(&'static str, BoxId, Span), FuncId>;
 
-/// One way to walk. The first value gives the shape; the others have an element or field wherever it does.
+/// One way to walk. The first value gives the shape; the others have an element or field wherever it does. Any
+/// scalars after them go to every leaf.
 pub trait Walk {
     const NAME: &'static str;
 
@@ -34,7 +35,10 @@ pub fn walk<W: Walk>(how: &W, program: &mut Program, b: &mut Builder, values: &[
     let Some(id) = b.ty(values[0]).as_box() else {
         let length = b.op(Op::Len, &values[..1]);
         return b.build(length, |b, index| {
-            let elements: List = values.iter().map(|&array| b.op(Op::Index, &[array, index])).collect();
+            let elements: List = values
+                .iter()
+                .map(|&array| if b.ty(array).is_heap() { b.op(Op::Index, &[array, index]) } else { array })
+                .collect();
             walk(how, program, b, &elements)
         });
     };
@@ -62,7 +66,7 @@ fn box_walker<W: Walk>(how: &W, program: &mut Program, types: &[Ty], output: Opt
             Ty::REAL if W::SHADOW == Some(position) => b.op(Op::FieldCell(k), &[boxes[position]]),
             ty => b.typed(Op::Field(k), &[boxes[position]], ty),
         };
-        let fields: List = (0..boxes.len()).map(field).collect();
+        let fields: List = (0..ids.len()).map(field).chain(boxes[ids.len()..].iter().copied()).collect();
         made.extend(walk(how, program, &mut b, &fields));
     }
     let packed = output.map(|ty| b.typed(how.pack(), &made, ty));

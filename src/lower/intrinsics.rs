@@ -78,8 +78,13 @@ impl Body<'_, '_> {
             }
             ("_zero_like", [value]) => Ok(value.leaves.iter().map(|&leaf| self.zero_like(leaf)).collect()),
             ("_add", [a, b]) => {
-                let add = |(&a, &b)| shape::walk(&AddReals, &mut self.lowering.program, &mut self.b, &[a, b]);
+                let add = |(&a, &b)| shape::walk(&OnReals::<false>, &mut self.lowering.program, &mut self.b, &[a, b]);
                 Ok(a.leaves.iter().zip(&b.leaves).flat_map(add).collect())
+            }
+            ("_scaled", [factor, a]) => {
+                let scale =
+                    |&a| shape::walk(&OnReals::<true>, &mut self.lowering.program, &mut self.b, &[a, factor.leaves[0]]);
+                Ok(a.leaves.iter().flat_map(scale).collect())
             }
             ("_distance", [a, b]) => Ok(smallvec![self.distance(&a.leaves, &b.leaves)?]),
             ("_flat_function", [x, bound]) => {
@@ -157,11 +162,11 @@ impl Body<'_, '_> {
     }
 }
 
-/// Adds the reals of two values of one shape, and keeps all else from the first.
-struct AddReals;
+/// Adds the reals of two values of one shape, or multiplies those of one by a real. All else comes from the first.
+struct OnReals<const SCALES: bool>;
 
-impl shape::Walk for AddReals {
-    const NAME: &'static str = "add";
+impl<const SCALES: bool> shape::Walk for OnReals<SCALES> {
+    const NAME: &'static str = if SCALES { "scale" } else { "add" };
 
     fn output(&self, _: &mut Program, ty: Ty) -> Option<Ty> {
         Some(ty)
@@ -169,7 +174,7 @@ impl shape::Walk for AddReals {
 
     fn leaf(&self, program: &mut Program, b: &mut Builder, values: &[Value]) -> Option<List> {
         match b.ty(values[0]) {
-            Ty::REAL => Some(smallvec![b.op(Op::Add, values)]),
+            Ty::REAL => Some(smallvec![b.op(if SCALES { Op::Scale } else { Op::Add }, values)]),
             ty => (!program.boxes.holds_reals(ty)).then(|| values[..1].into()),
         }
     }
