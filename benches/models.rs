@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `gradient` | each model, written with loops and with combinators, with the gradient written by hand |
 //! | `derivatives` | the value, the gradient, a Jacobian-vector and a Hessian-vector product |
+//! | `directions` | a Jacobian in each mode and a Hessian with the value, where the primal is the dear part |
 //! | `jet` | orders 8 to 64 |
 //! | `call` | the cost of a call, on Rosenbrock's function |
 //!
@@ -275,6 +276,43 @@ fn derivatives(criterion: &mut Criterion) {
     }
 }
 
+/// Every step searches for a root, which costs far more than its derivative.
+const IMPLICIT_STEPS: &str = "
+    fn model(w: [real]) -> real {
+        let mut y = 1.0;
+        for step in 0..200 { y = root(|next| next + 0.1 * erf(next) - y - 0.01 * w[step % len(w)], -20, 20); }
+        y
+    }
+    fn tall(w: [real]) -> [real] { model(w) * push(w, 1) }
+    fn wide(w: [real]) -> [real] { model(w) * w[1..] }";
+
+fn directions(criterion: &mut Criterion) {
+    let entry = |name| options().entry(name);
+    let hessian = entry("model").hessian(IMPLICIT_STEPS).unwrap();
+    let [tall, wide] = ["tall", "wide"].map(|name| entry(name).jacobian(IMPLICIT_STEPS).unwrap());
+    for n in [8, 64] {
+        let mut group = criterion.benchmark_group(format!("directions/{n} inputs"));
+        let (w, mut wanted, mut y, mut matrix) =
+            (numbers(0, n), vec![0.0; n], vec![0.0; n + 1], vec![0.0; (n + 1) * n]);
+        let value = hessian.gradient(&w, &mut wanted).unwrap();
+        tall.call(&w, &mut y, &mut matrix).unwrap();
+        assert_close(&matrix[n * n..], &wanted, 1e-10);
+        wide.call(&w, &mut y[2..], &mut matrix[2 * n..]).unwrap();
+        assert_close(&matrix[2 * n..][..2], &[w[1] * wanted[0], w[1] * wanted[1] + value], 1e-10);
+        hessian.call(&w, &mut y[1..], &mut matrix[n..]).unwrap();
+        assert_close(&y[1..], &wanted, 1e-10);
+
+        group.bench_function("value", |b| b.iter(|| hessian.value(black_box(&w)).unwrap()));
+        group.bench_function("columns", |b| b.iter(|| tall.call(black_box(&w), &mut y, &mut matrix).unwrap()));
+        group.bench_function("rows", |b| {
+            b.iter(|| wide.call(black_box(&w), &mut y[2..], &mut matrix[2 * n..]).unwrap())
+        });
+        group.bench_function("hessian", |b| {
+            b.iter(|| hessian.call(black_box(&w), &mut y[1..], &mut matrix[n..]).unwrap())
+        });
+    }
+}
+
 fn jets(criterion: &mut Criterion) {
     for model in &[Model::logistic(100, 8), Model::gaussians(100, 3), Model::log_sum_exp(100)] {
         let mut group = criterion.benchmark_group(format!("jet/{}", model.name));
@@ -322,6 +360,6 @@ fn calls(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
-    targets = gradients, derivatives, jets, calls
+    targets = gradients, derivatives, directions, jets, calls
 }
 criterion_main!(benches);

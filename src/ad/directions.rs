@@ -1,30 +1,26 @@
 //! The derivatives that a loop takes at one point, in a new direction each time, as a Jacobian or a Hessian does.
 
 use super::reverse::Writes;
-use super::{Expander, picked};
+use super::{Expander, picked, spread};
 use crate::error::Outcome;
-use crate::ir::{Block, Builder, FuncId, Inst, List, Mask, Op, Value};
+use crate::ir::{Block, Builder, FuncId, List, Mask, Op, Value};
 use crate::opt::{self, Halves, Knowledge};
-use crate::source::Span;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-fn may_sweep(the_loop: &Inst) -> bool {
-    the_loop.builds().next().is_some() && the_loop.carries().next().is_none()
-}
-
-/// The first result of each such derivative.
-pub fn swept(body: &Block) -> FxHashSet<Value> {
-    let mut found = FxHashSet::default();
+/// The first result of each such derivative, and which of its arguments the loop changes.
+pub fn swept(body: &Block) -> FxHashMap<Value, Mask> {
+    let mut found = FxHashMap::default();
     body.visit(&mut |the_loop| {
-        if !may_sweep(the_loop) {
+        if the_loop.builds().next().is_none() || the_loop.carries().next().is_some() {
             return;
         }
-        let body = &the_loop.blocks[0];
+        let (body, mut inside) = (&the_loop.blocks[0], None);
         for inst in &body.insts {
-            if let Op::Derive(derivative) = &inst.op
-                && picked(&inst.args, &derivative.wrt).any(|point| body.defined().all(|value| value != point))
-            {
-                found.extend(inst.results.first().copied());
+            let Op::Derive(derivative) = &inst.op else { continue };
+            let inside: &FxHashSet<_> = inside.get_or_insert_with(|| body.defined().collect());
+            let varying: Mask = inst.args.iter().map(|arg| inside.contains(arg)).collect();
+            if picked(&varying, &derivative.wrt).any(|varies| !varies) {
+                found.extend(inst.results.first().map(|&result| (result, varying)));
             }
         }
     });
@@ -48,49 +44,35 @@ impl Expander<'_> {
         self.spend(halves.size).map(|()| halves)
     }
 
-    /// Where a loop calls one of these expansions, gives the primal in it a call of its own, to be hoisted.
-    pub(super) fn share_primals(&mut self, func: FuncId, expansions: &FxHashSet<FuncId>) -> Outcome<()> {
-        let is_swept = |inst: &Inst| matches!(inst.op, Op::Call(callee) if expansions.contains(&callee));
-        if !self.program.funcs[func].body.any(&mut |inst| is_swept(inst)) {
-            return Ok(());
-        }
-        let mut caller = self.program.funcs[func].clone();
-        let (mut b, mut outcome) = (Builder::over(caller.values, Span::default()), Ok(()));
-        caller.body.visit_mut(&mut |the_loop| {
-            if !may_sweep(the_loop) || !the_loop.blocks[0].insts.iter().any(is_swept) {
-                return;
-            }
-            let body = &mut the_loop.blocks[0];
-            let inside: FxHashSet<_> = body.defined().collect();
-            for inst in b.rewrite(body) {
-                match inst.op {
-                    Op::Call(callee) if is_swept(&inst) && outcome.is_ok() => {
-                        let varying: Mask = inst.args.iter().map(|arg| inside.contains(arg)).collect();
-                        outcome = self.call_halves(&mut b, callee, inst, &varying);
-                    }
-                    _ => b.push(inst),
+    /// The expansions that run in two copies of a function, and must give the same bits in both.
+    pub(super) fn copied_expansions(&self) -> FxHashSet<FuncId> {
+        let mut copied = FxHashSet::default();
+        for func in self.program.reachable(&self.reversed) {
+            self.program.funcs[func].body.visit(&mut |inst| {
+                if let Op::Derive(derivative) = &inst.op {
+                    copied.extend(self.expansions.get(derivative).copied());
                 }
-            }
-            *body = b.close(&body.results);
-        });
-        (self.program.funcs[func].values, self.program.funcs[func].body) = (b.values, caller.body);
-        outcome
+            });
+        }
+        copied
     }
 
-    fn call_halves(&mut self, b: &mut Builder, callee: FuncId, call: Inst, varying: &[bool]) -> Outcome<()> {
-        let Halves { shared, rest, varying_results, .. } = self.halve(callee, varying)?;
-        let others = |mask: &[bool]| mask.iter().map(|flag| !flag).collect::<Mask>();
-        let mut results: List = picked(&call.results, &others(&varying_results)).collect();
-        let types = self.program.funcs[shared].result_types();
-        let kept: List = types[results.len()..].iter().map(|&ty| b.values.fresh(ty)).collect();
-        // It then moves as a whole.
-        self.program.funcs[shared].sealed = true;
-        results.extend_from_slice(&kept);
-        let args = picked(&call.args, &others(varying)).collect();
-        b.push(Inst { op: Op::Call(shared), args, results, ..call.clone() });
-        let (args, results) =
-            ([&call.args[..], &kept].concat().into(), picked(&call.results, &varying_results).collect());
-        b.push(Inst { op: Op::Call(rest), args, results, ..call });
+    /// Makes a swept expansion only call its halves. The loop then hoists the first, and takes the second into its lanes
+    /// unless that `is_copied`.
+    pub(super) fn share_primal(&mut self, id: FuncId, varying: &[bool], is_copied: bool) -> Outcome<()> {
+        let Halves { shared, rest, varying_results, .. } = self.halve(id, varying)?;
+        let funcs = &mut self.program.funcs;
+        (funcs[shared].sealed, funcs[rest].sealed) = (true, is_copied);
+        let mut b = Builder::new(funcs[id].body.insts.first().map(|inst| inst.span).unwrap_or_default());
+        let params = b.params(&funcs[id].param_types());
+        let fixed: List = params.iter().zip(varying).filter(|(_, varies)| !**varies).map(|(&param, _)| param).collect();
+        let found = b.inst(Op::Call(shared), &fixed, Vec::new(), &funcs[shared].result_types());
+        let (known, kept) = found.split_at(varying_results.iter().filter(|varies| !**varies).count());
+        let others = b.inst(Op::Call(rest), &[&params, kept].concat(), Vec::new(), &funcs[rest].result_types());
+        let mut known = known.iter().copied();
+        let results: List =
+            spread(&varying_results, others).into_iter().filter_map(|other| other.or_else(|| known.next())).collect();
+        funcs[id] = b.finish(funcs[id].name.clone(), &results);
         Ok(())
     }
 }

@@ -33,14 +33,15 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
     let (x, y, kept) = (params[params.len() - 1], found[0], &found[1..]);
     let [inputs, outputs] = [x, y].map(|vector| b.op(Op::Len, &[vector]));
     let is_tall = b.compare(Compare::Le, inputs, outputs);
-    let lines = b.branch(is_tall, |b, by_columns| {
+    let rows = b.branch(is_tall, |b, by_columns| {
         if by_columns {
-            return b.build(inputs, |b, column| {
+            let columns = b.build(inputs, |b, column| {
                 let (args, linear) =
                     ([&params, &[unit(b, inputs, column)][..], kept].concat(), &expander.program.funcs[linear]);
                 let results = b.inline(Some(&linear.values), &mut Renaming::default(), &linear.body, &args);
                 smallvec![b.op(Op::Screen, &results[results.len() - 1..])]
             });
+            return smallvec![transposed(b, columns[0], inputs, outputs)];
         }
         // The transpose of a linear map is its reverse derivative at any point.
         let (func, point, varied) = match is_linearized {
@@ -55,7 +56,7 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
         })
     });
     let id = expander.program.reserve();
-    expander.define(id, b.finish(name, &[y, lines[0]]))
+    expander.define(id, b.finish(name, &[y, rows[0]]))
 }
 
 /// A forward derivative whose primal code has the same bits wherever it is copied to, and is not optimised further.
@@ -70,6 +71,15 @@ fn settled_tangent(expander: &mut Expander, derivative: &Derivative) -> Outcome<
         }
     }
     Ok(tangent)
+}
+
+fn transposed(b: &mut Builder, columns: Value, width: Value, height: Value) -> Value {
+    b.build(height, |b, row| {
+        b.build(width, |b, position| {
+            let column = b.op(Op::Index, &[columns, position]);
+            smallvec![b.op(Op::Index, &[column, row])]
+        })
+    })[0]
 }
 
 fn unit(b: &mut Builder, length: Value, position: Value) -> Value {

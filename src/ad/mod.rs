@@ -22,7 +22,8 @@ use crate::ir::{self, Block, BoxId, Derivative, Func, FuncId, Inst, Mode, Op, Pr
 use crate::source::Span;
 use activity::{Demands, Request};
 use cranelift_entity::EntitySet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The passes that run between derivatives, so that each differentiates good code.
@@ -45,13 +46,14 @@ pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, 
     check_rules(program, roots)?;
     let mut expander = Expander::new(program, passes, budget);
     let funcs = expander.expand_all(roots)?;
-    let unsealed = expander.unseal();
+    let copied = expander.copied_expansions();
     let mut changed: Vec<_> = funcs.into_iter().filter(|&func| expander.remove_markers(func)).collect();
     if expander.passes.joins_sweeps() {
-        let expansions = unsealed.iter().copied().collect();
-        changed.iter().try_for_each(|&func| expander.share_primals(func, &expansions))?;
+        for (expansion, varying) in std::mem::take(&mut expander.swept).into_iter().rev() {
+            expander.share_primal(expansion, &varying, copied.contains(&expansion))?;
+            changed.push(expansion);
+        }
     }
-    changed.extend(unsealed);
     Ok(changed)
 }
 
@@ -107,8 +109,9 @@ struct Expander<'a> {
     demands: Demands,
     /// The functions whose primal code reverse mode has copied.
     reversed: Vec<FuncId>,
-    /// The expansions that a loop runs for one direction after another, and whether one of them is being made.
-    swept: Vec<FuncId>,
+    /// The expansions that a loop runs for one direction after another, with the parameters that it changes.
+    swept: BTreeMap<FuncId, ir::Mask>,
+    /// Whether one of them is being made.
     in_lanes: bool,
 }
 
@@ -129,7 +132,7 @@ impl<'a> Expander<'a> {
             shadow_boxes: FxHashMap::default(),
             demands: Demands::default(),
             reversed: Vec::new(),
-            swept: Vec::new(),
+            swept: BTreeMap::new(),
             in_lanes: false,
         }
     }
@@ -144,12 +147,16 @@ impl<'a> Expander<'a> {
                 funcs.push(func);
                 let swept = directions::swept(&self.program.funcs[func].body);
                 for inst in self.find(func, |op| matches!(op, Op::Derive(_) | Op::Ruled(_))) {
-                    self.in_lanes = inst.results.first().is_some_and(|result| swept.contains(result));
+                    let varying = inst.results.first().and_then(|result| swept.get(result));
+                    self.in_lanes = varying.is_some();
                     let callee = match &inst.op {
                         Op::Ruled(rule) => rule.func,
                         _ => self.expansion_of(&inst)?,
                     };
-                    self.swept.extend(self.in_lanes.then_some(callee));
+                    if let Some(varying) = varying {
+                        let anywhere = self.swept.entry(callee).or_insert_with(|| varying.clone());
+                        anywhere.iter_mut().zip(varying).for_each(|(anywhere, here)| *anywhere |= here);
+                    }
                     pending.push((callee, self.in_lanes));
                 }
             }
@@ -266,22 +273,6 @@ impl<'a> Expander<'a> {
         }
         self.budget -= operations;
         deadline::check()
-    }
-
-    /// Lets the loops over directions inline their reverse derivatives, and gives those. One that runs in two copies of
-    /// a function must give the same bits in both, and stays sealed.
-    fn unseal(&mut self) -> Vec<FuncId> {
-        let mut shared = FxHashSet::default();
-        for func in self.program.reachable(&self.reversed) {
-            self.program.funcs[func].body.visit(&mut |inst| {
-                if let Op::Derive(derivative) = &inst.op {
-                    shared.extend(self.expansions.get(derivative).copied());
-                }
-            });
-        }
-        let unsealed: Vec<_> = self.swept.iter().copied().filter(|expansion| !shared.contains(expansion)).collect();
-        unsealed.iter().for_each(|&expansion| self.program.funcs[expansion].sealed = false);
-        unsealed
     }
 
     /// Turns what only mattered to derivatives into plain code. Says whether there was any.

@@ -299,8 +299,7 @@ pub enum Mode {
     Reverse { seeded: Mask },
     /// `(parameters..., k, an array of k derivatives per wrt...) -> (results..., one per result that holds reals...)`
     Jet,
-    /// `(parameters...) -> (result, columns or rows)`, from the last parameter to the one result, both arrays of reals.
-    /// It gives rows if there are fewer of those.
+    /// `(parameters...) -> (result, rows)`, from the last parameter to the one result, both arrays of reals.
     Jacobian,
 }
 

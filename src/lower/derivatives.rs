@@ -36,9 +36,9 @@ impl<'a> Body<'a, '_> {
             ("jvp", [function, x, dx]) => self.jvp(function, &x.leaves, &dx.leaves),
             ("vjp", [function, x, dy]) => self.vjp(function, &x.leaves, &dy.leaves),
             ("jet", [function, x, dxs]) => self.jet(function, &x.leaves, &dxs.leaves),
-            ("jacobian", [function, x]) => {
-                let (y, lines) = self.derive(function, &x.leaves, Mode::Jacobian, &[], &[Ty::VECTOR.array()])?;
-                Ok(y.into_iter().chain(lines).collect())
+            ("value_and_jacobian", [function, x]) => {
+                let (y, rows) = self.derive(function, &x.leaves, Mode::Jacobian, &[], &[Ty::VECTOR.array()])?;
+                Ok(y.into_iter().chain(rows).collect())
             }
             ("stop_gradient", [x]) => {
                 let stop = |&leaf| if self.holds_reals(leaf) { self.b.op(Op::StopGradient, &[leaf]) } else { leaf };

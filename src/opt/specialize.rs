@@ -21,6 +21,8 @@ pub enum Passing {
     Constant(u64),
     /// As the scalars of these levels of array, or as it is if there are none.
     Spread(Vec<usize>),
+    /// As an array that is known to have this length.
+    Sized(usize),
 }
 
 const WHOLE: Passing = Passing::Spread(Vec::new());
@@ -125,7 +127,7 @@ pub fn specialize_calls(optimizer: &mut Optimizer, program: &mut Program, id: Fu
 fn callee(op: &Op) -> Option<FuncId> {
     match op {
         Op::Call(func) => Some(*func),
-        Op::Derive(derivative) if !matches!(derivative.mode, Mode::Jet | Mode::Jacobian) => Some(derivative.func),
+        Op::Derive(derivative) if derivative.mode != Mode::Jet => Some(derivative.func),
         _ => None,
     }
 }
@@ -140,14 +142,19 @@ impl Version {
             passings.iter().zip(mask).filter(|(_, picked)| **picked).map(|(passing, _)| passing.clone()).collect()
         };
         let per_scalar = |passings: &[Passing], mask: &[bool]| -> Mask {
-            let count =
-                |passing: &Passing| if let Passing::Spread(shape) = passing { shape.iter().product() } else { 0 };
+            let count = |passing: &Passing| match passing {
+                Passing::Spread(shape) => shape.iter().product(),
+                other => usize::from(matches!(other, Passing::Sized(_))),
+            };
             passings.iter().zip(mask).flat_map(|(passing, &flag)| std::iter::repeat_n(flag, count(passing))).collect()
         };
         let mode = if let Mode::Reverse { seeded } = &derivative.mode {
             args.extend(picked(&self.results, seeded));
             results.extend(picked(&self.params, &derivative.wrt));
             Mode::Reverse { seeded: per_scalar(&self.results, seeded) }
+        } else if derivative.mode == Mode::Jacobian {
+            results.push(WHOLE);
+            Mode::Jacobian
         } else {
             args.extend(picked(&self.params, &derivative.wrt));
             results.extend(picked(&self.results, real));
@@ -161,6 +168,11 @@ impl Version {
     fn for_derivative(derivative: &Derivative, args: &[Value], summary: &Summary, defs: &Defs) -> Version {
         let (point, given) = args.split_at(derivative.wrt.len());
         let mut params: Vec<_> = point.iter().map(|&arg| defs.literal_shape(arg)).collect();
+        if derivative.mode == Mode::Jacobian {
+            let x = params.pop().and_then(|shape| shape.first().copied()).map_or(WHOLE, Passing::Sized);
+            let params = params.into_iter().map(Passing::Spread).chain([x]).collect();
+            return Version { func: derivative.func, params, results: vec![WHOLE] };
+        }
         let mut results = summary.results.clone();
         let (shapes, mask) = match &derivative.mode {
             Mode::Reverse { seeded } => (&mut results, seeded),
@@ -209,6 +221,10 @@ fn wishes(optimizer: &Optimizer, program: &Program, caller: &Func) -> Vec<(usize
                 results: inst.results.iter().zip(&summary.results).map(result).collect(),
             },
         };
+        // A version that is made for a length is not made for it again.
+        if matches!(version.params.last(), Some(Passing::Sized(_))) && optimizer.records[func].original.is_some() {
+            return None;
+        }
         let differs = version.params.iter().chain(&version.results).any(|passing| *passing != WHOLE);
         differs.then_some((call, version))
     };
@@ -244,8 +260,10 @@ fn make(optimizer: &mut Optimizer, program: &mut Program, version: &Version) -> 
 fn send(b: &mut Builder, values: &[Value], passings: &[Passing]) -> List {
     let mut sent = List::new();
     for (&value, passing) in values.iter().zip(passings) {
-        if let Passing::Spread(shape) = passing {
-            spread(b, value, shape, &mut sent);
+        match passing {
+            Passing::Spread(shape) => spread(b, value, shape, &mut sent),
+            Passing::Sized(_) => sent.push(value),
+            _ => {}
         }
     }
     sent
@@ -257,5 +275,10 @@ fn receive(b: &mut Builder, ty: Ty, passing: &Passing, received: &mut List) -> V
         Passing::Dropped => b.blank(ty),
         Passing::Constant(bits) => b.values.constant(ty, *bits),
         Passing::Spread(shape) => gather(b, ty, shape, received),
+        Passing::Sized(length) => {
+            let (whole, mut elements) = (gather(b, ty, &[], received), List::new());
+            spread(b, whole, &[*length], &mut elements);
+            b.typed(Op::Array, &elements, ty)
+        }
     }
 }
