@@ -271,7 +271,8 @@ fn compiled_programs_agree_with_the_reference() {
 #[test]
 fn generated_programs_reach_every_kernel_and_kind_of_group() {
     let kernels = ["dot", "add_scaled", "add_into", "lane_dots", "add_to_lanes", "add_from_lanes", "lane_extremes"];
-    let others = ["load_pairs", "store_pairs", "any_lane", "sum_lanes", ": reals = mul_add", "= fork", ".lanes#"];
+    let others =
+        ["load_pairs", "store_pairs", "any_lane", "sum_lanes", ": reals = mul_add", "= fork", ".lanes#", "= tally"];
     let mut missing: Vec<_> =
         kernels.map(|name| format!("kernel.{name} ")).into_iter().chain(others.map(String::from)).collect();
     missing.retain(|name| CpuLevel::detect().has_fma() || !name.contains("mul_add"));

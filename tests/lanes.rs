@@ -93,3 +93,24 @@ fn directions_go_through_trees_together_and_redo_no_special_function() {
         assert!(!(is_special && is_for_directions), "{function}");
     }
 }
+
+#[test]
+fn the_interior_of_a_stencil_tests_nothing() {
+    let source = "fn f(mut u: [real], steps: int) -> real {
+        let n = len(u);
+        for _ in 0..steps { u = build(n, |i| if i == 0 || i == n - 1 { u[i] } else { u[i - 1] * u[i + 1] }); }
+        sum(u)
+    }";
+    let code = optimized(source);
+    assert!(code.contains("reals = mul") && !code.contains("while"), "{code}");
+}
+
+#[test]
+fn the_transpose_of_a_recurrence_reads_whole_vectors_and_tallies_its_sums() {
+    let source = "fn f(a: real, b: real, c: real, data xs: [real]) -> real {
+        let (mut level, mut total) = (1.0, 0.0);
+        for x in xs { total += x / level; level = a * level + b * x + c; }
+        total
+    }";
+    assert_has(source, &["reals = div 1.0", "reals = tally"]);
+}

@@ -106,7 +106,8 @@ impl Formula<'_> {
             Mul | Scale | Op::MulAdd | Op::ScaleAdd => other(),
             Div if k == 0 => self.of((1.0, Div, other())),
             Div => self.of((Neg, (y, Scale, (1.0, Div, x)))),
-            Op::Sqrt => self.of((0.5, Div, y)),
+            // The reciprocal is often wanted anyway.
+            Op::Sqrt => self.of(((1.0, Div, y), Mul, 0.5)),
             Op::Abs => self.of(Choice((0.0, LESS, x), 1.0, Choice((x, LESS, 0.0), -1.0, 0.0))),
             Op::Min => self.of(Choice((x, LESS, other()), 1.0, Choice((x, EQUAL, other()), 0.5, 0.0))),
             Op::Max => self.of(Choice((other(), LESS, x), 1.0, Choice((x, EQUAL, other()), 0.5, 0.0))),

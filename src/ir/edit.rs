@@ -1,6 +1,6 @@
 //! Adds outputs to branches and loops, and removes them.
 
-use super::{Inst, IntOp, Op, Rounding, Ty, Value, Values};
+use super::{Builder, Inst, IntOp, Op, Rounding, Ty, Value, Values};
 
 impl Inst {
     /// Adds a carry to a loop, and gives its last value.
@@ -68,6 +68,23 @@ impl Inst {
         self.blocks[1].results.push(if_false);
         self.results.push(result);
         result
+    }
+
+    /// Writes an allocation for each array that a counted loop builds, and makes the loop store into it instead.
+    pub fn store_builds(&mut self, b: &mut Builder) {
+        for (element, array) in self.builds().collect::<Vec<_>>() {
+            self.remove_output(self.results.len() - 1);
+            let plain = |op, args: &[Value], results: &[Value]| Inst {
+                op,
+                args: args.into(),
+                results: results.into(),
+                blocks: Vec::new(),
+                ..*self
+            };
+            b.push(plain(Op::Alloc, &self.args[..1], &[array]));
+            let store = plain(Op::Store, &[array, self.blocks[0].params[0], element], &[]);
+            self.blocks[0].insts.push(store);
+        }
     }
 
     /// Removes a result of a branch or a loop, together with what gives it.

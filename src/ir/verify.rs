@@ -186,6 +186,7 @@ impl Verifier<'_> {
             | (Kernel(LaneExtremes { .. }), [VECTOR, INT], [Ty::REALS])
             | (LoadPairs, [VECTOR, INT, INT, INT, INT], [Ty::REALS])
             | (StorePairs, [VECTOR, INT, INT, INT, INT, Ty::REALS], [])
+            | (Tally, [Ty::REALS, Ty::REALS], [Ty::REALS])
             | (SumLanes, [Ty::REALS], [REAL])
             | (AnyLane, [Ty::BOOLS], [BOOL]) => true,
             _ => false,

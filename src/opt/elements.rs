@@ -1,11 +1,12 @@
 //! Replaces a carried array with the one element of it that an iteration touches.
 //!
 //! If that is the element at the loop's index, the loop becomes a build. If it is the same in every iteration, the
-//! loop carries the element. Nested loops that update a matrix thus become nested builds, from the inside out.
+//! loop carries the element. Nested loops that update a matrix thus become nested builds, from the inside out. The
+//! loop may also read elements at a constant distance from that one, as when a table is filled from the row above.
 
-use super::analysis::{Defs, Shapes, Step, Use, Uses};
+use super::analysis::{Defs, Linear, Shapes, Step, Use, Uses};
 use super::edit::{Editor, rewrite};
-use crate::ir::{Carry, Effects, Func, Inst, Op, Value};
+use crate::ir::{Carry, Effects, Func, Inst, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -22,13 +23,19 @@ enum Plan {
 }
 
 pub fn carry_elements(func: &mut Func, _: &Effects) -> bool {
-    let (plans, states) = plan(func);
+    let Plans { plans, states, reads_elsewhere } = plan(func);
     if plans.is_empty() {
         return false;
     }
     let mut element_of = |state: Value| (state, func.values.fresh(func.values.ty(state).element()));
     let elements: FxHashMap<_, _> = states.into_iter().map(&mut element_of).collect();
+    // What stands for each array until it is known without its element.
+    let remainders: Renaming =
+        reads_elsewhere.values().map(|&last| (last, func.values.fresh(func.values.ty(last)))).collect();
     rewrite(func, |editor, mut inst| {
+        if let Some(last) = inst.results.first().and_then(|read| reads_elsewhere.get(read)) {
+            inst.args[0] = remainders[last];
+        }
         let Some(&element) = inst.args.first().and_then(|array| elements.get(array)).filter(|_| inst.blocks.is_empty())
         else {
             let planned: Vec<_> = inst.carries().filter_map(|carry| Some((carry, *plans.get(&carry.last)?))).collect();
@@ -36,7 +43,7 @@ pub fn carry_elements(func: &mut Func, _: &Effects) -> bool {
             for value in blocks.chain(&mut inst.args).chain(&mut inst.results) {
                 *value = *elements.get(value).unwrap_or(value);
             }
-            return convert(editor, inst, &planned, &elements);
+            return convert(editor, inst, &planned, &elements, &remainders);
         };
         match inst.op {
             Op::Index => editor.replace_everywhere(inst.result(), element),
@@ -52,29 +59,41 @@ pub fn carry_elements(func: &mut Func, _: &Effects) -> bool {
     true
 }
 
-/// What to do with each carry, by its last value, and all the states of those carries.
-fn plan(func: &Func) -> (FxHashMap<Value, Plan>, Vec<Value>) {
+/// Carries go by their last values.
+#[derive(Default)]
+struct Plans {
+    plans: FxHashMap<Value, Plan>,
+    /// All the states of those carries.
+    states: FxHashSet<Value>,
+    /// Each read of an element that its loop does not update, and the carry.
+    reads_elsewhere: Renaming,
+}
+
+fn plan(func: &Func) -> Plans {
     let is_array = |value| func.values.ty(value).is_array();
     let (mut loops, mut updates) = (Vec::new(), false);
     func.body.visit(&mut |inst| {
         updates |= matches!(inst.op, Op::Set | Op::Push);
         loops.extend(inst.carries().filter(|carry| is_array(carry.param)).map(|carry| (inst, carry)));
     });
-    let (mut plans, mut claimed) = (FxHashMap::default(), FxHashSet::default());
+    let mut found = Plans::default();
     if updates && !loops.is_empty() {
         let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_heap()));
         let carried = loops.iter().map(|(_, carry)| carry.param).collect();
         let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), carried };
         for (inst, carry) in loops {
-            if !claimed.contains(&carry.param)
-                && let Some((plan, states)) = planner.pushes(inst, carry).or_else(|| planner.updates(inst, carry))
+            let mut elsewhere = Vec::new();
+            if !found.states.contains(&carry.param)
+                && let Some((plan, states)) =
+                    planner.pushes(inst, carry).or_else(|| planner.updates(inst, carry, &mut elsewhere))
             {
-                plans.insert(carry.last, plan);
-                claimed.extend(states);
+                found.plans.insert(carry.last, plan);
+                found.states.extend(states);
+                found.reads_elsewhere.extend(elsewhere.into_iter().map(|read| (read, carry.last)));
             }
         }
     }
-    (plans, claimed.into_iter().collect())
+    found
 }
 
 struct Planner<'a> {
@@ -95,16 +114,22 @@ impl Planner<'_> {
         fits.then(|| (Plan::Pushes(element), states.into_iter().collect()))
     }
 
-    fn updates(&self, inst: &Inst, carry: Carry) -> Option<(Plan, FxHashSet<Value>)> {
+    fn updates(&self, inst: &Inst, carry: Carry, elsewhere: &mut Vec<Value>) -> Option<(Plan, FxHashSet<Value>)> {
         let mut accesses: Vec<&Inst> = Vec::new();
         let states = self.uses.trace(self.defs, carry, |access, k| {
-            let same = |first: &&Inst| self.defs.unchecked(first.args[1]) == self.defs.unchecked(access.args[1]);
-            if k > 0 || !matches!(access.op, Op::Index | Op::Set | Op::Take) || !accesses.first().is_none_or(same) {
+            if k > 0 || !matches!(access.op, Op::Index | Op::Set | Op::Take) {
                 return Step::Forbidden;
             }
             accesses.push(access);
             if access.op == Op::Index { Step::Reads } else { Step::Updates(access.result()) }
         })?;
+        let written =
+            self.defs.unchecked(accesses.iter().find(|access| access.op != Op::Index).or(accesses.first())?.args[1]);
+        for other in accesses.extract_if(.., |access| self.defs.unchecked(access.args[1]) != written) {
+            let [own, read] = [written, self.defs.unchecked(other.args[1])].map(|index| Linear::of(self.defs, index));
+            let is_apart = own.terms == read.terms && own.constant != read.constant;
+            (other.op == Op::Index && is_apart).then(|| elsewhere.push(other.result()))?;
+        }
         let (index, first_param) = (accesses.first()?.args[1], inst.blocks[0].params[0]);
         if self.defs.unchecked(index) == first_param && inst.op != Op::While {
             // The old array holds each row until the build ends, so a row that is updated in place would be copied.
@@ -117,7 +142,8 @@ impl Planner<'_> {
             let accumulates = self.carried.contains(&carry.initial) && accesses[0].op == Op::Index;
             let fits = self.shapes.has_length(carry.initial, inst.args[0])
                 && olds.into_iter().all(is_only_read)
-                && !accumulates;
+                && !accumulates
+                && elsewhere.is_empty();
             return fits.then_some((Plan::Each, states));
         }
         let is_fixed = self.defs.order(index) < self.defs.order(first_param)
@@ -146,7 +172,7 @@ impl Planner<'_> {
 }
 
 /// Writes a loop whose body already works on elements, with what turns arrays into elements and back.
-fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], elements: &FxHashMap<Value, Value>) {
+fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], elements: &Renaming, remainders: &Renaming) {
     if planned.is_empty() {
         return editor.b.push(inst);
     }
@@ -174,6 +200,10 @@ fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], eleme
                     false => smallvec![carry.initial, b.blank(ty.element())],
                 });
                 (inst.args[control + k], inst.results[k]) = (taken[1], editor.b.values.fresh(ty.element()));
+                remainders
+                    .get(&carry.last)
+                    .into_iter()
+                    .for_each(|&remainder| editor.replace_everywhere(remainder, taken[0]));
                 stored.push((carry.last, runs, [taken[0], index, inst.results[k]]));
             }
         }

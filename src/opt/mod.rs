@@ -9,6 +9,7 @@ mod checks;
 mod counters;
 mod dead;
 mod deliver;
+mod edges;
 mod edit;
 mod elements;
 mod ends;
@@ -72,6 +73,7 @@ const ROUND: &Pipeline = &[
 
 /// Run when fusion is over, since these passes put loops inside branches.
 const TIGHTEN: &Pipeline = &[
+    ("edges", Pass::Local(edges::peel_edges)),
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("elements", Pass::Local(elements::carry_elements)),
@@ -82,7 +84,8 @@ const TIGHTEN: &Pipeline = &[
 ];
 
 /// Run once, when no derivative is left to take.
-const SHARE: (&str, Pass) = ("share", Pass::Local(share::share_inner_work));
+const FINISH: &Pipeline =
+    &[("share", Pass::Local(share::share_inner_work)), ("edges", Pass::Local(edges::peel_edges_of_builds))];
 
 const MAX_ROUNDS: usize = 8;
 
@@ -176,7 +179,7 @@ impl Optimizer {
         roots.iter().for_each(|&root| self.run(program, root));
         for func in program.reachable(roots) {
             if self.works_on_loops(&program.funcs[func]) {
-                self.apply(&SHARE, program, func);
+                FINISH.iter().for_each(|pass| _ = self.apply(pass, program, func));
             }
             self.tighten(program, func);
         }

@@ -48,7 +48,7 @@ impl Destinations<'_> {
             }
         }
         owned.iter().for_each(|array| _ = self.changing.remove(array));
-        self.allocate_builds(&mut inst);
+        inst.store_builds(self.b);
         self.b.push(inst);
     }
 
@@ -65,22 +65,5 @@ impl Destinations<'_> {
             }
         }
         owned
-    }
-
-    fn allocate_builds(&mut self, inst: &mut Inst) {
-        let builds: Vec<_> = inst.builds().collect();
-        for (element, array) in builds {
-            inst.remove_output(inst.results.len() - 1);
-            let plain = |op, args: &[Value], results: &[Value]| Inst {
-                op,
-                args: args.into(),
-                results: results.into(),
-                blocks: Vec::new(),
-                ..*inst
-            };
-            self.b.push(plain(Op::Alloc, &inst.args[..1], &[array]));
-            let store = plain(Op::Store, &[array, inst.blocks[0].params[0], element], &[]);
-            inst.blocks[0].insts.push(store);
-        }
     }
 }

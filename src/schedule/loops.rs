@@ -186,10 +186,11 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Runs the `rest` of a loop. If it calls special functions, several iterations are cheaper as one more group.
+    /// Runs the `rest` of a loop. If it calls functions, several iterations are cheaper as one more group.
     fn last_iterations(&mut self, mut inst: Inst, covered: Value, rest: Value, partial: &[Value]) {
         let body = &inst.blocks[0];
-        let is_dear = body.any(&mut |inst| inst.op.is_special()) && !body.any(&mut |inst| inst.op.is_loop());
+        let is_dear = body.any(&mut |inst| inst.op.is_special() || matches!(inst.op, Op::Call(_)))
+            && !body.any(&mut |inst| inst.op.is_loop());
         let group = is_dear.then(|| widen::last_group(self.b, self.callees, &inst, rest, partial)).flatten();
         let cost = |block: &Block| self.costs.iteration(&self.b.values, block);
         let group = group.filter(|group| cost(group) < (LANES / 2 + 1) as f64 * cost(body));

@@ -2,6 +2,7 @@
 //!
 //! What comes out has only loops with carries, and writes to memory in place.
 
+mod chains;
 mod cost;
 mod destinations;
 mod kernels;

@@ -5,10 +5,10 @@
 
 use super::kernels::Kernels;
 use super::widen::Callees;
-use super::{destinations, loops, rewrite, terms};
+use super::{chains, destinations, loops, rewrite, terms};
 use crate::ir::{Block, Boxes, Builder, Func, Inst, Op, Order, Rounding, Value};
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 pub fn settle(func: &mut Func, boxes: &mut Boxes, vectorize: bool, fuse: bool) {
@@ -30,6 +30,7 @@ pub fn settle(func: &mut Func, boxes: &mut Boxes, vectorize: bool, fuse: bool) {
         let mut uses = SecondaryMap::new();
         func.body.visit_uses(&mut |value| uses[value] += 1);
         rewrite(func, |b, body| {
+            body.visit_mut(&mut |inst| chains::add_carries_last(inst, &uses));
             fuse_products(b, body, &uses);
             body.visit_mut(&mut |inst| {
                 if is_widened(inst) {
@@ -38,8 +39,13 @@ pub fn settle(func: &mut Func, boxes: &mut Boxes, vectorize: bool, fuse: bool) {
             });
         });
     }
+    // Nothing copies what reverse mode has written, so its own sums may still take the order that suits the lanes.
+    let (is_final, mut free) = (func.sealed || !func.linear.is_empty(), FxHashSet::default());
     func.body.visit_mut(&mut |inst| {
-        inst.rounding = Rounding::Settled;
+        free.extend(inst.sums().map(|(term, _)| term).filter(|_| is_final));
+        if inst.rounding != Rounding::Loose || !inst.results.first().is_some_and(|result| free.contains(result)) {
+            inst.rounding = Rounding::Settled;
+        }
         if let (true, vector, Op::For(shape)) = (is_open(inst), is_widened(inst), &mut inst.op) {
             shape.order = if vector { Order::Lanes } else { Order::Sequential };
         }

@@ -3,7 +3,7 @@
 //! A product that is to be fused into its sum is written `a * b + -0.0`. That equals the product, and passes through
 //! the optimiser and reverse mode unchanged, so the value and the gradient fuse the same terms.
 
-use crate::ir::{Block, Builder, Inst, List, Op, Value};
+use crate::ir::{Block, Builder, Inst, List, Op, Rounding, Value};
 use smallvec::smallvec;
 
 pub struct Term {
@@ -33,6 +33,11 @@ impl Term {
     pub fn add_to(&self, b: &mut Builder, total: Value) -> Value {
         b.op(self.op.clone(), &[&self.parts[..], &[total]].concat())
     }
+}
+
+/// Whether a term is one of cotangents, which may be added in any order whatever its loop says.
+pub fn is_free(body: &Block, term: Value) -> bool {
+    body.insts.iter().any(|inst| inst.rounding == Rounding::Loose && inst.results.contains(&term))
 }
 
 /// Marks each term of a loop that is a product.

@@ -11,7 +11,7 @@ use crate::ad::nested::{Changes, present};
 use crate::ad::slopes;
 use crate::error::Outcome;
 use crate::ir::{Block, Effect, FuncId, Inst, Op, Ty, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// The instructions of a block, and which of them can run jointly.
@@ -167,7 +167,14 @@ impl Sweep<'_, '_, '_> {
                 let outside = std::mem::replace(&mut self.inside_term, true);
                 let gathered = self.joint_block(&mut inst.blocks[0], seeds)?;
                 self.inside_term = outside;
-                let total = |(value, term)| (value, inst.add_sum(&mut self.b.values, term));
+                let inside: FxHashSet<_> = inst.blocks[0].defined().collect();
+                let total = |(value, term)| {
+                    if inside.contains(&term) {
+                        return (value, inst.add_sum(&mut self.b.values, term));
+                    }
+                    let count = self.b.op(Op::ToReal, &inst.args[..1]);
+                    (value, self.b.op(Op::Scale, &[count, term]))
+                };
                 let totals: Vec<_> = gathered.into_iter().map(total).collect();
                 self.b.push(inst);
                 totals.into_iter().for_each(|(value, total)| self.give(value, total));

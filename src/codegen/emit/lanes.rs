@@ -89,7 +89,7 @@ impl Emitter<'_, '_> {
             | SliceShadow | Cells => Width::Scalar,
             Load | Store | Accumulate if !on_lanes() => Width::Barrier,
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max
-            | Compare(_) | And | Or | Not | Select | Join | Index | Load | Store | Accumulate => {
+            | Compare(_) | And | Or | Not | Select | Join | Tally | Index | Load | Store | Accumulate => {
                 if on_lanes() {
                     Width::Parts
                 } else {

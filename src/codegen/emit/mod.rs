@@ -104,6 +104,7 @@ impl Emitter<'_, '_> {
                 smallvec![self.arithmetic(inst)]
             }
             Unary(_) | Binary(_) | Indexed(_) | Uniform | Normal => self.special_function(inst),
+            Tally => smallvec![self.tally(inst)],
             Splat => self.splat(inst.args[0]),
             Join => self.join_pair(&inst.args),
             Lane(_) | SumLanes | AnyLane => self.across_lanes(inst),

@@ -200,6 +200,13 @@ impl Emitter<'_, '_> {
         smallvec![self.b.ins().insertlane(low, high, 1)]
     }
 
+    pub(super) fn tally(&mut self, inst: &Inst) -> Word {
+        let [total, terms] = [0, 1].map(|k| self.word(inst.args[k]));
+        let Some(&so_far) = self.bindings[inst.result()].first() else { return self.b.ins().fadd(total, terms) };
+        self.bindings[inst.result()][0] = self.b.ins().fadd(so_far, terms);
+        total
+    }
+
     pub(super) fn across_lanes(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
         match inst.op {

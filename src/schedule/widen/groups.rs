@@ -3,14 +3,18 @@
 //! A group may rest on assumptions that are tested at its start: that no iteration is at an edge, as in `if i == 0`,
 //! and that the rows of its iterations are equally long. Where one fails, the scalar body runs one iteration.
 
+use super::descent::{descends, in_order};
 use super::forms::{Form, Place};
 use super::recurrence::extreme;
 use super::{Callees, Widener};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Yields};
 use crate::schedule::cost::Costs;
-use crate::schedule::terms::Term;
+use crate::schedule::terms::{Term, is_free};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
+
+/// With more sums than this, four registers for each leave too few for the rest.
+const MAX_SPREAD_SUMS: usize = 2;
 
 /// The part of a loop that runs in lanes, ready to be written.
 pub struct WideLoop {
@@ -22,21 +26,28 @@ pub struct WideLoop {
     pub body: Block,
     /// How to combine the lanes of each carry and each sum, unless it has none.
     combine: Vec<Option<Op>>,
+    descends: bool,
 }
 
 /// The wide form of a counted loop that builds no arrays, if its iterations can run side by side.
 pub fn widen(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order: Order) -> Option<WideLoop> {
     let extremes: Option<Vec<_>> = the_loop.carries().map(|carry| extreme(the_loop, carry)).collect();
-    let sequential = order == Order::Sequential;
+    let in_lanes = |term| order != Order::Sequential || is_free(&the_loop.blocks[0], term);
     Widener::attempt(b, callees, the_loop, |this| {
-        let zero = this.b.blank(if sequential { Ty::REAL } else { Ty::REALS });
         let mut initial: List = the_loop
             .carries()
             .map(|carry| if extremes.is_some() { this.vector(carry.initial) } else { carry.initial })
             .collect();
-        initial.extend(the_loop.sums().map(|_| zero));
+        initial
+            .extend(the_loop.sums().map(|(term, _)| this.b.blank(if in_lanes(term) { Ty::REALS } else { Ty::REAL })));
         let (first, carried) = this.b.open_for(&initial);
-        this.define(this.index, Form::Strided(first, 1));
+        this.descends = descends(the_loop);
+        let index = if this.descends {
+            Form::Strided(this.b.offset(first, LANES as i64 - 1), -1)
+        } else {
+            Form::Strided(first, 1)
+        };
+        this.define(this.index, index);
         this.head = Some(this.place(this.index));
 
         let (early, rest) = split_head(&the_loop.blocks[0], this.b);
@@ -44,11 +55,19 @@ pub fn widen(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order: Ord
         this.b.open();
         let next = this.iterate(the_loop, rest, &carried)?;
         let (body, head) = (this.b.close(&next), this.b.close(&[]));
-        let sums = the_loop.sums().map(|_| (!sequential).then_some(Op::SumLanes));
+        let sums = the_loop.sums().map(|(term, _)| in_lanes(term).then_some(Op::SumLanes));
         let carries = (0..the_loop.carries().count()).map(|k| extremes.as_ref().map(|ops| ops[k].clone()));
         let combine = carries.chain(sums).collect();
         let assumptions = std::mem::take(&mut this.assumptions);
-        Some(WideLoop { before: this.b.close(&[]).insts, initial, head, assumptions, body, combine })
+        Some(WideLoop {
+            before: this.b.close(&[]).insts,
+            initial,
+            head,
+            assumptions,
+            body,
+            combine,
+            descends: this.descends,
+        })
     })
 }
 
@@ -156,7 +175,7 @@ impl WideLoop {
         let reached = b.join(fits, run, Block { results: start, ..Block::default() });
 
         b.open();
-        let next = one_iteration(b, scalar, reached[0], &reached[1..]);
+        let next = one_iteration(b, scalar, reached[0], &reached[1..], in_order(self.descends));
         let single = b.close(&next);
         let sides = (advanced(b, single, reached[0], 1, count), stopped(b, &reached));
         let remains = b.compare(Compare::Lt, reached[0], count);
@@ -175,11 +194,11 @@ fn advanced(b: &mut Builder, block: Block, index: Value, step: i64, end: Value) 
     b.close(&[&[again, next], &carries[..]].concat())
 }
 
-/// Runs the scalar body once. It takes the first lane of a carry and puts it back last, so that the first lane is always
-/// that of the next iteration.
-fn one_iteration(b: &mut Builder, scalar: &Inst, index: Value, carried: &[Value]) -> List {
+/// Runs the scalar body once. It takes the first lane of a carry in `order` and puts it back last, so that the first is
+/// always that of the next iteration.
+fn one_iteration(b: &mut Builder, scalar: &Inst, index: Value, carried: &[Value], order: [usize; LANES]) -> List {
     let mut own: List = smallvec![index];
-    own.extend(carried.iter().map(|&all| if b.ty(all).is_lanes() { b.op(Op::Lane(0), &[all]) } else { all }));
+    own.extend(carried.iter().map(|&all| if b.ty(all).is_lanes() { b.op(Op::Lane(order[0]), &[all]) } else { all }));
     let mut copies = Renaming::default();
     let mut next = b.inline(None, &mut copies, &scalar.blocks[0], &own);
     for (k, (term, _)) in (scalar.carries().count()..).zip(scalar.sums()) {
@@ -188,11 +207,19 @@ fn one_iteration(b: &mut Builder, scalar: &Inst, index: Value, carried: &[Value]
     }
     for (next, &all) in next.iter_mut().zip(carried) {
         if b.ty(all).is_lanes() {
-            let lanes: List = (1..LANES).map(|lane| b.op(Op::Lane(lane), &[all])).chain([*next]).collect();
-            *next = b.op(Op::Join, &lanes);
+            let lanes: List = order[1..].iter().map(|&lane| b.op(Op::Lane(lane), &[all])).chain([*next]).collect();
+            *next = b.op(Op::Join, &order.map(|k| lanes[k]));
         }
     }
     next
+}
+
+/// Moves the last instruction up to its arguments, so that they need not be kept over what comes between.
+fn move_up(b: &mut Builder) {
+    let insts = &mut b.current().insts;
+    let Some(last) = insts.pop() else { return };
+    let source = insts.iter().rposition(|inst| inst.results.iter().any(|result| last.args.contains(result)));
+    insts.insert(source.map_or(0, |source| source + 1), last);
 }
 
 /// The instructions that lead to a length or to a comparison of ints and may run first, and the others.
@@ -236,12 +263,21 @@ impl Widener<'_> {
         };
         self.add_neighbours(Default::default());
         self.memory.are_independent().then_some(())?;
+        let is_crowded = the_loop.sums().count() > MAX_SPREAD_SUMS;
         for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
+            if is_crowded && self.b.ty(total).is_lanes() && is_free(&the_loop.blocks[0], term) {
+                let terms = self.where_counted(term);
+                next.push(self.b.typed(Op::Tally, &[total, terms], Ty::REALS));
+                move_up(self.b);
+                continue;
+            }
             let terms = Term::of(self.b, &the_loop.blocks[0], term).map(|part| self.where_counted(part));
             next.push(if self.b.ty(total).is_lanes() {
-                terms.add_to(self.b, total)
+                let total = terms.add_to(self.b, total);
+                move_up(self.b);
+                total
             } else {
-                (0..LANES).fold(total, |total, lane| {
+                in_order(self.descends).into_iter().fold(total, |total, lane| {
                     terms.map(|part| self.b.op(Op::Lane(lane), &[part])).add_to(self.b, total)
                 })
             });

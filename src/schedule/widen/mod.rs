@@ -8,6 +8,7 @@ mod boxes;
 mod callees;
 mod calls;
 mod control;
+mod descent;
 mod forms;
 mod groups;
 mod memory;
@@ -48,6 +49,7 @@ struct Widener<'a> {
     /// Each value of the body, and where it is defined. Any other is the same in all lanes.
     forms: FxHashMap<Value, (Form, Place)>,
     splats: FxHashMap<Value, Value>,
+    descends: bool,
     /// The place just before the loop.
     before: Place,
     /// The start of a group, where assumptions about it are tested, if any may be made.
@@ -81,6 +83,7 @@ impl<'a> Widener<'a> {
             varying: trial.varying.of(func).cloned().unwrap_or_default(),
             index: if func.is_some() { b.values.fresh(Ty::INT) } else { body.params[0] },
             borrowed,
+            descends: false,
             forms: FxHashMap::default(),
             splats: FxHashMap::default(),
             before: Place { block, loops: 0 },
@@ -183,7 +186,7 @@ impl<'a> Widener<'a> {
                 }
                 Form::Uniform(passed)
             }
-            (ToReal, &[Form::Strided(first, _)]) if inst.args[0] == self.index => {
+            (ToReal, &[Form::Strided(first, 1)]) if inst.args[0] == self.index => {
                 let first = self.b.op(ToReal, &[first]);
                 let args = [self.b.op(Splat, &[first]), self.constants(|lane| lane)];
                 Form::Vector(self.b.op(Add, &args))

@@ -4,6 +4,7 @@
 //! and made as one, and the few lanes that fall out are added one by one.
 
 use super::Widener;
+use super::descent::in_order;
 use crate::ir::{Inst, IntOp, LANES, List, Op, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -63,7 +64,7 @@ impl Widener<'_> {
     pub(super) fn put_off(&mut self, inst: &Inst, cells: Value, first: Value) -> bool {
         let (base, offset) = self.neighbours.split(inst.args[1]);
         let key = (inst.args[0], base);
-        if self.mask.is_some() || self.memory.loads || !self.neighbours.crowded.contains(&key) {
+        if self.mask.is_some() || !self.neighbours.crowded.contains(&key) {
             return false;
         }
         let lanes = self.vector(inst.args[2]);
@@ -73,22 +74,22 @@ impl Widener<'_> {
 
     /// Ends a block, and goes back to what waits in the one around it.
     pub(super) fn add_neighbours(&mut self, outer: Waiting) {
-        let b = &mut *self.b;
+        let (b, order) = (&mut *self.b, in_order(self.descends));
         for mut additions in std::mem::replace(&mut self.neighbours.waiting, outer).into_values() {
-            additions.sort_by_key(|addition| addition.offset);
-            let Some(mut highest) = additions.pop() else { continue };
+            additions.sort_by_key(|addition| if self.descends { -addition.offset } else { addition.offset });
+            let Some(mut leading) = additions.pop() else { continue };
             for Addition { offset, cells, first, lanes } in additions {
-                let shift = (highest.offset - offset).min(LANES as i64);
-                let mut items: List = (0..LANES).map(|lane| b.op(Op::Lane(lane), &[lanes])).collect();
-                for lane in 0..shift {
-                    let index = b.offset(first, lane);
+                let shift = (leading.offset.abs_diff(offset) as usize).min(LANES);
+                let mut items: List = order.iter().map(|&lane| b.op(Op::Lane(lane), &[lanes])).collect();
+                for &lane in &order[..shift] {
+                    let index = b.offset(first, lane as i64);
                     b.effect(Op::Accumulate, &[cells, index, items.remove(0)]);
                     items.push(b.real(0.0));
                 }
-                let shifted = if shift == 0 { lanes } else { b.op(Op::Join, &items) };
-                highest.lanes = b.op(Op::Add, &[highest.lanes, shifted]);
+                let shifted = if shift == 0 { lanes } else { b.op(Op::Join, &order.map(|k| items[k])) };
+                leading.lanes = b.op(Op::Add, &[leading.lanes, shifted]);
             }
-            b.effect(Op::Accumulate, &[highest.cells, highest.first, highest.lanes]);
+            b.effect(Op::Accumulate, &[leading.cells, leading.first, leading.lanes]);
         }
     }
 }

@@ -4,8 +4,9 @@
 //! lane, after all that they need and before all that merely reads them, which both run in lanes.
 
 use super::Widener;
+use super::descent::in_order;
 use super::forms::Form;
-use crate::ir::{Carry, Effect, Effects, Inst, LANES, List, Op, Renaming, Ty, Value};
+use crate::ir::{Carry, Effect, Effects, Inst, List, Op, Renaming, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most instructions that are written once per lane.
@@ -54,7 +55,8 @@ impl Widener<'_> {
             .chain(serial.iter().flat_map(|inst| inst.results.clone()))
             .collect();
         let (mut carried, mut lanes) = (List::from(carried), FxHashMap::<Value, List>::default());
-        for lane in 0..LANES {
+        let order = in_order(self.descends);
+        for lane in order {
             let mut copies: Renaming = carries.iter().map(|carry| carry.param).zip(carried).collect();
             for &input in &inputs {
                 copies.insert(input, self.lane(input, lane)?);
@@ -64,10 +66,9 @@ impl Widener<'_> {
             carried = carries.iter().map(|carry| self.b.renamed(None, &copies, carry.next)).collect();
         }
         for output in outputs {
-            let form = match self.b.ty(output) {
-                Ty::REAL => Form::Vector(self.b.op(Op::Join, &lanes[&output])),
-                _ => Form::Each(lanes[&output][..].try_into().ok()?),
-            };
+            let each = order.map(|k| lanes[&output][k]);
+            let form =
+                if self.b.ty(output) == Ty::REAL { Form::Vector(self.b.op(Op::Join, &each)) } else { Form::Each(each) };
             self.define(output, form);
         }
         after.iter().try_for_each(|inst| self.inst(inst))?;
