@@ -3,7 +3,7 @@
 use super::body::{Body, Spread};
 use super::jumps::Flow;
 use super::layout::{Enum, Kind, LayoutId};
-use crate::ir::{BoxId, Compare, IntOp, List, Op, Ty, Value, Yields};
+use crate::ir::{BoxId, Compare, Fault, IntOp, List, Op, Ty, Value, Yields};
 use smallvec::smallvec;
 use std::ops::Range;
 
@@ -112,9 +112,21 @@ impl Body<'_, '_> {
         self.b.op(Op::Bound, &[index, length])
     }
 
+    /// For an element with no leaves, such as a function that captures nothing: no read or write would keep its check.
+    pub fn assert_bound(&mut self, array: Value, index: Value) {
+        let (zero, length) = (self.b.int(0), self.length(&[array]));
+        let both = [self.b.compare(Compare::Le, zero, index), self.b.compare(Compare::Lt, index, length)];
+        let ok = self.b.op(Op::And, &both);
+        self.b.effect(Op::Assert(Fault::OutOfBounds), &[ok, index, length]);
+    }
+
     pub fn element(&mut self, array: &Spread, index: Value) -> Spread {
-        let (layout, index) = (self.element_layout(array.layout), self.bound(&array.leaves, index));
+        let layout = self.element_layout(array.layout);
         let width = self.layout(layout).leaves.len();
+        if width == 0 {
+            self.assert_bound(array.leaves[0], index);
+        }
+        let index = self.bound(&array.leaves, index);
         Spread {
             layout,
             leaves: array.leaves[..width].iter().map(|&leaf| self.b.op(Op::Index, &[leaf, index])).collect(),

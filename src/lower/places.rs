@@ -108,12 +108,16 @@ impl<'a> Body<'a, '_> {
                     (element, 0..self.layout(element).leaves.len())
                 }
             };
+            if range.is_empty()
+                && let Some(&(mut array)) = touched.first()
+            {
+                for index in indices.drain(..) {
+                    self.assert_bound(array, index);
+                    array = self.read(array, index);
+                }
+            }
             (touched, path) = (&mut touched[range], rest);
         }
-        if touched.is_empty() {
-            indices.clear();
-        }
-
         let span = self.b.span;
         let (mut inner, mut holders) = (List::from(&*touched), Vec::new());
         let is_replaced = path.is_empty() && matches!(edit, Edit::Replace(_));

@@ -1,6 +1,6 @@
 //! Computes the elements of a built array where they are read, so that the array is never made.
 
-use super::analysis::{Affine, Defs, Sharing, is_costly, is_vector_math};
+use super::analysis::{Affine, Defs, Sharing, is_costly, is_vector_math, users_of_index};
 use super::edit::{Editor, rewrite};
 use crate::ir::{Block, Effect, Effects, Func, Inst, IntOp, List, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -134,7 +134,7 @@ impl<'a> Survey<'a> {
         };
         array.reads += 1;
         array.reread |= !once;
-        array.checked |= self.defs.op(read.args[1]).is_some_and(|(op, _)| op.is_check());
+        array.checked |= holds_check(self.defs, read.args[1], 4);
         let (index, depth) = (self.defs.unchecked(read.args[1]), self.blocks.len() - 1);
         let (first, depth, block) = *producer.first.get_or_insert((index, depth, self.blocks[depth]));
         producer.single &= once && first == index && self.blocks.get(depth) == Some(&block);
@@ -151,6 +151,16 @@ impl<'a> Survey<'a> {
             }
             Some(_) => true,
         }
+    }
+}
+
+/// Whether an index is the result of a check, or is offset from one, as in a slice.
+fn holds_check(defs: &Defs, index: Value, depth: u32) -> bool {
+    match defs.op(index) {
+        Some((Op::Int(IntOp::Add), args)) => depth > 0 && args.iter().any(|&arg| holds_check(defs, arg, depth - 1)),
+        // A search stands for the check that its array is not empty.
+        Some((op, _)) => op.is_check() || matches!(op, Op::ArgExtreme { .. }),
+        None => false,
     }
 }
 
@@ -182,9 +192,7 @@ impl Fuser<'_> {
         let count = producer.checked.then_some(inst.args[0]);
         let between = self.sharing.extent(&inst).start..producer.end;
         let body = &inst.blocks[0];
-        // A check lives on only through an element that uses its index.
-        let mut indexed = FxHashSet::from_iter([index]);
-        add_dependents(body, &mut indexed);
+        let indexed = users_of_index(body, &editor.b.values);
         let keeps_check = |element: Value, array: &Array| !array.checked || indexed.contains(&element);
         let is_only_read = |array: &Array| !array.escapes && array.screens == 0;
         if producer.single
@@ -244,23 +252,6 @@ impl Fuser<'_> {
         };
         editor.replace(read.result(), element);
         self.changed = true;
-    }
-}
-
-/// Adds the values of a block that are computed from any in the set.
-fn add_dependents(block: &Block, values: &mut FxHashSet<Value>) {
-    for inst in &block.insts {
-        if inst.op == Op::If && !values.contains(&inst.args[0]) {
-            for block in &inst.blocks {
-                add_dependents(block, values);
-                let yields = block.results.iter().zip(&inst.results);
-                yields.for_each(|(from, &to)| _ = values.contains(from) && values.insert(to));
-            }
-        } else {
-            let mut depends = false;
-            inst.visit_uses(&mut |value| depends |= values.contains(&value));
-            values.extend(inst.results.iter().filter(|_| depends));
-        }
     }
 }
 

@@ -2,9 +2,9 @@
 //!
 //! The array then only gives an index, so derivatives skip it and cost one element instead of all.
 
-use super::analysis::Sharing;
+use super::analysis::{Sharing, users_of_index};
 use super::edit::rewrite;
-use crate::ir::{Block, Effect, Effects, Func, Inst, Op, Renaming, Value};
+use crate::ir::{Block, Effect, Effects, Func, Inst, Op, Renaming, Value, Values};
 use rustc_hash::FxHashMap;
 
 /// The largest body that is copied.
@@ -16,7 +16,8 @@ pub fn recompute_picks(func: &mut Func, effects: &Effects) -> bool {
     }
     let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
     func.body.visit_uses(&mut |value| *uses.entry(value).or_default() += 1);
-    let mut finder = Finder { effects, sharing: Sharing::new(func), uses, picks: FxHashMap::default() };
+    let mut finder =
+        Finder { values: &func.values, effects, sharing: Sharing::new(func), uses, picks: FxHashMap::default() };
     finder.block(&func.body);
     let picks = finder.picks;
     if picks.is_empty() {
@@ -33,6 +34,7 @@ pub fn recompute_picks(func: &mut Func, effects: &Effects) -> bool {
 }
 
 struct Finder<'a> {
+    values: &'a Values,
     effects: &'a Effects,
     sharing: Sharing,
     uses: FxHashMap<Value, usize>,
@@ -69,5 +71,6 @@ impl Finder<'_> {
             && !body.any(&mut |inst| matches!(inst.op, Op::ArgExtreme { .. }) || inst.op.callees().next().is_some())
             && self.effects.of_block(body) <= Effect::Asserts
             && !self.sharing.is_updated(body, between)
+            && users_of_index(body, self.values).contains(&body.results[0])
     }
 }

@@ -4,6 +4,7 @@ mod defs;
 mod flow;
 mod linear;
 mod ranges;
+mod reliance;
 mod shapes;
 mod sharing;
 
@@ -11,6 +12,7 @@ pub use defs::Defs;
 pub use flow::{Step, Use, Uses};
 pub use linear::{Affine, Linear};
 pub use ranges::Ranges;
+pub use reliance::users_of_index;
 pub use shapes::{Length, SHORT, Shapes};
 pub use sharing::Sharing;
 
