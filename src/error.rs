@@ -100,7 +100,7 @@ impl Excerpt {
 
 impl Error {
     /// Places a diagnostic in the user's `source`, which messages call `file`. A span in the prelude is not shown.
-    pub fn new(diagnostic: Diagnostic, file: &str, source: &str) -> Self {
+    pub(crate) fn new(diagnostic: Diagnostic, file: &str, source: &str) -> Self {
         let excerpt = diagnostic.span.filter(|span| !span.in_prelude).map(|span| Excerpt::new(source, span));
         Self(Box::new(Report { diagnostic, file: file.to_owned(), excerpt }))
     }

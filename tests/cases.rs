@@ -10,9 +10,9 @@
 //! //! [WORD]               an error or finding that holds WORD, on the line marked `// here` if one is
 //! ```
 //!
-//! Each call is made optimised, unoptimised and at each lower CPU level, with the IR verified after every pass. A block
-//! of the docs that has no calls must compile. `CASE=text cargo test --test cases` runs the files whose path holds
-//! `text`, and `BUILD=optimised` runs one build.
+//! Each call is made optimised, unoptimised, with every loop on threads and at each lower CPU level, with the IR
+//! verified after every pass. A block of the docs that has no calls must compile. `CASE=text cargo test --test cases`
+//! runs the files whose path holds `text`, and `BUILD=optimised` runs one build.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -186,9 +186,9 @@ fn judge(source: &str, case: &Case, builds: &[(String, Options)]) -> Verdict {
     std::fs::write(last, format!("// seed {}\n{source}//> grad {of_main}\n//> run:tangent {of_tangent}\n", case.seed))
         .unwrap();
 
-    let program = match gradlift::types::check(source, Some("model"), &Limits::default()) {
+    let program = match gradlift::types::check_file("model", source, Some("model"), &Limits::default()) {
         Ok(program) => program,
-        Err(error) => return failure("types", &Error::new(error, "model", source)),
+        Err(error) => return failure("types", &error),
     };
     let wanted = match interpret(&program, case) {
         Ok(answers) => Some(answers),

@@ -11,16 +11,11 @@ const MESSAGE: &str = "\n--------\n";
 
 /// Checks on a stack with room for the deepest nesting allowed.
 fn check_with<T: Send>(source: &str, limits: Limits, read: impl FnOnce(&Program) -> T + Send) -> Result<T, Error> {
-    let work = || gradlift::types::check(source, None, &limits).map(|program| read(&program));
+    let work = || gradlift::types::check_file("model.gl", source, None, &limits).map(|program| read(&program));
     std::thread::scope(|scope| {
-        std::thread::Builder::new()
-            .stack_size(1 << 28)
-            .spawn_scoped(scope, work)?
-            .join()
-            .map_err(|_| std::io::Error::other("panic"))
+        std::thread::Builder::new().stack_size(1 << 28).spawn_scoped(scope, work).unwrap().join()
     })
     .unwrap()
-    .map_err(|diagnostic| Error::new(diagnostic, "model.gl", source))
 }
 
 fn check(source: &str) -> Result<(), Error> {
@@ -82,7 +77,7 @@ fn later_lines_and_defaults_settle_types() {
     ] {
         let found = check_with(source, Limits::default(), |program| {
             let local = program.function(program.entry).locals.iter().find(|local| local.name == "it");
-            program.show(&local.unwrap().ty, &[])
+            program.show(&local.unwrap().ty)
         });
         assert_eq!(found.unwrap(), wanted, "{source}");
     }

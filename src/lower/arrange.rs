@@ -2,8 +2,9 @@
 //! an enum with a variant for each.
 
 use super::Lowering;
+use super::instances::LambdaId;
 use super::layout::{Enum, Kind, Layout, LayoutId, Struct, Variant};
-use super::mono::Head;
+use super::mono::{Head, TypeId};
 use super::sets::Node;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{BoxId, Ty};
@@ -43,8 +44,17 @@ impl Lowering<'_> {
         Ok(self.layout_of[&node])
     }
 
-    pub(super) fn head(&self, layout: LayoutId) -> Head {
-        self.all.sets.types.head(self.all.sets.ty(self.node_of[layout]))
+    pub(super) fn type_of(&self, layout: LayoutId) -> TypeId {
+        self.all.sets.ty(self.node_of[layout])
+    }
+
+    fn head(&self, layout: LayoutId) -> Head {
+        self.all.sets.types.head(self.type_of(layout))
+    }
+
+    /// The lambdas that a function value may hold, in the order of their tags.
+    pub(super) fn lambdas(&mut self, set: LayoutId) -> &[LambdaId] {
+        self.all.sets.lambdas(self.node_of[set])
     }
 
     /// Reserves a layout for each new type that `root` contains.
@@ -93,7 +103,8 @@ impl Lowering<'_> {
                 for index in group {
                     let id = graph[index].id;
                     if self.is_tagged(id) == Some(tagged) {
-                        let boxed = *boxes.entry(index).or_insert(self.program.boxes.reserve());
+                        let boxed = self.program.boxes.reserve();
+                        boxes.insert(index, boxed);
                         self.layouts[id].leaves = [Ty::TAG, Ty::boxed(boxed)][usize::from(!tagged)..].to_vec();
                     }
                 }

@@ -75,8 +75,11 @@ impl<'a> Body<'a, '_> {
     }
 
     pub fn show(&self, layout: LayoutId) -> String {
-        let sets = &self.lowering.all.sets;
-        sets.types.show(sets.ty(self.lowering.node_of[layout]))
+        self.lowering.all.sets.types.show(self.lowering.type_of(layout))
+    }
+
+    pub fn holds_function(&self, layout: LayoutId) -> bool {
+        self.lowering.all.sets.types.holds_function(self.lowering.type_of(layout))
     }
 
     pub fn layout_of(&mut self, expr: &'a Expr) -> Outcome<LayoutId> {

@@ -1,7 +1,7 @@
 //! Blocks and branches.
 
 use super::body::Body;
-use super::jumps::{Flow, Label, Leaves, MAX_RUN, Merge, RETURN};
+use super::jumps::{Flow, Jumped, Label, MAX_RUN, Merge, RETURN};
 use crate::ir::{List, Ty, Value};
 use crate::types::typed::{Arm, Expr, ExprKind, Statement};
 
@@ -33,7 +33,7 @@ impl<'a> Body<'a, '_> {
     }
 
     /// Evaluates an expression and jumps with its value.
-    pub fn deliver(&mut self, expr: &'a Expr, to: Destination) -> Leaves {
+    pub fn deliver(&mut self, expr: &'a Expr, to: Destination) -> Jumped {
         match &expr.kind {
             ExprKind::Block { statements, result } => {
                 self.statements(statements)?;
@@ -65,7 +65,7 @@ impl<'a> Body<'a, '_> {
         }
     }
 
-    fn deliver_match(&mut self, scrutinee: &'a Expr, arms: &'a [Arm], to: Destination) -> Leaves {
+    fn deliver_match(&mut self, scrutinee: &'a Expr, arms: &'a [Arm], to: Destination) -> Jumped {
         let subject = self.spread(scrutinee)?;
         let Some(last) = arms.iter().rposition(|arm| arm.guard.is_none()) else { return self.dead_end() };
         let (depth, to_end) = (self.jumps.depth(), to.among(last));

@@ -1,22 +1,19 @@
 //! The derivative operators. The IR differentiates the leaves that hold reals; the others are checked and filled here.
 
-use super::Lowering;
 use super::body::{Body, Spread};
 use super::data::leaves_of;
 use super::functions::Code;
-use super::instances::{Instance, InstanceId, Use};
+use super::instances::Use;
 use super::jumps::Flow;
 use super::layout::LayoutId;
 use super::mono::TypeId;
-use crate::error::{Diagnostic, ErrorKind, Outcome};
-use crate::ir::{Derivative, FuncId, List, Mask, Mode, Op, Rule, Ty, Value, shape};
+use crate::error::Outcome;
+use crate::ir::{Derivative, FuncId, List, Mask, Mode, Op, Ty, Value, shape};
 use crate::prelude;
-use cranelift_entity::SecondaryMap;
-use petgraph::graph::{Graph, NodeIndex};
 use smallvec::smallvec;
 use std::sync::Arc;
 
-impl<'a> Body<'a, '_> {
+impl Body<'_, '_> {
     /// With a leading underscore an operator takes closures too, as the leaves that they capture.
     pub fn derivative(&mut self, name: &str, arguments: &[Spread]) -> Flow<List> {
         match (name, arguments) {
@@ -52,12 +49,7 @@ impl<'a> Body<'a, '_> {
         }
     }
 
-    pub fn holds_function(&self, layout: LayoutId) -> bool {
-        let sets = &self.lowering.all.sets;
-        sets.types.holds_function(sets.ty(self.lowering.node_of[layout]))
-    }
-
-    fn require_no_function(&self, layout: LayoutId, name: &str) -> Outcome<()> {
+    pub fn require_no_function(&self, layout: LayoutId, name: &str) -> Outcome<()> {
         if !self.holds_function(layout) {
             return Ok(());
         }
@@ -86,20 +78,20 @@ impl<'a> Body<'a, '_> {
         Ok((self.func_of(function.layout), self.layout(result).leaves.clone()))
     }
 
-    fn real_mask(&self, types: &[Ty]) -> Mask {
+    pub fn real_mask(&self, types: &[Ty]) -> Mask {
         types.iter().map(|&ty| self.lowering.program.boxes.holds_reals(ty)).collect()
     }
 
-    fn real_types(&self, types: &[Ty]) -> Vec<Ty> {
+    pub fn real_types(&self, types: &[Ty]) -> Vec<Ty> {
         types.iter().copied().filter(|&ty| self.lowering.program.boxes.holds_reals(ty)).collect()
     }
 
-    fn real_leaves(&self, leaves: &[Value]) -> List {
+    pub fn real_leaves(&self, leaves: &[Value]) -> List {
         leaves.iter().copied().filter(|&leaf| self.holds_reals(leaf)).collect()
     }
 
     /// The whole tangent of a value, given that of its leaves that hold reals.
-    fn complete(&mut self, value: &[Value], tangents: &[Value]) -> List {
+    pub fn complete(&mut self, value: &[Value], tangents: &[Value]) -> List {
         let mut tangents = tangents.iter().copied();
         let leaf =
             |&leaf| self.holds_reals(leaf).then(|| tangents.next()).flatten().unwrap_or_else(|| self.zero_like(leaf));
@@ -172,7 +164,7 @@ impl<'a> Body<'a, '_> {
     }
 
     /// Like [`Body::complete`], for an array of `order` tangents.
-    fn complete_each(&mut self, value: &[Value], order: Value, tangents: &[Value]) -> Flow<List> {
+    pub fn complete_each(&mut self, value: &[Value], order: Value, tangents: &[Value]) -> Flow<List> {
         let (mut tangents, leaves) = (tangents.iter(), self.stored(value.into()));
         let leaf = |leaf| match self.holds_reals(leaf).then(|| tangents.next()).flatten() {
             Some(&given) => Ok(given),
@@ -192,97 +184,5 @@ impl<'a> Body<'a, '_> {
             }
         }
         Ok(())
-    }
-
-    /// Calls the body of the current instance, under its rule.
-    pub fn ruled_call(&mut self, parameters: &[Spread]) -> Flow<List> {
-        let Instance { function, tangent, pullback, jet, result, .. } = self.lowering.all.instances[self.instance];
-        self.at(function.rule.as_ref().expect("a rule").span);
-        let result = self.lowering.layout(result, self.b.span)?;
-        if self.site.is_none() {
-            let mut layouts = parameters.iter().map(|parameter| parameter.layout).chain([result]);
-            layouts.try_for_each(|layout| self.require_no_function(layout, "#[derivative]"))?;
-        }
-        let func = self.func(Code::Unruled(self.instance));
-        let results = self.layout(result).leaves.clone();
-        let tangent = self.adaptor(tangent.expect("a rule"), |this, x| {
-            let x = leaves_of(x);
-            let dx = this.b.params(&this.real_types(&this.b.values.types(&x)));
-            Ok(this.complete(&x, &dx))
-        })?;
-        // The prelude's pullbacks never read the other leaves of the cotangent.
-        let cotangents = |this: &mut Body, _: &[Spread]| {
-            let leaves = results.iter().zip(this.real_mask(&results));
-            Ok(leaves.map(|(&ty, is_real)| if is_real { this.b.param(ty) } else { this.b.blank(ty) }).collect())
-        };
-        let pullback = pullback.map(|pullback| self.adaptor(pullback, cotangents)).transpose()?;
-        let derivatives = |this: &mut Body, parameters: &[Spread]| {
-            let (order, mut all) = (this.b.param(Ty::INT), List::new());
-            for Spread { leaves, .. } in parameters {
-                let types = this.real_types(&this.b.values.types(leaves));
-                let given: List = types.into_iter().map(|ty| this.b.param(ty.array())).collect();
-                all.extend(this.complete_each(leaves, order, &given)?);
-            }
-            Ok(all)
-        };
-        let jet = jet.map(|jet| self.adaptor(jet, derivatives)).transpose()?;
-        if self.site.is_none() {
-            self.lowering.user_rules.insert(tangent);
-        }
-        let rule = Rule { func, tangent, pullback, jet };
-        Ok(self.b.inst(Op::Ruled(Arc::new(rule)), &leaves_of(parameters), Vec::new(), &results))
-    }
-
-    /// A function of the current parameters and of what `more` declares, which gives the reals of a rule's result.
-    fn adaptor(
-        &mut self,
-        rule: InstanceId,
-        more: impl FnOnce(&mut Body<'a, '_>, &[Spread]) -> Flow<List>,
-    ) -> Outcome<FuncId> {
-        let Instance { function, result, .. } = self.lowering.all.instances[rule];
-        self.function(&function.name, |this| {
-            let parameters = this.parameters()?;
-            let args = [leaves_of(&parameters), more(this, &parameters)?].concat();
-            let (func, results) = (this.func(Code::Instance(rule)), this.leaf_types(result)?);
-            let all = this.call_func(func, &args, &results);
-            Ok(this.real_leaves(&all))
-        })
-    }
-}
-
-impl Lowering<'_> {
-    /// Rejects a cycle of calls through a derivative, each turn of which would need a derivative of a higher order.
-    ///
-    /// The prelude's rules are left out: they take the one derivative that they stand for.
-    pub(super) fn reject_endless_nesting(&self) -> Outcome<()> {
-        if !self.has_derivatives {
-            return Ok(());
-        }
-        let node = |func: FuncId| NodeIndex::<u32>::new(func.as_u32() as usize);
-        let (mut calls, mut derivatives) = (Vec::new(), Vec::new());
-        for (caller, func) in &self.program.funcs {
-            func.body.visit(&mut |inst| {
-                let callees =
-                    inst.op.callees().enumerate().filter(|(k, func)| *k == 0 || self.user_rules.contains(func));
-                calls.extend(callees.map(|(_, callee)| (node(caller), node(callee))));
-                if let Op::Derive(derivative) = &inst.op {
-                    derivatives.push((caller, derivative.func, inst.span));
-                }
-            });
-        }
-        let mut group_of = SecondaryMap::<FuncId, usize>::new();
-        for (group, members) in
-            petgraph::algo::kosaraju_scc(&Graph::<(), ()>::from_edges(calls)).into_iter().enumerate()
-        {
-            members.into_iter().for_each(|member| group_of[FuncId::from_u32(member.index() as u32)] = group);
-        }
-        match derivatives.into_iter().find(|&(caller, callee, _)| group_of[caller] == group_of[callee]) {
-            None => Ok(()),
-            Some((_, _, span)) => {
-                let message = "this derivative is reached from inside itself, so it would nest without end";
-                let help = "for derivatives of an order that is known only at run time, use `jet`";
-                Err(Diagnostic::new(ErrorKind::Type, message).at(span).help(help))
-            }
-        }
     }
 }

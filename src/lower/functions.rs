@@ -67,7 +67,7 @@ impl<'a> Body<'a, '_> {
     /// The function that takes the leaves of a function value, then its arguments.
     pub fn func_of(&mut self, set: LayoutId) -> FuncId {
         let is_untagged = matches!(self.layout(set).kind, Kind::Tuple(_));
-        match self.lowering.all.sets.lambdas(self.lowering.node_of[set])[..] {
+        match self.lowering.lambdas(set)[..] {
             [only] if is_untagged => self.lambda_func(only),
             _ => self.func(Code::Dispatch(set)),
         }
@@ -181,7 +181,7 @@ impl<'a> Body<'a, '_> {
         if let Kind::Tuple(_) = self.layout(set).kind {
             return captures;
         }
-        let variant = self.lowering.all.sets.lambdas(self.lowering.node_of[set]).binary_search(&lambda);
+        let variant = self.lowering.lambdas(set).binary_search(&lambda);
         self.variant(set, variant.expect("a lambda is in its set"), &captures)
     }
 
@@ -192,7 +192,7 @@ impl<'a> Body<'a, '_> {
         results: &[Ty],
         case: impl Fn(&mut Self, LambdaId, List) -> List,
     ) -> Flow<List> {
-        let lambdas = self.lowering.all.sets.lambdas(self.lowering.node_of[function.layout]).clone();
+        let lambdas = self.lowering.lambdas(function.layout).to_vec();
         match (&self.layout(function.layout).kind, &lambdas[..]) {
             // No such function is ever made, as in an empty array of them, so this code never runs.
             (_, []) => Ok(self.blanks(results)),

@@ -33,7 +33,7 @@ pub enum Stop {
 pub type Flow<T> = Result<T, Stop>;
 
 /// Of code that always jumps.
-pub type Leaves = Flow<Infallible>;
+pub type Jumped = Flow<Infallible>;
 
 impl From<Diagnostic> for Stop {
     fn from(error: Diagnostic) -> Stop {
@@ -131,7 +131,7 @@ impl Body<'_, '_> {
         Err(Stop::Jump(Box::new(self.jump(None, &[]))))
     }
 
-    pub fn tail_call(&mut self, func: FuncId, args: &[Value]) -> Leaves {
+    pub fn tail_call(&mut self, func: FuncId, args: &[Value]) -> Jumped {
         let fresh = self.jumps.label();
         let label = *self.jumps.tail_labels.entry(func).or_insert(fresh);
         self.jumps.tail_calls.entry(label).or_insert_with(|| (func, self.b.values.types(args), self.b.span));
@@ -159,7 +159,7 @@ impl Body<'_, '_> {
         condition: Value,
         taken: bool,
         merge: Merge,
-        body: impl FnOnce(&mut Self) -> Leaves,
+        body: impl FnOnce(&mut Self) -> Jumped,
     ) -> Flow<()> {
         if self.b.blocks().len() / 4 > self.lowering.nesting.max(MAX_RUN) {
             let message = "the branches and early exits here pass the limit on nesting";
@@ -176,7 +176,7 @@ impl Body<'_, '_> {
     }
 
     /// Runs `body` and merges all its forks, so that the current block is the one that it started in.
-    pub fn enclose(&mut self, merge: Merge, body: impl FnOnce(&mut Self) -> Leaves) -> Flow<Jump> {
+    pub fn enclose(&mut self, merge: Merge, body: impl FnOnce(&mut Self) -> Jumped) -> Flow<Jump> {
         let depth = self.jumps.depth();
         let Err(stop) = body(self);
         let mut jump = stop.into_jump()?;
@@ -187,7 +187,7 @@ impl Body<'_, '_> {
     }
 
     /// Runs `body` with a new label, and goes on from there with values of these types.
-    pub fn labelled(&mut self, types: &[Ty], body: impl FnOnce(&mut Self, Label) -> Leaves) -> Flow<List> {
+    pub fn labelled(&mut self, types: &[Ty], body: impl FnOnce(&mut Self, Label) -> Jumped) -> Flow<List> {
         let (label, depth) = (self.jumps.label(), self.jumps.depth());
         let Err(stop) = body(self, label);
         let mut jump = stop.into_jump()?;

@@ -2,7 +2,7 @@
 
 use super::body::{Body, Spread};
 use super::control::Destination;
-use super::jumps::{Flow, Jump, Label, Leaves, Merge};
+use super::jumps::{Flow, Jump, Jumped, Label, Merge};
 use super::visit;
 use crate::ir::{Compare, IntOp, List, Op, Order, Ty, Value, Yields};
 use crate::types::typed::{Expr, ExprKind, LocalId, Pattern, Sequence};
@@ -24,7 +24,7 @@ impl<'a> Body<'a, '_> {
             Sequence::Array(array) => Items::Array(self.spread(array)?),
         };
         self.at(whole.span);
-        if leaves_early(body, true) {
+        if exits_early(body, true) {
             self.for_with_exits(&items, pattern, body)
         } else {
             self.for_all(&items, pattern, body)
@@ -81,7 +81,7 @@ impl<'a> Body<'a, '_> {
             this.repeat(&[body], Some((first, step)), |this, position, end| {
                 let position = position.expect("the loop counts");
                 this.bind_item(items, position, pattern)?;
-                this.labelled(&[], |this, next| this.iteration(body, next, end))?;
+                this.iterate(body, end)?;
                 let sides = if is_reversed { [start, position] } else { [position, last] };
                 Ok(this.b.op(Op::Compare(Compare::Lt), &sides))
             })
@@ -107,7 +107,7 @@ impl<'a> Body<'a, '_> {
             return self.repeat(&[condition, body], None, |this, _, end| {
                 let holds = this.scalar(condition)?;
                 this.fork(holds, false, Merge::Scoped, |this| this.break_to(end))?;
-                this.labelled(&[], |this, next| this.iteration(body, next, end))?;
+                this.iterate(body, end)?;
                 Ok(this.b.bool(true))
             });
         }
@@ -115,7 +115,7 @@ impl<'a> Body<'a, '_> {
         self.at(whole.span);
         self.only_if(holds, |this| {
             this.repeat(&[condition, body], None, |this, _, end| {
-                this.labelled(&[], |this, next| this.iteration(body, next, end))?;
+                this.iterate(body, end)?;
                 this.scalar(condition)
             })
         })
@@ -123,7 +123,7 @@ impl<'a> Body<'a, '_> {
 
     pub fn plain_loop(&mut self, body: &'a Expr) -> Flow<()> {
         self.repeat(&[body], None, |this, _, end| {
-            this.labelled(&[], |this, next| this.iteration(body, next, end))?;
+            this.iterate(body, end)?;
             Ok(this.b.bool(true))
         })?;
         if breaks(body) { Ok(()) } else { self.dead_end() }
@@ -135,7 +135,12 @@ impl<'a> Body<'a, '_> {
         self.leave(end, &[again])
     }
 
-    fn iteration(&mut self, body: &'a Expr, next: Label, end: Label) -> Leaves {
+    /// Runs the body of a loop, and goes on from its end or from a `continue`.
+    fn iterate(&mut self, body: &'a Expr, end: Label) -> Flow<()> {
+        self.labelled(&[], |this, next| this.iteration(body, next, end)).map(drop)
+    }
+
+    fn iteration(&mut self, body: &'a Expr, next: Label, end: Label) -> Jumped {
         self.jumps.loops.push((next, end));
         let stop = self.deliver(body, Destination::new(next));
         self.jumps.loops.pop();
@@ -221,11 +226,11 @@ impl<'a> Body<'a, '_> {
 }
 
 fn breaks(body: &Expr) -> bool {
-    leaves_early(body, false)
+    exits_early(body, false)
 }
 
 /// Whether the body of a loop holds a `break` of that loop, or a `return` if those count.
-fn leaves_early(body: &Expr, count_returns: bool) -> bool {
+fn exits_early(body: &Expr, count_returns: bool) -> bool {
     fn search(expr: &Expr, count_breaks: bool, count_returns: bool) -> bool {
         let mut found = match expr.kind {
             ExprKind::Break => count_breaks,

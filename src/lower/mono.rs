@@ -138,7 +138,7 @@ impl<'a> Types<'a> {
             return Ok(entry.fields.as_ref().unwrap_or(&entry.arguments).clone());
         };
         let generics = self.make(Head::Tuple, entry.arguments.clone(), span)?;
-        let fields = written_fields(self.typed, id).into_iter().map(|field| self.resolve(field, generics, span));
+        let fields = self.typed.definition(id).field_types().map(|field| self.resolve(field, generics, span));
         let fields: Rc<[TypeId]> = fields.collect::<Outcome<_>>()?;
         self.entries[ty].fields = Some(fields.clone());
         Ok(fields)
@@ -149,14 +149,14 @@ impl<'a> Types<'a> {
             return known;
         }
         let mut seen = FxHashSet::from_iter([definition]);
-        let mut pending = written_fields(self.typed, definition);
+        let mut pending: Vec<_> = self.typed.definition(definition).field_types().collect();
         while let Some(ty) = pending.pop() {
             pending.extend(ty.parts());
             let mut found = matches!(ty, Type::Function(..));
             if let Type::Named(id, _) = ty {
                 match self.mention_functions.get(id) {
                     Some(&known) => found = known,
-                    None if seen.insert(*id) => pending.extend(written_fields(self.typed, *id)),
+                    None if seen.insert(*id) => pending.extend(self.typed.definition(*id).field_types()),
                     None => {}
                 }
             }
@@ -171,7 +171,7 @@ impl<'a> Types<'a> {
 
     /// Spells a type as source does.
     pub fn show(&self, ty: TypeId) -> String {
-        self.typed.show(&self.written(ty), &[])
+        self.typed.show(&self.written(ty))
     }
 
     fn written(&self, ty: TypeId) -> Type {
@@ -191,10 +191,4 @@ impl<'a> Types<'a> {
             Head::Named(id) => Type::Named(id, arguments.into()),
         }
     }
-}
-
-fn written_fields(typed: &typed::Program, id: DefinitionId) -> Vec<&Type> {
-    let definition = typed.definition(id);
-    let of_variants = definition.variants().iter().flat_map(|variant| &variant.fields);
-    definition.fields().iter().map(|field| &field.ty).chain(of_variants).collect()
 }

@@ -32,6 +32,12 @@ struct Arguments<'a, 'source> {
     span: Span,
 }
 
+impl Arguments<'_, '_> {
+    fn count(&self) -> usize {
+        usize::from(self.receiver.is_some()) + self.others.len()
+    }
+}
+
 impl<'source> Checker<'_, 'source> {
     fn lookup(&mut self, path: Path, expected: Ty) -> Outcome<Meaning> {
         if path.qualifier.is_some() {
@@ -65,7 +71,7 @@ impl<'source> Checker<'_, 'source> {
 
     /// The struct or enum that a name or an alias stands for. Its type arguments are taken from `expected` if they can be.
     pub fn named_type(&mut self, name: Name, expected: Ty) -> Outcome<(DefinitionId, Ty)> {
-        let ty = match self.items.scopes(name.text).find_map(|scope| Some((scope, *scope.types.get(name.text)?))) {
+        let ty = match self.items.type_named(name.text) {
             Some((_, TypeName::Definition(id))) => self.instance_like(id, expected),
             Some((scope, TypeName::Alias(index))) => {
                 let arguments: Parts = scope.aliases[index].0.generics.iter().map(|_| self.table.fresh()).collect();
@@ -105,7 +111,7 @@ impl<'source> Checker<'_, 'source> {
     }
 
     fn qualifier(&mut self, qualifier: Name, name: Name, expected: Ty) -> Outcome<(DefinitionId, Ty)> {
-        if self.items.scopes(qualifier.text).any(|scope| scope.types.contains_key(qualifier.text)) {
+        if self.items.type_named(qualifier.text).is_some() {
             return self.named_type(qualifier, expected);
         }
         let help = match self.items.global(name.text) {
@@ -247,22 +253,20 @@ impl<'source> Checker<'_, 'source> {
     fn apply(&mut self, callee: Expr, arguments: Arguments<'_, 'source>) -> Outcome<(ExprKind, Ty)> {
         let Operand { ty, span } = operand(&callee);
         if self.table.head(ty) != Head::Function {
-            let count = usize::from(arguments.receiver.is_some()) + arguments.others.len();
-            let parts = self.parts_or_unknowns(ty, Head::Function, count + 1);
+            let parts = self.parts_or_unknowns(ty, Head::Function, arguments.count() + 1);
             let wanted = self.table.make(Head::Function, parts);
             if !self.table.unify(wanted, ty) {
                 return Err(advice::not_callable(self, ty, span));
             }
         }
-        let mut parameters = Parts::from(self.table.parts(ty));
-        let result = parameters.remove(parameters.len() - 1);
+        let (parameters, result) = self.table.signature(ty);
         let arguments = self.arguments(span, &parameters, arguments)?;
         Ok((ExprKind::Call { callee: Box::new(callee), arguments }, result))
     }
 
     fn arguments(&mut self, callee: Span, parameters: &[Ty], arguments: Arguments<'_, 'source>) -> Outcome<Vec<Expr>> {
+        let count = arguments.count();
         let Arguments { receiver, others, span } = arguments;
-        let count = usize::from(receiver.is_some()) + others.len();
         if count != parameters.len() {
             return Err(advice::wrong_count(self, callee, parameters, count).at(span));
         }
@@ -291,7 +295,7 @@ impl<'source> Checker<'_, 'source> {
             (arguments.others, message) = (rest, text.clone());
         }
         let span = arguments.span;
-        if usize::from(arguments.receiver.is_some()) + arguments.others.len() != 1 {
+        if arguments.count() != 1 {
             return Err(
                 type_error(span, "`assert` takes a condition and a string").help("write `assert(x > 0, \"message\");`")
             );

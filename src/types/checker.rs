@@ -92,8 +92,7 @@ impl<'a, 'source> Checker<'a, 'source> {
             Some(ty) => self.import(ty, &self.generics.clone(), span)?,
             None => self.closure_type(&syntax.parameters, syntax.result.as_ref())?,
         };
-        let mut types = Parts::from(self.table.parts(ty));
-        let result = types.remove(types.len() - 1);
+        let (types, result) = self.table.signature(ty);
         self.frames.push(Frame::new(result));
         let (parameters, statements) = self.parameters(&types)?;
         let body = syntax.body.as_ref().map(|body| self.check(body, result)).transpose()?.map(|body| {
@@ -297,8 +296,7 @@ impl<'a, 'source> Checker<'a, 'source> {
         }
         let ty = self.closure_type(&closure.parameters, closure.result.as_ref())?;
         self.expect(expected, ty, span)?;
-        let mut types = Parts::from(self.table.parts(ty));
-        let result = types.remove(types.len() - 1);
+        let (types, result) = self.table.signature(ty);
         let diverges = self.diverges;
         self.frames.push(Frame::new(result));
         let (parameters, body) = self.scoped(|checker| {

@@ -36,8 +36,8 @@ impl<'source> Items<'source> {
         for (id, definition) in ids.clone().zip(definitions) {
             self.definitions[id.0 as usize].shape = self.shape(id, definition, budget)?;
         }
-        let mut layouts = Layouts { items: self, budget, inline_generics: FxHashMap::default() };
-        ids.take(definitions.len()).try_for_each(|id| layouts.definition(id, 0).map(drop))
+        let mut containment = Containment { items: self, budget, inline_generics: FxHashMap::default() };
+        ids.take(definitions.len()).try_for_each(|id| containment.definition(id, 0).map(drop))
     }
 
     fn name_type(&mut self, name: ast::Name<'source>, meaning: TypeName) -> Outcome<()> {
@@ -89,8 +89,7 @@ impl<'source> Items<'source> {
             if let Type::Named(id, _) = *ty
                 && seen.insert(id)
             {
-                pending.extend(self.definition(id).fields().iter().map(|field| &field.ty));
-                pending.extend(self.definition(id).variants().iter().flat_map(|variant| &variant.fields));
+                pending.extend(self.definition(id).field_types());
             }
         }
         Ok(None)
@@ -102,14 +101,14 @@ impl<'source> Items<'source> {
 }
 
 /// Refuses a struct that holds itself with no array, enum or function in between.
-struct Layouts<'a> {
+struct Containment<'a> {
     items: &'a Items<'a>,
     budget: &'a Budget,
     /// Which of its generics each struct holds directly; `None` while its fields are being walked.
     inline_generics: FxHashMap<DefinitionId, Option<Vec<bool>>>,
 }
 
-impl Layouts<'_> {
+impl Containment<'_> {
     fn definition(&mut self, id: DefinitionId, depth: usize) -> Outcome<Vec<bool>> {
         let definition = self.items.definition(id);
         if let Some(known) = self.inline_generics.get(&id) {

@@ -207,7 +207,7 @@ impl<'source> Checker<'_, 'source> {
             let (right, result) = (self.infer(right)?, self.table.fresh());
             self.require(Constraint::Arithmetic { operator, left, right: operand(&right), result })?;
             left = Operand { ty: result, span: left.span.to(right.span) };
-            steps.push(Step { operator, operand: right, ty: result.placeholder(), span });
+            steps.push(Step { operator, operand: right, span });
         }
         Ok((ExprKind::Arithmetic { first, steps }, left.ty))
     }

@@ -101,7 +101,7 @@ impl<'source> Items<'source> {
     }
 
     /// The sets of items in which to look for `name`, in order.
-    pub fn scopes(&self, name: &str) -> impl Iterator<Item = &Items<'source>> + use<'_, 'source> {
+    fn scopes(&self, name: &str) -> impl Iterator<Item = &Items<'source>> + use<'_, 'source> {
         std::iter::once(self).chain(self.prelude.filter(|_| !name.starts_with('_')))
     }
 
@@ -110,6 +110,11 @@ impl<'source> Items<'source> {
             Some(&id) => Some(Global::Function(id)),
             None => scope.constructors.contains_key(name).then_some(Global::Constructor),
         })
+    }
+
+    /// What a type's name stands for, and the items that define it.
+    pub fn type_named(&self, name: &str) -> Option<(&Items<'source>, TypeName)> {
+        self.scopes(name).find_map(|scope| Some((scope, *scope.types.get(name)?)))
     }
 
     pub fn constructors(&self, name: &str) -> &[DefinitionId] {

@@ -24,7 +24,7 @@ mod written;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use crate::error::{Diagnostic, ErrorKind, Outcome};
+use crate::error::{Diagnostic, Error, ErrorKind, Outcome};
 use crate::limits::Limits;
 use crate::source::{Span, quoted};
 use crate::syntax;
@@ -37,7 +37,7 @@ use typed::{Function, FunctionId, Program};
 /// Parses and checks every item of `source`.
 ///
 /// The entry is the function named `entry`, else the trailing closure, else `main`, else the last function.
-pub fn check(source: &str, entry: Option<&str>, limits: &Limits) -> Outcome<Program> {
+pub(crate) fn check(source: &str, entry: Option<&str>, limits: &Limits) -> Outcome<Program> {
     let budget = Budget::new(limits);
     let items = Items::of_user(source, syntax::parse(source, limits)?, &budget)?;
     let mut functions = Vec::with_capacity(items.declarations.len());
@@ -51,6 +51,11 @@ pub fn check(source: &str, entry: Option<&str>, limits: &Limits) -> Outcome<Prog
     let index = choose_entry(&items, entry)?;
     check_entry(&items, &functions[index], &budget)?;
     Ok(Program { entry: prelude().user_id(index), functions, definitions: items.definitions })
+}
+
+/// The same for the tests, whose errors call the source `file`. It needs a stack with room for the nesting allowed.
+pub fn check_file(file: &str, source: &str, entry: Option<&str>, limits: &Limits) -> Result<Program, Error> {
+    check(source, entry, limits).map_err(|diagnostic| Error::new(diagnostic, file, source))
 }
 
 fn type_error(span: Span, message: impl Into<String>) -> Diagnostic {

@@ -136,10 +136,7 @@ impl Settler<'_> {
                 self.all([array].into_iter().chain(start).chain(end).map(|boxed| &mut **boxed))
             }
             Arithmetic { first, steps } => {
-                self.expr(first)?;
-                steps
-                    .iter_mut()
-                    .try_for_each(|step| self.expr(&mut step.operand).and_then(|()| self.ty(&mut step.ty, step.span)))
+                self.all([&mut **first].into_iter().chain(steps.iter_mut().map(|step| &mut step.operand)))
             }
             Block { statements, result } => {
                 statements.iter_mut().try_for_each(|statement| self.statement(statement))?;

@@ -72,9 +72,9 @@ impl Program {
         definitions.position(|definition| definition.name == name).map(|index| DefinitionId(index as u32))
     }
 
-    /// Spells a type as source does. `generics` names each [`Type::Generic`] in it.
-    pub fn show(&self, ty: &Type, generics: &[Generic]) -> String {
-        super::show::show(ty, &self.definitions, generics)
+    /// Spells a type as source does, with `_` for each generic.
+    pub fn show(&self, ty: &Type) -> String {
+        super::show::show(ty, &self.definitions, &[])
     }
 }
 
@@ -158,6 +158,12 @@ impl Definition {
     /// Empty for an enum.
     pub fn fields(&self) -> &[Field] {
         if let Shape::Struct(fields) = &self.shape { fields } else { &[] }
+    }
+
+    /// The types of the fields of a struct, or of every variant of an enum in turn.
+    pub fn field_types(&self) -> impl Iterator<Item = &Type> {
+        let of_variants = self.variants().iter().flat_map(|variant| &variant.fields);
+        self.fields().iter().map(|field| &field.ty).chain(of_variants)
     }
 
     /// Empty for a struct.
@@ -363,8 +369,6 @@ pub struct Closure {
 pub struct Step {
     pub operator: Operator,
     pub operand: Expr,
-    /// Of the chain up to and including this step.
-    pub ty: Type,
     /// Of the operator.
     pub span: Span,
 }

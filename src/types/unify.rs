@@ -156,6 +156,12 @@ impl<'a> Table<'a> {
         &self.nodes[self.root(ty).0 as usize].parts
     }
 
+    /// The parameters and the result of a function type.
+    pub fn signature(&self, function: Ty) -> (Parts, Ty) {
+        let (&result, parameters) = self.parts(function).split_last().expect("a function has a result");
+        (parameters.into(), result)
+    }
+
     pub fn is_number(&self, head: Head) -> bool {
         match head {
             Head::Real | Head::Int | Head::Unknown(Class::Number | Class::Literal) => true,

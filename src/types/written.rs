@@ -107,7 +107,7 @@ impl Resolver<'_> {
         if let Some(&index) = generics.indices.get(name.text) {
             return Ok((Type::Generic(index), 0));
         }
-        let found = items.scopes(name.text).find_map(|scope| Some((scope, *scope.types.get(name.text)?)));
+        let found = items.type_named(name.text);
         Ok(match (found, name.text) {
             (Some((_, TypeName::Definition(id))), _) => {
                 let count = items.definition(id).generics.len();

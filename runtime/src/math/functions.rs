@@ -32,12 +32,7 @@ macro_rules! functions {
 
             /// The value, with the bits that generated code gets at the best level of this CPU.
             pub fn eval(self, $($parameter: $type),*) -> f64 {
-                self.eval_at(Level::detect(), $($parameter),*)
-            }
-
-            /// The value, with the bits that generated code gets at a level.
-            pub fn eval_at(self, level: Level, $($parameter: $type),*) -> f64 {
-                self.scalar(level)($($parameter),*)
+                self.scalar(Level::detect())($($parameter),*)
             }
 
             /// The address of the scalar function, whose arguments and result are those of [`Self::eval`].

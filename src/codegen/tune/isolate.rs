@@ -3,11 +3,10 @@
 //! A value that must outlast a call is spilled right after its last use before the call, and reloaded right before its
 //! next. Without copies those places are inside the loop, even if the call is not.
 
-use super::{Outline, clobbers};
+use super::{Outline, clobbers, replace_uses};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 
 pub fn isolate_loops(func: &mut Function, outline: &Outline) {
     for range in &outline.innermost {
@@ -25,16 +24,12 @@ pub fn isolate_loops(func: &mut Function, outline: &Outline) {
         for (inst, is_hot) in
             [entry].iter().chain(&hot).map(|&inst| (inst, true)).chain(cold.iter().map(|&inst| (inst, false)))
         {
-            let mut values: SmallVec<[Value; 8]> = func.dfg.inst_values(inst).collect();
-            for value in &mut values {
-                if is_hot && outline.definition(func, *value) < range.start && !is_constant(func, *value) {
-                    copies
-                        .entry(*value)
-                        .or_insert_with(|| FuncCursor::new(func).at_inst(entry).ins().bor(*value, *value));
+            replace_uses(func, inst, |func, value| {
+                if is_hot && outline.definition(func, value) < range.start && !is_constant(func, value) {
+                    copies.entry(value).or_insert_with(|| FuncCursor::new(func).at_inst(entry).ins().bor(value, value));
                 }
-                *value = copies.get(value).copied().unwrap_or(*value);
-            }
-            func.dfg.overwrite_inst_values(inst, values.into_iter());
+                copies.get(&value).copied().unwrap_or(value)
+            });
         }
 
         let mut exits: Vec<_> =
@@ -63,14 +58,10 @@ fn split_carries(func: &mut Function, top: Block, before: &[Inst], after: &[Inst
         }
     }
     for &inst in after {
-        let mut values: SmallVec<[Value; 8]> = func.dfg.inst_values(inst).collect();
-        for value in &mut values {
-            let mut cursor = FuncCursor::new(func).at_first_insertion_point(top);
-            if let Some(copy) = copies.get_mut(value) {
-                *value = *copy.get_or_insert_with(|| cursor.ins().bor(*value, *value));
-            }
-        }
-        func.dfg.overwrite_inst_values(inst, values.into_iter());
+        replace_uses(func, inst, |func, value| {
+            let Some(copy) = copies.get_mut(&value) else { return value };
+            *copy.get_or_insert_with(|| FuncCursor::new(func).at_first_insertion_point(top).ins().bor(value, value))
+        });
     }
 }
 

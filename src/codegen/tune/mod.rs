@@ -10,6 +10,7 @@ mod straighten;
 use cranelift_codegen::ir::{Block, Function, Inst, Value, ValueDef};
 use cranelift_codegen::isa::CallConv;
 use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 use std::ops::Range;
 
 pub fn tune(func: &mut Function) {
@@ -60,6 +61,13 @@ impl Outline {
             param => param.unwrap_block(),
         }]
     }
+}
+
+/// Replaces each value that an instruction uses. `replacement` may insert other instructions.
+fn replace_uses(func: &mut Function, inst: Inst, mut replacement: impl FnMut(&mut Function, Value) -> Value) {
+    let mut values: SmallVec<[Value; 8]> = func.dfg.inst_values(inst).collect();
+    values.iter_mut().for_each(|value| *value = replacement(func, *value));
+    func.dfg.overwrite_inst_values(inst, values.into_iter());
 }
 
 /// Whether the instruction is a call that takes registers from its caller.

@@ -7,8 +7,8 @@ use cranelift_codegen::ir::{BlockCall, Function, Opcode, Value, ValueDef};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
+/// Every block must be reachable, as [`straighten`](super::straighten) leaves them.
 pub fn prune(func: &mut Function) {
-    remove_unreachable_blocks(func);
     let needed = needed_values(func);
     let mut cursor = FuncCursor::new(func);
     while cursor.next_block().is_some() {
@@ -43,22 +43,6 @@ pub fn prune(func: &mut Function) {
                 dfg.attach_block_param(block, param);
             }
         }
-    }
-}
-
-/// Cranelift would remove them too, but in quadratic time where many lead to one block, as failures do.
-fn remove_unreachable_blocks(func: &mut Function) {
-    let (mut reached, mut waiting) = (EntitySet::new(), Vec::from_iter(func.layout.entry_block()));
-    while let Some(block) = waiting.pop() {
-        if reached.insert(block) {
-            waiting.extend(func.block_successors(block));
-        }
-    }
-    for block in func.layout.blocks().filter(|&block| !reached.contains(block)).collect::<Vec<_>>() {
-        while let Some(inst) = func.layout.first_inst(block) {
-            func.layout.remove_inst(inst);
-        }
-        func.layout.remove_block(block);
     }
 }
 

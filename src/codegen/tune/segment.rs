@@ -2,15 +2,14 @@
 //!
 //! Register allocation takes time in proportion to the values times the blocks that they live through.
 
-use super::Outline;
+use super::{Outline, replace_uses};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
     Function, InstBuilder, StackSlot, StackSlotData, StackSlotKind, Value, ValueDef, types::I64,
 };
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
-use smallvec::SmallVec;
 
-/// The blocks of a function that is left whole.
+/// The most blocks of a function that is left whole.
 pub const LONG: usize = 8 * SEGMENT;
 const SEGMENT: usize = 128;
 
@@ -24,16 +23,15 @@ pub fn segment(func: &mut Function, outline: &Outline) {
             start = position;
         }
         for inst in func.layout.block_insts(block).collect::<Vec<_>>() {
-            let mut values: SmallVec<[Value; 8]> = func.dfg.inst_values(inst).collect();
-            for value in &mut values {
-                if outline.definition(func, *value) < start {
-                    let slot = slots[*value].expand().unwrap_or_else(|| store_when_defined(func, *value));
-                    slots[*value] = slot.into();
-                    let ty = func.dfg.value_type(*value);
-                    *value = FuncCursor::new(func).at_inst(inst).ins().stack_load(I64, ty, slot, 0);
+            replace_uses(func, inst, |func, value| {
+                if outline.definition(func, value) >= start {
+                    return value;
                 }
-            }
-            func.dfg.overwrite_inst_values(inst, values.into_iter());
+                let slot = slots[value].expand().unwrap_or_else(|| store_when_defined(func, value));
+                slots[value] = slot.into();
+                let ty = func.dfg.value_type(value);
+                FuncCursor::new(func).at_inst(inst).ins().stack_load(I64, ty, slot, 0)
+            });
         }
     }
 }

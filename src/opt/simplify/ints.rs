@@ -50,7 +50,9 @@ impl Simplifier<'_> {
                     (Some((a, b)), _) => a.partial_cmp(&b),
                     (_, Some((a, b))) => Some(a.cmp(&b)),
                     _ if a == b && matches!(self.b.ty(a), Ty::INT | Ty::TAG | Ty::BOOL) => Some(Ordering::Equal),
-                    _ if compare == Compare::Le && self.int(a) == Some(0) => return self.is_length(b),
+                    _ if compare == Compare::Le && self.int(a) == Some(0) => {
+                        return self.args_of(b, &Op::Len).is_some().then(|| self.b.bool(true));
+                    }
                     _ => return None,
                 };
                 self.b.values.constant(ty, holds(compare, order).into())
@@ -178,11 +180,6 @@ impl Simplifier<'_> {
     pub(super) fn as_length(&mut self, value: Value) -> Option<Value> {
         let latest = self.latest(value);
         (latest != value || self.args_of(value, &Op::Len).is_some()).then_some(latest)
-    }
-
-    fn is_length(&mut self, value: Value) -> Option<Value> {
-        self.args_of(value, &Op::Len)?;
-        Some(self.b.bool(true))
     }
 }
 
