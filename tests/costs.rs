@@ -299,7 +299,7 @@ fn jacobians_and_hessians_run_the_primal_once() {
             call(context.bind("work", work).unwrap());
             context.counters().pool_allocations - before
         };
-        (with(2000) - with(1000)) as usize
+        with(2000) - with(1000)
     }
     let (n, x) = (20, point(20));
     for model in MODELS {

@@ -64,8 +64,9 @@ fn solve<'p>(mut rows: Vec<Vec<Number>>, mut side: Vec<Number>) -> Value<'p> {
         for i in 0..column {
             let factor = rows[i][column].clone() / rows[column][column].clone();
             side[i] = side[i].clone() - factor.clone() * side[column].clone();
-            for j in 0..column {
-                rows[i][j] = rows[i][j].clone() - factor.clone() * rows[column][j].clone();
+            let pivots = rows[column][..column].to_vec();
+            for (entry, pivot) in rows[i].iter_mut().zip(pivots) {
+                *entry = entry.clone() - factor.clone() * pivot;
             }
         }
     }

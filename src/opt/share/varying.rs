@@ -3,6 +3,7 @@
 use super::Knowledge;
 use crate::ir::{Block, Effect, Effects, FuncId, Inst, Op, Program, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::hash_map::Entry;
 
 /// A function that is split along with the code that calls it, or `None` for that code.
 pub type Scope = Option<FuncId>;
@@ -159,8 +160,8 @@ impl Spreader<'_> {
             self.changed |= self.varies(&[arg]) && self.found.values.insert((Some(func), param));
         }
         if self.visited.insert(func) {
-            if !self.found.asserts.contains_key(&func) {
-                self.found.asserts.insert(func, false);
+            if let Entry::Vacant(asserts) = self.found.asserts.entry(func) {
+                asserts.insert(false);
                 self.found.entered.push(func);
             }
             let (caller, mut asserted) = (self.scope.replace(func), false);
