@@ -97,9 +97,7 @@ impl Simplifier<'_> {
             _ if ty.is_lanes() => None,
             (Op::Array, elements) => elements.get(self.position(index)?).copied(),
             // If this is the only read, the write would go, and the check of its index with it.
-            (Op::Set, &[_, written, element]) if written == index && (ty.is_heap() || !self.is_checked(index)) => {
-                Some(element)
-            }
+            (Op::Set, &[_, written, element]) if written == index && !self.is_checked(index) => Some(element),
             _ => None,
         }
     }
