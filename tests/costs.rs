@@ -4,6 +4,7 @@ use gradlift::jit::{self, Context, Counters, Grad, Options};
 use gradlift::{ErrorKind, Limits};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::fmt::Debug;
 use std::fs;
 
 thread_local! {
@@ -41,12 +42,12 @@ fn point(length: usize) -> Vec<f64> {
 }
 
 /// Programs of one array whose work is in proportion to its length, each with its path.
-fn linear_programs() -> impl Iterator<Item = (String, Grad)> {
+fn linear_programs(options: Options) -> impl Iterator<Item = (String, Grad)> {
     let entries =
         ["tests/cases/scaling", "tests/costs/linear"].into_iter().flat_map(|path| fs::read_dir(path).unwrap());
-    entries.map(|entry| {
+    entries.map(move |entry| {
         let path = entry.unwrap().path().display().to_string();
-        let function = Options::new().file(&path).verify(true).grad(&fs::read_to_string(&path).unwrap()).unwrap();
+        let function = options.clone().file(&path).verify(true).grad(&fs::read_to_string(&path).unwrap()).unwrap();
         (path, function)
     })
 }
@@ -64,10 +65,28 @@ fn counted(mut context: Context<Grad>, x: &[f64], with_gradient: bool) -> Counte
     context.counters()
 }
 
+/// The requests to the system so far, by this thread and by the pool, after each of `N` rounds of calls.
+fn requests_after_calls<const N: usize>(mut context: Context<Grad>) -> [impl PartialEq + Debug; N] {
+    let (x, mut gradient) = (point(3000), point(3000));
+    std::array::from_fn(|_| {
+        context.value(&x).and_then(|_| context.call(&x, &mut gradient)).unwrap();
+        (SYSTEM.get().0, context.counters().system_allocations)
+    })
+}
+
+/// Which call first gets a helper depends on the other threads, and that call may still allocate.
+#[test]
+fn calls_on_threads_stop_allocating() {
+    for (path, function) in linear_programs(Options::new()) {
+        let requests: [_; 6] = requests_after_calls(function.context());
+        assert!(requests.windows(2).any(|pair| pair[0] == pair[1]), "{path} allocates in every call: {requests:?}");
+    }
+}
+
 #[test]
 fn linear_programs_have_right_linear_gradients_and_allocate_nothing_when_warm() {
     let mut faults = Vec::new();
-    for (path, function) in linear_programs() {
+    for (path, function) in linear_programs(Options::new().threads(1)) {
         let (mut context, x) = (function.context(), point(14));
         let mut gradient = x.clone();
         context.call(&x, &mut gradient).unwrap();
@@ -90,12 +109,8 @@ fn linear_programs_have_right_linear_gradients_and_allocate_nothing_when_warm() 
             }
         }
 
-        let (x, mut gradient) = (point(3000), point(3000));
-        let mut call = || {
-            context.value(&x).and_then(|_| context.call(&x, &mut gradient)).unwrap();
-            (SYSTEM.get().0, context.counters().system_allocations)
-        };
-        assert_eq!(call(), call(), "{path} allocates when warm");
+        let [first, second] = requests_after_calls(context);
+        assert_eq!(first, second, "{path} allocates when warm");
     }
     assert!(faults.is_empty(), "{faults:#?}");
 }
