@@ -46,7 +46,8 @@ struct Shape {
     statement: &'static str,
 }
 
-const SHAPES: [Shape; 6] = [
+const SHAPES: [Shape; 7] = [
+    Shape { name: "sines", operations: 3, item: "", statement: "s += sin(x + #.5);" },
     Shape { name: "straight", operations: 4, item: "", statement: "s = s * x + sin(s) * #.5;" },
     Shape { name: "lets", operations: 4, item: "", statement: "let t# = s * x + #.5; let s = t# * t# - x;" },
     Shape { name: "branches", operations: 5, item: "", statement: "if s > #.5 { s = sin(s) * x; } else { s += x; }" },

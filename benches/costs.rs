@@ -1,6 +1,6 @@
 //! Measures the costs in `docs/costs.md` that need a clock or the process's resident memory.
 //!
-//! `cargo bench --bench costs -- [scaling] [checkpoint] [memory]` runs the parts named, or all.
+//! `cargo bench --bench costs -- [scaling] [checkpoint] [json] [memory]` runs the parts named, or all.
 
 use cpu_time::ThreadTime;
 use gradlift::jit::{self, Options};
@@ -53,6 +53,23 @@ fn checkpoint() {
     }
 }
 
+/// Reads a million numbers and prints as many, with a gradient in between and without.
+fn json() {
+    let x: Vec<_> = (0..1_000_000).map(|i| (1.7 * f64::from(i) + 0.3).sin()).collect();
+    let (text, mut printed) = (serde_json::to_string(&x).unwrap(), Vec::new());
+    let alone = fastest(|| {
+        printed.clear();
+        Ok(serde_json::to_writer(&mut printed, &serde_json::from_str::<Vec<f64>>(&text).unwrap()))
+    });
+    let whole = fastest(|| {
+        printed.clear();
+        let mut context = Options::new().threads(1).grad("|x: [real]| dot(x, x) / 2")?.context();
+        Ok(context.bind_json("x", &text)?.run()?.write_json(&mut printed))
+    });
+    println!("a million numbers: {:.1} ms to compile, read, differentiate and print", whole * 1e3);
+    println!("a million numbers: {:.1} ms for serde_json to read and print", alone * 1e3);
+}
+
 /// Runs the steps, and shows the resident memory after the first tenth and at the end. Only Linux tells it.
 fn watch(what: &str, steps: u32, mut step: impl FnMut(u32)) {
     let [early, late] = [0..steps / 10, steps / 10..steps].map(|range| {
@@ -76,7 +93,7 @@ fn memory() {
 
 fn main() {
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, part) in [("scaling", scaling as fn()), ("checkpoint", checkpoint), ("memory", memory)] {
+    for (name, part) in [("scaling", scaling as fn()), ("checkpoint", checkpoint), ("json", json), ("memory", memory)] {
         if named.is_empty() || named.iter().any(|wanted| wanted == name) {
             part();
         }

@@ -69,7 +69,7 @@ pub fn instrument(
 }
 
 impl Settings {
-    fn check(&self, stage: &str, verify: impl FnOnce() -> Result<(), String>) -> Outcome<()> {
+    pub fn check(&self, stage: &str, verify: impl FnOnce() -> Result<(), String>) -> Outcome<()> {
         let fault = self.verify.then(verify).and_then(Result::err);
         fault.map_or(Ok(()), |fault| Err(Diagnostic::new(ErrorKind::Internal, format!("{stage}: {fault}"))))
     }

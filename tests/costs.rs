@@ -346,3 +346,17 @@ fn jacobians_and_hessians_run_the_primal_once() {
         assert_eq!(allocations(context, evaluate), once, "`hessian` of {model}");
     }
 }
+
+#[test]
+fn the_counter_of_a_while_loop_is_not_stored() {
+    let source = "|x: [real]| {
+        let (mut total, mut j) = (0.0, len(x) - 1);
+        while j >= 0 && x[j] < 2 { total += real(j) * x[j]; j -= 2; }
+        total
+    }";
+    let (mut context, x) = (jit::grad(source).unwrap().context(), point(100_000));
+    let mut gradient = x.clone();
+    context.call(&x, &mut gradient).unwrap();
+    assert!(gradient.iter().enumerate().all(|(j, &slope)| slope == (j % 2 * j) as f64));
+    assert_eq!(context.counters().bytes_copied, 0);
+}

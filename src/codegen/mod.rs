@@ -4,6 +4,7 @@
 //! [`Code::entry`] to [`gradlift_runtime::Context::call`], read the results' words, and release those that are arrays
 //! or boxes. [`Code::diagnose`] explains a failure.
 
+mod assemble;
 mod calls;
 mod emit;
 mod failure;
@@ -29,11 +30,13 @@ pub struct Options {
     /// The instructions that the code and the runtime's kernels may use.
     pub level: Level,
     pub listing: Option<Listing>,
+    /// The most that compiling may use, which is at least one.
+    pub threads: usize,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { guarded: false, level: Level::detect(), listing: None }
+        Options { guarded: false, level: Level::detect(), listing: None, threads: 1 }
     }
 }
 

@@ -1,15 +1,15 @@
 //! Compiles the functions of a program, callees first, into one module.
 
+use super::assemble::{Assembled, MOST_THREADS, Written, assemble_all};
 use super::calls::CallGraph;
 use super::emit::{self, Convention};
 use super::failure::Sites;
 use super::ownership::Flow;
 use super::target::Target;
-use super::{Code, Listing, Options, tune::tune, words};
+use super::{Code, Options, words};
 use crate::error::{Diagnostic, ErrorKind, Outcome};
-use crate::ir::{BoxId, FuncId, Program, Split};
-use cranelift_codegen::Context;
-use cranelift_codegen::ir::ExternalName;
+use crate::ir::{BoxId, FuncId, Op, Program, Split};
+use cranelift_codegen::ir::{ExternalName, Function};
 use cranelift_entity::SecondaryMap;
 use cranelift_frontend::FunctionBuilderContext;
 use cranelift_jit::JITModule;
@@ -21,10 +21,15 @@ use gradlift_runtime::{Entry, Native};
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
 use std::mem::ManuallyDrop;
+use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 
 /// The most stack that a call takes from its caller's thread.
 const SMALL_STACK: usize = 16 << 10;
+/// The stack that the runtime takes between a function and the body of its loop.
+const RUNTIME_STACK: usize = 4 << 10;
+/// The instructions, outside the largest function, that pay for starting a thread.
+const SHARED_WORK: usize = 300;
 
 /// What a function needs, with all that it calls.
 #[derive(Clone, Copy, Default)]
@@ -32,22 +37,15 @@ pub struct Needs {
     pub fails: bool,
     pub context: bool,
     pub unbounded_stack: bool,
-    /// The bytes of stack that it uses past a check of the depth.
-    pub stack: usize,
     /// About how many operations it runs without looking for an interruption.
     pub work: usize,
 }
 
 impl Needs {
-    fn big_stack(self) -> Option<usize> {
-        (self.unbounded_stack || self.stack > SMALL_STACK).then_some(self.stack)
-    }
-
     pub fn include(&mut self, other: Needs) {
         self.fails |= other.fails;
         self.context |= other.context;
         self.unbounded_stack |= other.unbounded_stack;
-        self.stack = self.stack.max(other.stack);
     }
 }
 
@@ -64,7 +62,8 @@ pub struct Memory {
     /// The lock is never contended: it only makes the module `Sync`.
     module: ManuallyDrop<Mutex<JITModule>>,
     boxes: FxHashMap<BoxId, Arc<BoxShape>>,
-    plans: Vec<Arc<Plan>>,
+    /// Each with the body of its loop.
+    plans: Vec<(FuncId, Arc<Plan>)>,
 }
 
 impl Memory {
@@ -145,22 +144,81 @@ impl Unit<'_> {
         self.memory.boxes.entry(id).or_insert_with(measure).clone()
     }
 
-    /// The address of the plan for a loop whose body is compiled.
+    /// The address of the plan for a loop.
     pub fn plan(&mut self, split: &Split) -> usize {
         let (body, mut captures, mut word) = (&self.program.funcs[split.func], Vec::new(), 2);
         for (&ty, &capture) in body.param_types()[2..].iter().zip(&split.captures) {
             captures.extend(ty.is_heap().then_some((word, capture)));
             word += words(ty);
         }
-        let (sums, big_stack) = (body.body.results.len(), self.needs[split.func].big_stack());
+        let (sums, big_stack) = (body.body.results.len(), None);
         let plan = Arc::new(Plan { block: split.block, words: word, sums, captures: captures.into(), big_stack });
-        self.memory.plans.push(plan.clone());
+        self.memory.plans.push((split.func, plan.clone()));
         Arc::as_ptr(&plan).expose_provenance()
     }
 
     fn define_all(&mut self, roots: &[FuncId]) -> Outcome<Vec<Entry>> {
-        let calls = self.calls;
-        let scratch = &mut (Context::new(), FunctionBuilderContext::new());
+        let machine = (&*self.target.isa, self.options.listing);
+        let (root_needs, all) = assemble_all(machine, self.helpers(), |assemble| self.write_all(roots, assemble))?;
+        let (mut stacks, mut entries) = (SecondaryMap::new(), Vec::new());
+        for Assembled { func, symbol, bytes, alignment, relocations, listed, .. } in &all {
+            self.memory.module().define_function_bytes(*symbol, *alignment, bytes, relocations).map_err(explain)?;
+            listed.iter().for_each(|(function, text)| self.list(*func, *symbol, function, text));
+        }
+        self.memory.module().finalize_definitions().map_err(explain)?;
+
+        let (inner, outer) = all.split_at(all.len() - roots.len());
+        for group in inner.chunk_by(|one, other| self.calls.recurs(one.func, other.func)) {
+            let most = group.iter().map(|assembled| self.stack(assembled, &stacks)).max().unwrap_or(0);
+            group.iter().for_each(|assembled| stacks[assembled.func] = most);
+        }
+        let big_stack = |needs: Needs, stack: usize| (needs.unbounded_stack || stack > SMALL_STACK).then_some(stack);
+        for (body, plan) in &mut self.memory.plans {
+            Arc::get_mut(plan).expect("no code has run").big_stack = big_stack(self.needs[*body], stacks[*body]);
+        }
+        for (root, needs) in outer.iter().zip(root_needs) {
+            let address = self.memory.module().get_finalized_function(root.symbol);
+            entries.push(Entry {
+                // SAFETY: the function was compiled with this signature.
+                native: unsafe { std::mem::transmute::<*const u8, Native>(address) },
+                uses_context: needs.context,
+                // A root that is also called only passes its arguments on to itself.
+                big_stack: big_stack(needs, self.stack(root, &stacks).max(root.frame + stacks[root.func])),
+            });
+        }
+        Ok(entries)
+    }
+
+    /// The bytes of stack that a function uses past a check of the depth, given those of its callees.
+    fn stack(&self, assembled: &Assembled, stacks: &SecondaryMap<FuncId, usize>) -> usize {
+        let mut deepest = 0;
+        self.program.funcs[assembled.func].body.visit(&mut |inst| match &inst.op {
+            Op::Call(callee) => deepest = stacks[*callee].max(deepest),
+            Op::Split(split) => deepest = (stacks[split.func] + RUNTIME_STACK).max(deepest),
+            _ => {}
+        });
+        assembled.frame + deepest
+    }
+
+    fn helpers(&self) -> usize {
+        let sizes: Vec<_> = self.calls.funcs().map(|func| self.program.funcs[func].body.size()).collect();
+        let shared = sizes.iter().sum::<usize>() - sizes.iter().max().unwrap_or(&0);
+        match (shared / SHARED_WORK).min(self.options.threads.min(MOST_THREADS) - 1) {
+            0 => 0,
+            wanted => wanted.min(std::thread::available_parallelism().map_or(1, NonZero::get) - 1),
+        }
+    }
+
+    /// Writes the functions that are called, group by group, and then the roots. Gives what the roots need.
+    fn write_all(&mut self, roots: &[FuncId], assemble: &mut dyn FnMut(Written)) -> Outcome<Vec<Needs>> {
+        let (calls, scratch) = (self.calls, &mut FunctionBuilderContext::new());
+        let mut write = |this: &mut Self, func, convention: Convention, symbol| {
+            let mut function = Function::new();
+            function.signature = convention.signature(this.target, &this.program.funcs[func]);
+            let needs = emit::function(this, func, convention, &mut function, scratch);
+            assemble(Written { func, symbol, function });
+            crate::deadline::check().map(|()| needs)
+        };
         for group in &calls.groups {
             let convention = match group.funcs[0] {
                 func if calls.is_called(func) => Convention::Internal,
@@ -174,26 +232,17 @@ impl Unit<'_> {
                 self.needs[func] = needs;
             }
             for &func in &group.funcs {
-                let own = self.define(func, convention, self.symbols[&func], scratch)?;
+                let own = write(self, func, convention, self.symbols[&func])?;
                 needs.include(own);
                 needs.work = needs.work.max(own.work);
             }
             group.funcs.iter().for_each(|&func| self.needs[func] = needs);
         }
-        let mut defined = Vec::new();
-        for &root in roots {
+        let write_root = |&root| {
             let symbol = self.declare(root, Convention::Entry)?;
-            defined.push((symbol, self.define(root, Convention::Entry, symbol, scratch)?));
-        }
-        let module = self.memory.module();
-        module.finalize_definitions().map_err(explain)?;
-        let entry = |(symbol, needs): (_, Needs)| Entry {
-            // SAFETY: the function was compiled with this signature.
-            native: unsafe { std::mem::transmute::<*const u8, Native>(module.get_finalized_function(symbol)) },
-            uses_context: needs.context,
-            big_stack: needs.big_stack(),
+            write(self, root, Convention::Entry, symbol)
         };
-        Ok(defined.into_iter().map(entry).collect())
+        roots.iter().map(write_root).collect()
     }
 
     fn declare(&mut self, func: FuncId, convention: Convention) -> Outcome<cranelift_module::FuncId> {
@@ -201,36 +250,8 @@ impl Unit<'_> {
         self.memory.module().declare_anonymous_function(&signature).map_err(explain)
     }
 
-    fn define(
-        &mut self,
-        func: FuncId,
-        convention: Convention,
-        symbol: cranelift_module::FuncId,
-        (context, builder): &mut (Context, FunctionBuilderContext),
-    ) -> Outcome<Needs> {
-        crate::deadline::check()?;
-        context.clear();
-        context.func.signature = self.memory.module().declarations().get_function_decl(symbol).signature.clone();
-        let mut needs = emit::function(self, func, convention, &mut context.func, builder);
-        tune(&mut context.func);
-        context.set_disasm(self.options.listing == Some(Listing::Asm));
-        self.memory.module().define_function(symbol, context).map_err(explain)?;
-
-        let compiled = context.compiled_code().expect("the function was just compiled");
-        let frame = compiled.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize);
-        // A tail call may move the frame down to make room for its arguments.
-        let arguments = context.func.dfg.signatures.values().map(|signature| signature.params.len()).max();
-        needs.stack += frame + 2 * WORD * (2 + arguments.unwrap_or(0));
-        match self.options.listing {
-            Some(Listing::Clif) => self.list(func, convention, context, &context.func.to_string()),
-            Some(Listing::Asm) => self.list(func, convention, context, compiled.vcode.as_deref().unwrap_or_default()),
-            None => {}
-        }
-        Ok(needs)
-    }
-
     /// Adds a function's text to the listing, with a name beside each address and symbol that it calls.
-    fn list(&mut self, func: FuncId, convention: Convention, context: &Context, text: &str) {
+    fn list(&mut self, func: FuncId, symbol: cranelift_module::FuncId, function: &Function, text: &str) {
         let title = |func: FuncId| format!("{} ({func})", self.program.funcs[func].name);
         let mut names = FxHashMap::default();
         for (&address, name) in &self.names {
@@ -238,13 +259,13 @@ impl Unit<'_> {
             names.extend([grouped, format!("0x{address:x}"), address.to_string()].map(|word| (word, name.clone())));
         }
         let callees: FxHashMap<_, _> = self.symbols.iter().map(|(&func, symbol)| (symbol.as_u32(), func)).collect();
-        for (reference, callee) in &context.func.dfg.ext_funcs {
+        for (reference, callee) in &function.dfg.ext_funcs {
             if let ExternalName::User(user) = callee.name {
-                let name = title(callees[&context.func.params.user_named_funcs()[user].index]);
+                let name = title(callees[&function.params.user_named_funcs()[user].index]);
                 names.extend([reference.to_string(), user.to_string()].map(|word| (word, name.clone())));
             }
         }
-        let kind = if convention == Convention::Entry { "entry" } else { "function" };
+        let kind = if self.symbols.get(&func) == Some(&symbol) { "function" } else { "entry" };
         _ = writeln!(self.listing, "; {kind} {}", title(func));
         for line in text.lines().filter(|line| !line.trim_start().starts_with("unwind")) {
             // Calls are followed by a dump of their registers.

@@ -83,7 +83,7 @@ impl Options {
         Self { file: name.into(), ..self }
     }
 
-    /// The most threads that one call may use. By default a large loop uses every idle core. The results have the same
+    /// The most threads that one call, or compiling, may use. By default a large loop uses every idle core. The results have the same
     /// bits for any number.
     pub fn threads(self, most: usize) -> Self {
         Self { threads: most.max(1), ..self }
@@ -161,13 +161,14 @@ impl Options {
             let mut lowered = lower(typed, Goal::Run, &self.limits)?;
             let has_gradient = matches!(lowered.layouts[lowered.result].kind, Kind::Real)
                 && lowered.parameters.iter().any(|parameter| parameter.is_differentiated);
-            if has_gradient && stage != Stage::FirstOrder {
-                lowered = lower(typed, Goal::Gradient, &self.limits)?;
+            let goal = if has_gradient && stage != Stage::FirstOrder { Goal::Gradient } else { Goal::Run };
+            if goal != Goal::Run {
+                lowered = lower(typed, goal, &self.limits)?;
             }
             match stage {
                 Stage::FirstOrder => {}
                 Stage::Adjoint => self.transform(&mut lowered, pipeline::Stage::Adjoint)?,
-                _ => self.transform(&mut lowered, pipeline::Stage::Optimized)?,
+                _ => _ = self.finish(&mut lowered, goal)?,
             }
             let shown = [lowered.roots.gradient.unwrap_or(lowered.roots.value)];
             let listing = match stage {
@@ -183,15 +184,7 @@ impl Options {
     fn compile(&self, source: &str, goal: Goal) -> Result<Compiled, Error> {
         self.run(source, |typed| {
             let mut lowered = lower(typed, goal, &self.limits)?;
-            self.transform(&mut lowered, pipeline::Stage::Optimized)?;
-            let last = *lowered.roots.all().last().expect("there is a root");
-            let delivery = match goal {
-                Goal::Function | Goal::Gradient => opt::deliver(&mut lowered.program, last, goal == Goal::Gradient),
-                _ => None,
-            };
-            if self.verify {
-                ir::verify(&lowered.program, &[last]).unwrap_or_else(|fault| panic!("after delivery: {fault}"));
-            }
+            let delivery = self.finish(&mut lowered, goal)?;
             Compiled::new(lowered, delivery, self.clone(), source)
         })
     }
@@ -211,12 +204,21 @@ impl Options {
         pipeline::run(&mut lowered.program, &lowered.roots.all(), &self.settings(), until)
     }
 
+    /// Readies a program for the code generator, and tells how its last root gives its result.
+    fn finish(&self, lowered: &mut Lowered, goal: Goal) -> Outcome<Option<opt::Delivery>> {
+        self.transform(lowered, pipeline::Stage::Optimized)?;
+        let (Goal::Function | Goal::Gradient) = goal else { return Ok(None) };
+        let root = lowered.roots.gradient.unwrap_or(lowered.roots.value);
+        let delivery = opt::deliver(&mut lowered.program, root, goal == Goal::Gradient);
+        self.settings().check("after delivery", || ir::verify(&lowered.program, &[root])).map(|()| delivery)
+    }
+
     pub(super) fn settings(&self) -> pipeline::Settings {
         let Self { optimize, verify, eager, limits, .. } = *self;
         pipeline::Settings { optimize, verify, eager, fma: self.level.has_fma(), limits }
     }
 
     pub(super) fn codegen(&self) -> codegen::Options {
-        codegen::Options { level: self.level, ..codegen::Options::default() }
+        codegen::Options { level: self.level, threads: self.threads, ..codegen::Options::default() }
     }
 }

@@ -8,8 +8,8 @@ use crate::ad::nested::{self, Changes};
 use crate::ad::{picked, real_mask, slopes, spread};
 use crate::error::Outcome;
 use crate::ir::{
-    Base, Derivative, Func, Inst, IntOp, List, Loop, Mask, Mode, Op, Order, Renaming, Rounding, Rule, Ty, Value,
-    Yields, shape,
+    Base, Builder, Derivative, Func, Inst, IntOp, List, Loop, Mask, Mode, Op, Order, Renaming, Rounding, Rule, Ty,
+    Value, Yields, shape,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -202,6 +202,7 @@ impl Sweep<'_, '_, '_> {
         self.recurrences += usize::from(serial);
         let (step, carried) = self.b.open_for(&initial);
         let index = if serial { self.b.int_op(IntOp::Sub, last, step) } else { step };
+        let counters = counters_at(&mut self.b, inst, index);
         let mut next = List::new();
         let gathered = self.scoped(|this| {
             carries.iter().zip(carried).for_each(|(carry, cotangent)| this.give(carry.next, cotangent));
@@ -219,9 +220,9 @@ impl Sweep<'_, '_, '_> {
 
         self.recurrences -= usize::from(serial);
         let mut backward = self.b.close(&[]);
-        let counter = &inst.blocks[0].params[..usize::from(inst.op != Op::While)];
-        let mut plan = self.plan_residuals(&inst.blocks[0], &backward, counter, sparing);
-        counter.iter().for_each(|&counter| plan.provide_as(counter, index));
+        let free: List = counters.iter().map(|&(counter, _)| counter).collect();
+        let mut plan = self.plan_residuals(&inst.blocks[0], &backward, &free, sparing);
+        counters.into_iter().for_each(|(counter, value)| plan.provide_as(counter, value));
         let record = self.store_record(inst, &plan);
         plan.apply(&mut self.b, &mut backward, |b, value| match &record {
             Some((column, fields)) => {
@@ -359,4 +360,23 @@ impl Sweep<'_, '_, '_> {
             b.inst(Op::Derive(Arc::new(transpose)), &args, Vec::new(), &types).into_iter().skip(tangents),
         ))
     }
+}
+
+/// The parameters of a loop that need no storing, each with its value in one iteration: the index of a counted loop, and
+/// the ints that a while loop steps by a constant.
+fn counters_at(b: &mut Builder, the_loop: &Inst, index: Value) -> Vec<(Value, Value)> {
+    let body = &the_loop.blocks[0];
+    if the_loop.op != Op::While {
+        return vec![(body.params[0], index)];
+    }
+    let starts: BTreeMap<_, _> = the_loop.carries().map(|carry| ((carry.param, carry.next), carry.initial)).collect();
+    let counter = |inst: &Inst| {
+        let (Op::Int(IntOp::Add) | Op::Checked(IntOp::Add), &[param, step]) = (&inst.op, &inst.args[..]) else {
+            return None;
+        };
+        let initial = *starts.get(&(param, inst.result())).filter(|_| b.values.is_constant(step))?;
+        let moved = b.int_op(IntOp::Mul, index, step);
+        Some((param, b.int_op(IntOp::Add, initial, moved)))
+    };
+    body.insts.iter().filter_map(counter).collect()
 }

@@ -8,9 +8,6 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
 use gradlift_runtime::layout::WORD;
 
-/// The stack that the runtime takes between a function and the body of its loop.
-const RUNTIME_STACK: usize = 4 << 10;
-
 impl Emitter<'_, '_> {
     /// The body's arguments lie in scratch, before room for its sums. One block is a plain call.
     pub(super) fn split_loop(&mut self, split: &Split, inst: &Inst) {
@@ -38,7 +35,7 @@ impl Emitter<'_, '_> {
 
         let (status, needs) = (self.enter(done)[0], self.unit.needs[split.func]);
         self.unshared.clear();
-        self.needs.include(crate::codegen::unit::Needs { stack: needs.stack + RUNTIME_STACK, ..needs });
+        self.needs.include(needs);
         self.needs.work += SWEEP + needs.work;
         self.pass_on_failure(status);
         let scratch = self.scratch(&[]);

@@ -1,0 +1,98 @@
+//! Has Cranelift turn functions into machine code, which is most of the time that compiling takes. In a large program,
+//! other threads do that while this one writes the next function.
+
+use super::Listing;
+use super::tune::tune;
+use crate::error::{Diagnostic, ErrorKind, Outcome};
+use crate::ir::FuncId;
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_module::ModuleReloc;
+use gradlift_runtime::layout::WORD;
+use std::sync::Mutex;
+use std::sync::mpsc::{TrySendError, sync_channel};
+
+/// Functions are written several times faster than they are assembled, so more threads would wait.
+pub const MOST_THREADS: usize = 4;
+const WAITING_PER_HELPER: usize = 4;
+
+pub struct Written {
+    pub func: FuncId,
+    pub symbol: cranelift_module::FuncId,
+    pub function: Function,
+}
+
+pub struct Assembled {
+    pub func: FuncId,
+    pub symbol: cranelift_module::FuncId,
+    pub bytes: Vec<u8>,
+    pub alignment: u64,
+    pub relocations: Vec<ModuleReloc>,
+    /// The bytes of stack that it takes itself.
+    pub frame: usize,
+    pub listed: Option<(Function, String)>,
+}
+
+/// Assembles each function that `write` hands over, and gives them in the order of their symbols.
+pub fn assemble_all<T>(
+    (isa, listing): (&dyn TargetIsa, Option<Listing>),
+    helpers: usize,
+    write: impl FnOnce(&mut dyn FnMut(Written)) -> Outcome<T>,
+) -> Outcome<(T, Vec<Assembled>)> {
+    let (sender, receiver) = sync_channel(WAITING_PER_HELPER * helpers);
+    let (receiver, done) = (Mutex::new(receiver), Mutex::new(Vec::new()));
+    let next = || receiver.lock().expect("receiving does not panic").recv().ok();
+    let finish = |context: &mut Context, written| {
+        let assembled = assemble(context, isa, listing, written);
+        done.lock().expect("pushing does not panic").push(assembled);
+    };
+    let finish_all = |context: &mut Context| std::iter::from_fn(next).for_each(|written| finish(context, written));
+    let outcome = std::thread::scope(|scope| {
+        // Whatever no helper takes is done here, so it does not matter if the system gives none.
+        (0..helpers)
+            .for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, || finish_all(&mut Context::new())));
+        let context = &mut Context::new();
+        let outcome = write(&mut |written| {
+            if let Err(TrySendError::Full(written)) = sender.try_send(written) {
+                finish(context, written);
+            }
+        });
+        drop(sender);
+        finish_all(context);
+        outcome
+    })?;
+    let mut all = done.into_inner().expect("pushing does not panic").into_iter().collect::<Outcome<Vec<_>>>()?;
+    all.sort_unstable_by_key(|assembled| assembled.symbol);
+    Ok((outcome, all))
+}
+
+fn assemble(
+    context: &mut Context,
+    isa: &dyn TargetIsa,
+    listing: Option<Listing>,
+    written: Written,
+) -> Outcome<Assembled> {
+    let Written { func, symbol, function } = written;
+    context.clear();
+    context.func = function;
+    tune(&mut context.func);
+    context.set_disasm(listing == Some(Listing::Asm));
+    if let Err(error) = context.compile(isa, &mut Default::default()) {
+        return Err(Diagnostic::new(ErrorKind::Internal, format!("code generation failed: {:?}", error.inner)));
+    }
+    let (function, code) = (&context.func, context.compiled_code().expect("the function was just compiled"));
+    let frame = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize);
+    // A tail call may move the frame down to make room for its arguments.
+    let arguments = function.dfg.signatures.values().map(|signature| signature.params.len()).max();
+    let relocation = |relocation| ModuleReloc::from_mach_reloc(relocation, function, symbol);
+    Ok(Assembled {
+        func,
+        symbol,
+        bytes: code.code_buffer().to_vec(),
+        alignment: code.buffer.alignment.into(),
+        relocations: code.buffer.relocs().iter().map(relocation).collect(),
+        frame: frame + 2 * WORD * (2 + arguments.unwrap_or(0)),
+        listed: listing.map(|_| (function.clone(), code.vcode.clone().unwrap_or_else(|| function.to_string()))),
+    })
+}
