@@ -97,6 +97,7 @@ unsafe impl Send for State {}
 unsafe impl Sync for State {}
 
 impl State {
+    #[inline]
     pub fn as_argument(&self) -> *mut c_void {
         std::ptr::from_ref(self).cast_mut().cast()
     }
@@ -193,7 +194,7 @@ impl Context {
     /// # Safety
     /// The function's code is alive. `args` holds immortal values of its parameter types, which outlive the results,
     /// and `results` has room for its results' words. No result of an earlier call is used again.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn call(&mut self, entry: &Entry, args: *const u64, results: *mut u64) -> Result<(), Failure> {
         self.heap().pool.tidy();
         let context = self.state.as_argument();
@@ -216,11 +217,13 @@ impl Context {
         unsafe { self.heap().release(std::ptr::with_exposed_provenance_mut(reference as usize)) }
     }
 
+    #[inline]
     pub(crate) fn heap(&mut self) -> &mut Heap {
         // SAFETY: no call is running, and other threads do not touch the heap.
         unsafe { &mut *self.state.heap.get() }
     }
 
+    #[inline(never)]
     fn supervise(&mut self, entry: &Entry, run: impl FnOnce() -> Status) -> std::io::Result<Status> {
         if let Some(reserve) = entry.big_stack {
             self.map_stack(reserve)?;

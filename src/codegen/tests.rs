@@ -74,7 +74,7 @@ fn scalars_lanes_and_constants_agree_at_every_level() {
     };
     for (level, y) in Level::available().flat_map(|level| edges.map(|y| (level, y))) {
         for op in [Op::Min, Op::Max, Op::Scale] {
-            let options = Options { guarded: true, level, listing: None };
+            let options = Options { guarded: true, level, ..Options::default() };
             let mut forms = Harness::new(Program::default(), options, &[Ty::REAL; 2], |b, args| {
                 let (constant, lanes) = (b.real(y), [args[0], args[1]].map(|arg| b.op(Op::Splat, &[arg])));
                 let lanes = b.op(op.clone(), &lanes);

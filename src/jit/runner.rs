@@ -64,7 +64,6 @@ impl Runner {
     }
 
     /// The real that the entry gives, with its gradient if there is room for one.
-    #[inline]
     pub fn objective(&mut self, compiled: &Compiled, x: &[f64], gradient: Option<&mut [f64]>) -> Result<f64, Error> {
         let Some(gradient) = gradient else {
             return self.call_flat(compiled, Root::Value, x, Extra::Nothing, |results| Ok(results.real()));
@@ -252,6 +251,7 @@ impl Runner {
         self.call_guarded(compiled, root)
     }
 
+    #[inline(never)]
     fn call_guarded(&mut self, compiled: &Compiled, root: Root) -> Result<(), Error> {
         self.enter_guarded(compiled, compiled.code(root, true)?)
     }
@@ -272,6 +272,7 @@ impl Runner {
     }
 }
 
+#[inline(always)]
 pub fn flat_words(flat: Flat) -> usize {
     match flat {
         Flat::Scalars(count) => count,

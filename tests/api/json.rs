@@ -56,6 +56,7 @@ fn a_fault_names_its_path() {
         ("(int, int)", "[1, 2, 3]", "expected 2 fields, found more"),
         ("List<int>", "[1, 2.5]", "`value[1]`: expected `int`, found 2.5"),
         ("int", "9223372036854775808", "at most 64 bits"),
+        ("[real]", "[1,\r2,\r\n3 4]", "at line 3 column 3"),
         ("bool", "1", "expected `bool`"),
         ("[real]", "[1, NaN]", r#"put "NaN""#),
         ("[real]", "[1,\n2", "line 2"),

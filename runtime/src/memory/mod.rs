@@ -147,6 +147,7 @@ impl Heap {
         Heap { made: Array::EMPTY, pool: Pool::new(limit) }
     }
 
+    #[inline]
     pub unsafe fn release(&mut self, object: *mut Header) {
         // SAFETY: the object is null or live.
         unsafe {

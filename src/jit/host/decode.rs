@@ -7,11 +7,12 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::datum::Datum;
+use super::datum::{Datum, Numbers};
 use super::{NON_FINITE, describe, input, unknown_name};
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::lower::Parameter;
 use crate::lower::layout::{Enum, Kind, LayoutId, Layouts};
+use crate::source::Location;
 
 /// One reading. It recurs, so it belongs on the large stack.
 pub struct Decoder<'a> {
@@ -30,12 +31,12 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn json(&self, parameter: &Parameter, text: &str) -> Outcome<Datum> {
-        self.within(|| parameter.name.clone(), parse(text, self.place(parameter))).map_err(|e| self.explain_json(&e))
+        self.within(|| parameter.name.clone(), parse(text, self.place(parameter))).map_err(|e| self.explain_json(text, &e))
     }
 
     /// Reads an object keyed by parameter name, and gives what it holds for each parameter.
     pub fn json_object(&self, text: &str) -> Outcome<Vec<Option<Datum>>> {
-        parse(text, Arguments(self)).map_err(|error| self.explain_json(&error))
+        parse(text, Arguments(self)).map_err(|error| self.explain_json(text, &error))
     }
 
     pub fn rust(&self, parameter: &Parameter, value: &(impl Serialize + ?Sized)) -> Outcome<Datum> {
@@ -49,6 +50,7 @@ impl<'a> Decoder<'a> {
         Place { decoder: self, layout: parameter.layout, depth: 0 }
     }
 
+    #[inline(always)]
     fn within<T, E>(&self, step: impl FnOnce() -> String, outcome: Result<T, E>) -> Result<T, E> {
         outcome.inspect_err(|_| self.path.borrow_mut().push(step()))
     }
@@ -59,8 +61,8 @@ impl<'a> Decoder<'a> {
         E::custom("see the decoder's fault")
     }
 
-    fn explain_json(&self, error: &serde_json::Error) -> Diagnostic {
-        let reason = error.to_string();
+    fn explain_json(&self, text: &str, error: &serde_json::Error) -> Diagnostic {
+        let reason = describe_at(text, error);
         let fault = input(if error.is_data() { reason.clone() } else { format!("invalid JSON: {reason}") });
         self.explain(match reason.starts_with("expected value") || reason.starts_with("invalid number") {
             true => fault.help(r#"write numbers like 0.5, and put "NaN", "Infinity" and constructors in quotes"#),
@@ -104,6 +106,15 @@ impl<'a> Decoder<'a> {
         }
         Ok(members)
     }
+}
+
+/// Counts lines and columns as an editor does, where serde_json counts line feeds and bytes.
+fn describe_at(text: &str, error: &serde_json::Error) -> String {
+    let (message, text) = (error.to_string(), text.trim_start_matches('\u{feff}'));
+    let Some((reason, _)) = message.rsplit_once(" at line ").filter(|_| error.line() > 0) else { return message };
+    let start: usize = text.split_inclusive('\n').take(error.line() - 1).map(str::len).sum();
+    let Location { line, column, .. } = Location::new(text, (start + error.column().saturating_sub(1)) as u32);
+    format!("{reason} at line {line} column {column}")
 }
 
 fn parse<'de, S: DeserializeSeed<'de>>(text: &'de str, seed: S) -> serde_json::Result<S::Value> {
@@ -179,6 +190,15 @@ impl<'a> Place<'a> {
         })
     }
 
+    /// An array whose elements are read at this place.
+    fn reals<'de, S: SeqAccess<'de>>(self, mut sequence: S) -> Result<Datum, S::Error> {
+        let mut reals = Vec::new();
+        while let Some(real) = self.decoder.within(|| format!("[{}]", reals.len()), sequence.next_element_seed(Real(self)))? {
+            reals.push(real);
+        }
+        Ok(Datum::Reals(Numbers::Owned(reals)))
+    }
+
     /// The tag of the constructor `name`, with the layouts of its fields.
     fn constructor<E: de::Error>(self, choice: &'a Enum, name: &str) -> Result<(u32, &'a [LayoutId]), E> {
         let names = choice.variants.iter().map(|variant| variant.name.as_str());
@@ -227,6 +247,7 @@ impl<'de> Visitor<'de> for Place<'_> {
         }
     }
 
+    #[inline(always)]
     fn visit_f64<E: de::Error>(self, real: f64) -> Result<Datum, E> {
         if matches!(self.kind(), Kind::Real) { Ok(Datum::Real(real)) } else { self.mismatch(format_args!("{real:?}")) }
     }
@@ -266,6 +287,7 @@ impl<'de> Visitor<'de> for Place<'_> {
     fn visit_seq<S: SeqAccess<'de>>(self, sequence: S) -> Result<Datum, S::Error> {
         Ok(match self.kind() {
             Kind::Tuple(layouts) => Datum::Items(Fields { place: self, layouts }.visit_seq(sequence)?),
+            &Kind::Array(element) if matches!(self.inner(element).kind(), Kind::Real) => self.inner(element).reals(sequence)?,
             &Kind::Array(element) => Datum::array(self.inner(element).kind(), self.elements(sequence, element))?,
             Kind::Enum(list) if list.is_list => {
                 Datum::Items(self.elements(sequence, list.variants[1].fields[0]).collect::<Result<_, _>>()?)
@@ -298,6 +320,20 @@ impl<'de> Visitor<'de> for Place<'_> {
             }
             _ => self.mismatch("an object"),
         }
+    }
+}
+
+/// A place for a real, which gives it bare.
+struct Real<'a>(Place<'a>);
+
+impl<'de> DeserializeSeed<'de> for Real<'_> {
+    type Value = f64;
+
+    #[inline(always)]
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<f64, D::Error> {
+        // A real has nothing to drop, and the call that would find that out costs a tenth of the reading.
+        let Datum::Real(real) = *std::mem::ManuallyDrop::new(self.0.deserialize(reader)?) else { unreachable!("its kind is real") };
+        Ok(real)
     }
 }
 

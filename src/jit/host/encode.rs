@@ -88,6 +88,7 @@ impl Serialize for Typed<'_> {
 struct Real(f64, Dialect);
 
 impl Serialize for Real {
+    #[inline(always)]
     fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
         let Real(real, dialect) = *self;
         if real.is_finite() || dialect == Dialect::Rust {
@@ -102,6 +103,7 @@ impl Serialize for Real {
 struct Spaced;
 
 impl serde_json::ser::Formatter for Spaced {
+    #[inline(always)]
     fn begin_array_value<W: std::io::Write + ?Sized>(&mut self, output: &mut W, first: bool) -> std::io::Result<()> {
         if first { Ok(()) } else { output.write_all(b", ") }
     }

@@ -33,12 +33,20 @@ impl Varying {
         found.values.insert(None, body.params.iter().copied().collect());
         while std::mem::take(&mut found.changed) {
             Spreader::run(&mut found, callees, None, values, body);
-            for func in found.entered.clone() {
-                let source = &callees.sources[&func];
-                Spreader::run(&mut found, callees, Some(func), &source.values, source.body());
+            // Down the calls and then back up, so that a chain of them takes few rounds.
+            let mut next = 0;
+            while let Some(&func) = found.entered.get(next) {
+                found.spread_in(func, callees);
+                next += 1;
             }
+            (0..next.saturating_sub(1)).rev().for_each(|place| found.spread_in(found.entered[place], callees));
         }
         found
+    }
+
+    fn spread_in(&mut self, func: FuncId, callees: &Callees) {
+        let source = &callees.sources[&func];
+        Spreader::run(self, callees, Some(func), &source.values, source.body());
     }
 
     /// Nothing for a function that is the same in all lanes, or cannot run in them.
