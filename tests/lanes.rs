@@ -2,6 +2,9 @@
 
 use gradlift::jit::{Options, Stage};
 
+const DOTS_IN_LANES: &str = "dots { sequential: true }, interleaved: true";
+const COMBINATION_IN_LANES: &str = "combination { fused: true }, interleaved: true";
+
 fn optimized(source: &str) -> String {
     Options::new().verify(true).emit(source, Stage::Optimized).unwrap()
 }
@@ -36,7 +39,10 @@ fn samples_share_the_products_with_a_matrix() {
     let network = "fn f(layers: [[[real]]], data xs: [[real]]) -> real {
         sum(map(xs, |x| fold(layers, x, |h, w| map(matvec(w, h), tanh))[0]))
     }";
-    assert_has(network, &["kernel.lane_dots", "kernel.add_to_lanes", "kernel.add_from_lanes", "reals = tanh"]);
+    assert_has(
+        network,
+        &[DOTS_IN_LANES, COMBINATION_IN_LANES, "outer { shadows: true }, interleaved: true", "reals = tanh"],
+    );
 }
 
 #[test]
@@ -52,13 +58,13 @@ fn a_recurrence_takes_its_special_functions_in_lanes() {
 #[test]
 fn the_directions_of_a_hessian_share_the_lanes() {
     let source = "fn f(w: [real], xs: [[real]]) -> [[real]] { hessian(|u| sum(map(xs, |x| softplus(dot(x, u)))), w) }";
-    assert_has(source, &["kernel.add_to_lanes", "real = sech2"]);
+    assert_has(source, &[COMBINATION_IN_LANES, "real = sech2"]);
 }
 
 #[test]
 fn the_directions_of_a_jacobian_share_the_lanes() {
     let source = "fn f(w: [real], xs: [[real]]) -> [[real]] { jacobian(|u| map(xs, |x| exp(dot(x, u))), w) }";
-    assert_has(source, &["kernel.lane_dots", "kernel.add_to_lanes"]);
+    assert_has(source, &[DOTS_IN_LANES, COMBINATION_IN_LANES]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! one cannot be lost or overtaken.
 
 use super::FuncId;
+use gradlift_runtime::kernels::matrix::Product;
 use gradlift_runtime::math::{Binary, Indexed, Unary};
 use gradlift_runtime::split::Capture;
 use std::sync::Arc;
@@ -219,6 +220,9 @@ pub enum Kernel {
     AddFromLanes,
     /// `(interleaved, length) -> lanes`: [`Op::ArgExtreme`] of each lane, as a real.
     LaneExtremes { largest: bool },
+    /// `(a real per row, a real per column, rows or their shadows, height, width, first column)`. With `interleaved`,
+    /// both vectors are. With `absorbing`, products are those of [`Op::Scale`].
+    Matrix { product: Product, interleaved: bool, absorbing: bool },
 }
 
 /// How many results of a counted loop are carries and how many are sums of reals. The rest are arrays.

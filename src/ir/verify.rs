@@ -3,6 +3,7 @@
 use super::{Block, Func, FuncId, Inst, Kernel, LANES, Mode, Op, Program, Ty, Value, find_nonlinearity};
 use crate::source::Span;
 use cranelift_entity::EntitySet;
+use gradlift_runtime::kernels::matrix::Product;
 
 /// Checks every function that `roots` reach. The error shows the function at fault.
 pub fn verify(program: &Program, roots: &[FuncId]) -> Result<(), String> {
@@ -163,6 +164,9 @@ impl Verifier<'_> {
             (IsNull, [a], [BOOL]) => a.as_box().is_some(),
             (StopGradient | Screen, [a], [r]) => a == r,
             (Probe, [INT, reals @ ..], [REAL]) => reals == [REAL; 7],
+            (Kernel(Matrix { product, .. }), [VECTOR, VECTOR, rows, INT, INT, INT], []) => {
+                *rows == if *product == (Product::Outer { shadows: true }) { SHADOW } else { VECTOR }.array()
+            }
             (Hold, [a], []) => a.is_heap(),
             (Accumulate, [VECTOR, INT, item], []) => real(item),
             (Splat, [one], [all]) | (Lane(_), [all], [one]) => lanes(one, all),

@@ -1,6 +1,6 @@
 //! A rough count of cycles, good enough to choose which loop of a nest fills the lanes.
 
-use crate::ir::{Block, FuncId, Inst, IntOp, Op, Ty, Value, Values};
+use crate::ir::{Block, FuncId, Inst, IntOp, Kernel, Op, Ty, Value, Values};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -83,8 +83,11 @@ impl Costs {
                     + self.count(values, inst.blocks[0].results[0]) * self.iteration(values, &inst.blocks[0]);
             }
             // Kernels are chosen over the loop beside them when it is long.
-            Op::If if inst.blocks[0].insts.last().is_some_and(|inst| matches!(inst.op, Op::Kernel(_))) => {
+            Op::If if inst.blocks[0].insts.iter().any(|inst| matches!(inst.op, Op::Kernel(_))) => {
                 return self.block(values, &inst.blocks[0]);
+            }
+            Op::Kernel(Kernel::Matrix { interleaved, .. }) => {
+                return 20.0 + TYPICAL_COUNT * TYPICAL_COUNT * if interleaved { 0.6 } else { 0.25 };
             }
             Op::Kernel(_) => (12.0 + TYPICAL_COUNT / 4.0, 12.0 + TYPICAL_COUNT),
             Op::If => return 1.0 + inst.blocks.iter().map(|block| self.block(values, block)).fold(0.0, f64::max),

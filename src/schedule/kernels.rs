@@ -12,11 +12,14 @@ pub const MIN_LENGTH: i64 = 32;
 pub struct Strip {
     pub array: Value,
     pub start: Option<Value>,
+    /// If there is one, the array holds rows or their shadows, and the reals are in this column of them.
+    pub column: Option<Value>,
 }
 
 /// `absorbing` tells [`Op::Scale`] from [`Op::Mul`].
 pub struct Dot {
     pub strips: [Strip; 2],
+    pub negated: bool,
     pub absorbing: bool,
 }
 
@@ -24,8 +27,11 @@ pub struct Addition {
     pub target: Strip,
     pub factor: Option<Value>,
     pub source: Strip,
-    /// Whether this is derivative code, which may be fused.
+    /// Whether the product is subtracted.
+    pub negated: bool,
     pub absorbing: bool,
+    /// Whether the sum is rounded once. Nothing for an accumulation, which may be rounded in any way.
+    pub fused: Option<bool>,
 }
 
 /// All that a loop does.
@@ -53,37 +59,57 @@ impl Body<'_> {
     }
 
     fn strip(&self, array: Value, index: Value) -> Option<Strip> {
+        if let Some(view) = self.definitions.get(&array) {
+            let row = if view.op == Op::Cells { self.definitions.get(&view.args[0])? } else { view };
+            let rows = (row.op == Op::Index).then(|| self.strip(row.args[0], row.args[1]))??;
+            return rows.column.is_none().then_some(Strip { column: Some(self.outer(index)?), ..rows });
+        }
         let shifted = |step, start| self.outer(start).filter(|_| step == self.index);
         let start =
             if index == self.index { None } else { Some(self.commuted(index, &[Op::Int(IntOp::Add)], shifted)?) };
-        Some(Strip { array: self.outer(array)?, start })
+        Some(Strip { array: self.outer(array)?, start, column: None })
     }
 
-    fn read(&self, value: Value) -> Option<Strip> {
-        let args = &self.definitions.get(&value).filter(|inst| matches!(inst.op, Op::Index | Op::Load))?.args;
-        self.strip(args[0], args[1]).filter(|strip| !self.written.contains(&strip.array))
+    /// The strip that a value is an element of, and whether it is that element negated.
+    fn read(&self, value: Value) -> Option<(Strip, bool)> {
+        let inst = self.definitions.get(&value)?;
+        match inst.op {
+            Op::Neg => self.read(inst.args[0]).map(|(strip, negated)| (strip, !negated)),
+            Op::Index | Op::Load if !self.written.contains(&inst.args[0]) => {
+                Some((self.strip(inst.args[0], inst.args[1])?, false))
+            }
+            _ => None,
+        }
     }
-}
 
-impl Body<'_> {
     fn dot(&self, term: Value) -> Option<Dot> {
-        let strips = self.commuted(term, &[Op::Mul, Op::Scale], |a, b| Some([self.read(a)?, self.read(b)?]))?;
-        Some(Dot { strips, absorbing: self.definitions[&term].op == Op::Scale })
+        let [a, b] = self.commuted(term, &[Op::Mul, Op::Scale], |a, b| Some([self.read(a)?, self.read(b)?]))?;
+        Some(Dot { strips: [a.0, b.0], negated: a.1 != b.1, absorbing: self.definitions[&term].op == Op::Scale })
     }
 
     /// An accumulation, or a store of what was there plus a product.
     fn addition(&self, write: &Inst) -> Option<Addition> {
-        let absorbing = write.op == Op::Accumulate;
+        let (target, new) = (self.strip(write.args[0], write.args[1])?, write.args[2]);
         let is_old = |old| {
             self.definitions.get(&old).is_some_and(|load| load.op == Op::Load && load.args[..] == write.args[..2])
         };
-        let added = |old, term| is_old(old).then_some(term);
-        let term = if absorbing { write.args[2] } else { self.commuted(write.args[2], &[Op::Add], added)? };
         let scaled = |factor, item| Some((Some(self.outer(factor)?), self.read(item)?));
-        let product = [if absorbing { Op::Scale } else { Op::Mul }];
-        let (factor, source) =
-            self.read(term).map(|all| (None, all)).or_else(|| self.commuted(term, &product, scaled))?;
-        Some(Addition { target: self.strip(write.args[0], write.args[1])?, factor, source, absorbing })
+        let sum = self.definitions.get(&new)?;
+        let (term, fused) = match sum.op {
+            _ if write.op == Op::Accumulate => (new, None),
+            Op::Sub if is_old(sum.args[0]) => (sum.args[1], Some(false)),
+            Op::MulAdd | Op::ScaleAdd if is_old(sum.args[2]) => (new, Some(true)),
+            _ => (self.commuted(new, &[Op::Add], |old, term| is_old(old).then_some(term))?, Some(false)),
+        };
+        let products: &[Op] = match fused {
+            None => &[Op::Scale],
+            Some(false) => &[Op::Mul, Op::Scale],
+            Some(true) => &[Op::MulAdd, Op::ScaleAdd],
+        };
+        let (factor, (source, negated)) =
+            self.read(term).map(|all| (None, all)).or_else(|| self.commuted(term, products, scaled))?;
+        let absorbing = fused.is_none() || matches!(self.definitions[&term].op, Op::Scale | Op::ScaleAdd);
+        Some(Addition { target, factor, source, negated: negated != (sum.op == Op::Sub), absorbing, fused })
     }
 }
 
@@ -91,8 +117,10 @@ impl Kernels {
     pub fn find(the_loop: &Inst) -> Option<Kernels> {
         use Op::*;
         let block = &the_loop.blocks[0];
-        let is_plain =
-            |inst: &Inst| matches!(inst.op, Int(_) | Index | Load | Mul | Scale | Add | Store | Accumulate | Hold);
+        let is_plain = |inst: &Inst| {
+            matches!(inst.op, Int(_) | Index | Load | Store | Accumulate | Hold | Cells)
+                || matches!(inst.op, Mul | Scale | Add | Sub | Neg | MulAdd | ScaleAdd)
+        };
         let stores = block.insts.iter().filter(|inst| inst.op == Store).count();
         if the_loop.op == While || the_loop.args.len() > 1 || stores > 1 || !block.insts.iter().all(is_plain) {
             return None;
@@ -108,9 +136,14 @@ impl Kernels {
 
     /// Whether the kernels on plain strips give the bits that this loop must have.
     pub fn suit(&self, order: Order) -> bool {
+        let is_exact =
+            |addition: &Addition| addition.factor.is_none() || addition.absorbing && addition.fused != Some(false);
+        let mut strips = (self.dots.iter().flat_map(|dot| dot.strips))
+            .chain(self.additions.iter().flat_map(|addition| [addition.target, addition.source]));
         order != Order::Sequential
-            && self.dots.iter().all(|dot| !dot.absorbing)
-            && self.additions.iter().all(|addition| addition.absorbing || addition.factor.is_none())
+            && strips.all(|strip| strip.column.is_none())
+            && self.dots.iter().all(|dot| !dot.absorbing && !dot.negated)
+            && self.additions.iter().all(|addition| !addition.negated && is_exact(addition))
     }
 
     /// Does the first `length` iterations, and gives the sums.

@@ -5,9 +5,11 @@
 
 use super::cost::Costs;
 use super::kernels::{self, Kernels};
+use super::products::Products;
 use super::terms::Term;
 use super::widen::{self, Callees, WideLoop};
-use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Ty, Value};
+use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value};
+use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 /// A longer body gains little, since it spills, and takes long to compile.
@@ -21,6 +23,10 @@ const MIN_PADDED: f64 = 5.0;
 
 /// Widening multiplies the code, so it must cut the cost to this share.
 const WORTHWHILE: f64 = 0.7;
+
+/// From this length of its rows on, a matrix goes to kernels.
+const MIN_ROW_LENGTH: i64 = 5;
+const _: () = assert!(MIN_ROW_LENGTH <= LANES as i64);
 
 /// The loops that may be widened.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,11 +43,14 @@ pub struct Scheduler<'a> {
     pub costs: Costs,
     /// The index of each loop that was widened, and is not inside another.
     widened: Vec<Value>,
+    /// The index of each loop that is known to have fewer iterations than the lanes.
+    short: FxHashSet<Value>,
 }
 
 impl<'a> Scheduler<'a> {
     pub fn new(b: &'a mut Builder, callees: &'a mut Callees, reach: Reach) -> Self {
-        Scheduler { b, reach, costs: callees.costs.for_another_function(), callees, widened: Vec::new() }
+        let costs = callees.costs.for_another_function();
+        Scheduler { b, reach, costs, callees, widened: Vec::new(), short: FxHashSet::default() }
     }
 
     /// Schedules a block, and gives the index of each loop that fills the lanes.
@@ -51,15 +60,63 @@ impl<'a> Scheduler<'a> {
     }
 
     pub fn block(&mut self, block: &mut Block) {
-        for mut inst in self.b.rewrite(block) {
-            if let Op::For(shape) = inst.op {
-                self.counted_loop(inst, if shape.sums == 0 { Order::Any } else { shape.order });
-            } else {
+        for inst in self.b.rewrite(block) {
+            let may_split = matches!(inst.op, Op::For(_)) && self.reach != Reach::None;
+            match may_split.then(|| Products::find(&self.b.values, &inst)).flatten() {
+                Some(products) => self.loop_over_rows(inst, &products),
+                None => self.inst(inst),
+            }
+        }
+        *block = self.b.close(&block.results);
+    }
+
+    fn inst(&mut self, mut inst: Inst) {
+        match inst.op {
+            Op::For(_) if self.short.contains(&inst.blocks[0].params[0]) => self.scalar_loop_from_zero(inst),
+            Op::For(shape) => self.counted_loop(inst, if shape.sums == 0 { Order::Any } else { shape.order }),
+            _ => {
                 inst.blocks.iter_mut().for_each(|block| self.block(block));
                 self.b.push(inst);
             }
         }
-        *block = self.b.close(&block.results);
+    }
+
+    /// Chooses at run time between kernels and, for rows shorter than the lanes, the loop as it is. In such rows every
+    /// [`Order`] is the same.
+    fn loop_over_rows(&mut self, mut inst: Inst, products: &Products) {
+        self.b.span = inst.span;
+        let (width, least) = (products.width(self.b, &inst), self.b.int(MIN_ROW_LENGTH));
+        let (is_long, mut copies) = (self.b.compare(Compare::Le, least, width), Renaming::default());
+        let branch = Inst { results: inst.results.clone(), ..self.b.defining(is_long, Op::If, &[is_long]) };
+
+        self.b.open();
+        self.b.copy(None, &mut copies, &inst);
+        let mut copy = self.b.current().insts.pop().expect("the copy was just written");
+        self.short.extend(products.replaced().filter(|_| products.is_width_exact()).map(|index| copies[&index]));
+        copy.blocks[0].visit_mut(&mut |inner| match &mut inner.op {
+            Op::For(shape) if self.short.contains(&inner.blocks[0].params[0]) => shape.order = Order::Sequential,
+            _ => {}
+        });
+        // Gathering short rows into lanes pays only if there is more to do.
+        let is_more = |inst: &Inst| {
+            inst.op.is_special() || inst.op.is_loop() && !inst.blocks[0].params.iter().any(|it| self.short.contains(it))
+        };
+        let is_plain = !copy.blocks[0].any(&mut |inst| is_more(inst)) && copy.sums().next().is_none();
+        let (outer, results) = (self.reach, copy.results.clone());
+        self.reach = if is_plain { Reach::None } else { outer };
+        self.inst(copy);
+        self.reach = outer;
+        let short = self.b.close(&results);
+
+        inst.results.iter_mut().for_each(|result| *result = self.b.values.fresh(self.b.ty(*result)));
+        let results = inst.results.clone();
+        self.b.open();
+        self.b.span = inst.span;
+        products.write(self.b, inst);
+        std::mem::take(&mut self.b.current().insts).into_iter().for_each(|inst| self.inst(inst));
+        self.widened.extend(products.in_lane_order());
+        let long = self.b.close(&results);
+        self.b.push(Inst { blocks: vec![long, short], ..branch });
     }
 
     /// A copy of a loop, with its body scheduled within a smaller reach.
@@ -76,7 +133,10 @@ impl<'a> Scheduler<'a> {
         let count = self.costs.count(&self.b.values, inst.args[0]);
         let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop() || matches!(inst.op, Op::Call(_)));
         let in_reach = self.reach == Reach::Any || self.reach == Reach::Innermost && !is_nest;
-        let may_widen = in_reach && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
+        let is_real = |&value: &Value| self.b.ty(value) == Ty::REAL;
+        let computes = inst.blocks[0]
+            .any(&mut |inst| matches!(inst.op, Op::Call(_)) || inst.args.iter().chain(&inst.results).any(is_real));
+        let may_widen = in_reach && computes && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
         let wide =
             (may_widen && count >= LANES as f64).then(|| widen::widen(self.b, self.callees, &inst, order)).flatten();
         let may_pad = may_widen && is_nest && inst.results.is_empty() && (wide.is_some() || count < LANES as f64);
@@ -107,11 +167,13 @@ impl<'a> Scheduler<'a> {
                 self.vector_loop(&original, order, wide, kernels);
             }
             None if order == Order::Lanes => self.scalar_loop_in_lane_order(inst),
-            None => {
-                let zeros: List = inst.sums().map(|_| self.b.real(0.0)).collect();
-                self.scalar_loop(inst, &zeros);
-            }
+            None => self.scalar_loop_from_zero(inst),
         }
+    }
+
+    fn scalar_loop_from_zero(&mut self, inst: Inst) {
+        let zeros: List = inst.sums().map(|_| self.b.real(0.0)).collect();
+        self.scalar_loop(inst, &zeros);
     }
 
     /// Writes a loop whose sums go on from `partial`.

@@ -2,11 +2,14 @@
 //!
 //! What comes out has only loops with carries, and writes to memory in place.
 
+mod accesses;
 mod chains;
 mod cost;
 mod destinations;
+mod indices;
 mod kernels;
 mod loops;
+mod products;
 mod settle;
 mod split;
 mod terms;

@@ -5,7 +5,7 @@
 
 use super::kernels::Kernels;
 use super::widen::Callees;
-use super::{chains, destinations, loops, rewrite, terms};
+use super::{chains, destinations, indices, loops, rewrite, terms};
 use crate::ir::{Block, Boxes, Builder, Func, Inst, Op, Order, Rounding, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,6 +13,9 @@ use smallvec::smallvec;
 
 pub fn settle(func: &mut Func, boxes: &mut Boxes, vectorize: bool, fuse: bool) {
     let mut in_lanes = Vec::new();
+    if vectorize && func.body.any(&mut |inst| inst.op.is_loop()) {
+        indices::normalize(func);
+    }
     if vectorize && func.body.any(&mut |inst| is_open(inst)) {
         // A loop that is later widened through its calls has time to add in sequence.
         let mut callees = Callees::default();

@@ -2,6 +2,27 @@
 
 use crate::math::simd::{Real, Simd};
 
+/// With `GUARDED`, zero times anything is zero.
+#[inline(always)]
+pub fn product<S: Simd, const GUARDED: bool>(a: Real<S>, b: Real<S>) -> Real<S> {
+    guard::<S, GUARDED>(a, b, a * b, 0.0.into())
+}
+
+/// `total + a * b`. With `GUARDED`, zero times anything is zero.
+#[inline(always)]
+pub fn add_product<S: Simd, const FUSED: bool, const GUARDED: bool>(total: Real<S>, a: Real<S>, b: Real<S>) -> Real<S> {
+    guard::<S, GUARDED>(a, b, if FUSED { a.mul_add(b, total) } else { total + a * b }, total)
+}
+
+/// Replaces a NaN that came of a product with zero.
+#[inline(always)]
+fn guard<S: Simd, const GUARDED: bool>(a: Real<S>, b: Real<S>, result: Real<S>, if_zero: Real<S>) -> Real<S> {
+    if !GUARDED {
+        return result;
+    }
+    result.ordered(result).select(result, a.equal(0.0).select(if_zero, b.equal(0.0).select(if_zero, result)))
+}
+
 #[inline(always)]
 pub fn dot<Eight: Simd>(a: &[f64], b: &[f64]) -> f64 {
     let mut sums = Real::<Eight>::from(-0.0);

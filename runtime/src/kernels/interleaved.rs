@@ -2,16 +2,8 @@
 //!
 //! Nothing here is fused. With `GUARDED`, zero times anything is zero.
 
+use super::arithmetic::product;
 use crate::math::simd::{Real, Simd};
-
-#[inline(always)]
-fn product<Eight: Simd, const GUARDED: bool>(a: Real<Eight>, b: Real<Eight>) -> Real<Eight> {
-    let product = a * b;
-    if !GUARDED {
-        return product;
-    }
-    product.ordered(product).select(product, a.equal(0.0).select(0.0, b.equal(0.0).select(0.0, product)))
-}
 
 /// The dot product of `weights` with each lane, added in order.
 #[inline(always)]

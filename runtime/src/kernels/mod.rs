@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod interleaved;
+pub mod matrix;
 mod search;
 
 use crate::math::Level;

@@ -262,6 +262,14 @@ impl Emitter<'_, '_> {
             Op::Kernel(Kernel::AddFromLanes) => {
                 self.call_math("add_from_lanes", kernels::add_from_lanes_address(level), &args, &[])
             }
+            Op::Kernel(Kernel::Matrix { product, interleaved, absorbing }) => {
+                let (guarded, floor) = (self.unit.options.guarded && absorbing, self.in_context(offsets::FLOOR));
+                args.push(self.address(floor));
+                self.call_math("matrix", kernels::matrix::address(level, product, interleaved, guarded), &args, &[]);
+                // It leaves its work undone if the call is interrupted.
+                self.poll();
+                Words::new()
+            }
             _ => unreachable!("{:?} is not a kernel", inst.op),
         }
     }

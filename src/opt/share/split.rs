@@ -85,7 +85,10 @@ impl Splitter<'_> {
 
     /// Keeping an array that is updated later makes that update copy it, and one that is cheap to make only costs memory.
     fn keeps(&self, inst: &Inst, result: Value, keeping: Keeping) -> bool {
-        let (Some(family), ty) = (self.family, self.b.ty(result)) else { return keeping != Keeping::Nothing };
+        let (Some(family), ty) = (self.family, self.b.ty(result)) else {
+            let is_fill = inst.blocks.first().is_some_and(|body| body.insts.is_empty());
+            return keeping != Keeping::Nothing && !is_fill;
+        };
         if !ty.is_heap() || keeping == Keeping::Once && !family.known.observes_sharing {
             return true;
         }

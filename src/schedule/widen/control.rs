@@ -140,8 +140,13 @@ impl Widener<'_> {
     }
 
     pub(super) fn inner_loop(&mut self, inst: &Inst) -> Option<()> {
+        let products = self.shared_products(inst);
         self.plain_inner_loop(inst)?;
-        self.offer_kernels(inst);
+        if products {
+            self.offer_matrix_kernels(inst)
+        } else {
+            self.offer_kernels(inst)
+        };
         Some(())
     }
 

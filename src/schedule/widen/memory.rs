@@ -17,7 +17,7 @@ pub struct Accesses {
     /// The shadow behind each view of cells.
     shadows: FxHashMap<Value, Value>,
     /// Arrays that the body makes, and that are the same in all lanes.
-    private: FxHashSet<Value>,
+    pub private: FxHashSet<Value>,
     /// Whether anything is read that the loop may also write.
     pub loads: bool,
     shifted_indices: Renaming,

@@ -11,6 +11,7 @@ mod control;
 mod descent;
 mod forms;
 mod groups;
+mod matrices;
 mod memory;
 mod neighbours;
 mod recurrence;
@@ -148,6 +149,9 @@ impl<'a> Widener<'a> {
                 return self.memory(inst);
             }
             (&Call(func), _) => return self.call(func, inst),
+            (&Kernel(crate::ir::Kernel::Matrix { product, absorbing, .. }), _) => {
+                return self.matrix_kernel(inst, product, absorbing);
+            }
             (Split(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Kernel(_), _) => return None,
             (Pack | PackShadow, _) if self.is_packed(inst.result()) => return self.pack(inst),
             (Array | Set | Push, _) if self.is_packed(inst.result()) => return self.memory(inst),

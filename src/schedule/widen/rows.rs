@@ -5,7 +5,7 @@
 
 use super::Widener;
 use super::forms::{Form, interleave, position};
-use crate::ir::{Inst, IntOp, List, Op, Ty, Value};
+use crate::ir::{Builder, Inst, IntOp, LANES, List, Op, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -15,6 +15,8 @@ pub struct Rows {
     pub stand_ins: FxHashMap<Value, Value>,
     /// The count of each inner loop, by its index.
     pub counts: FxHashMap<Value, Value>,
+    /// The index of each inner loop that kernels on a whole matrix can replace.
+    pub in_kernels: FxHashSet<Value>,
     /// For a length that has been checked, one from further out that equals it.
     equals: FxHashMap<Value, Value>,
     read_twice: FxHashSet<Value>,
@@ -54,11 +56,28 @@ impl Widener<'_> {
         self.rows.equals.get(&length).copied().unwrap_or(length)
     }
 
+    /// The stand-in that gathers what is added to this many of some cells, if there is one.
+    pub(super) fn gathering(&self, cells: Value, count: Value) -> Option<Value> {
+        self.rows
+            .stand_ins
+            .get(&cells)
+            .copied()
+            .filter(|_| self.rows.unscattered.contains(&(cells, self.outermost(count))))
+    }
+
+    /// Drops the stand-ins of blocks that were given up.
+    pub(super) fn forget_closed_rows(&mut self) {
+        let (open, mut unscattered) = (self.b.open_blocks().len(), std::mem::take(&mut self.rows.unscattered));
+        unscattered.retain(|&(array, _)| self.place(array).block < open);
+        self.rows.unscattered = unscattered;
+    }
+
     /// The stand-in for the array that an instruction reads or adds to, if it should have one.
     pub(super) fn revisited(&mut self, inst: &Inst) -> Option<Form> {
         let (array, place) = (inst.args[0], self.place(inst.args[0]));
         let (Form::Each(rows), &count) = (self.form(array), self.rows.counts.get(&inst.args[1])?) else { return None };
-        let nesting = if self.rows.read_twice.contains(&array) { 1 } else { 2 };
+        let nesting =
+            if self.rows.read_twice.contains(&array) || self.rows.stand_ins.contains_key(&array) { 1 } else { 2 };
         (self.b.ty(array) == Ty::VECTOR && self.loops >= place.loops + nesting && self.mask.is_none()).then_some(())?;
         let (known, length) = (self.rows.stand_ins.get(&array).copied(), self.outermost(count));
         let stand_in = match (&inst.op, known) {
@@ -66,17 +85,13 @@ impl Widener<'_> {
             (Op::Index, None) if !self.rows.slices.contains(&array) => {
                 self.at(place, |b| smallvec![interleave(b, &rows)])[0]
             }
-            (Op::Accumulate, Some(known)) if self.rows.unscattered.contains(&(array, length)) => known,
+            (Op::Accumulate, Some(_)) => self.gathering(array, count)?,
             (Op::Accumulate, None)
                 if self.place(length).block <= place.block && !self.memory.loads && self.originals.is_none() =>
             {
                 let size = self.lane(length, 0)?;
                 self.rows.unscattered.push((array, length));
-                self.at(place, |b| {
-                    let size = position(b, Ty::VECTOR, size);
-                    let slot = b.op(Op::NewShadow, &[size]);
-                    smallvec![b.op(Op::Collect, &[slot])]
-                })[0]
+                self.at(place, |b| smallvec![interleaved_zeros(b, size)])[0]
             }
             _ => return None,
         };
@@ -98,15 +113,26 @@ impl Widener<'_> {
             // The check that the rows are this long is only made if the loop over them runs.
             let lengths = rows.map(|row| self.b.op(Op::Len, &[row]));
             let count = lengths.into_iter().fold(count, |all, one| self.b.int_op(IntOp::Min, all, one));
-            self.b.build(count, |b, index| {
-                let first = position(b, Ty::VECTOR, index);
-                for (lane, row) in (0..).zip(rows) {
-                    let position = b.offset(first, lane);
-                    let item = b.op(Op::Load, &[stand_in, position]);
-                    b.effect(Op::Accumulate, &[row, index, item]);
-                }
-                List::new()
-            });
+            scatter(self.b, stand_in, rows, count);
         }
     }
+}
+
+pub fn interleaved_zeros(b: &mut Builder, length: Value) -> Value {
+    let size = position(b, Ty::VECTOR, length);
+    let slot = b.op(Op::NewShadow, &[size]);
+    b.op(Op::Collect, &[slot])
+}
+
+/// Adds the first elements of each lane of an interleaved array to that lane's row.
+pub fn scatter(b: &mut Builder, interleaved: Value, rows: [Value; LANES], count: Value) {
+    b.build(count, |b, index| {
+        let first = position(b, Ty::VECTOR, index);
+        for (lane, row) in (0..).zip(rows) {
+            let position = b.offset(first, lane);
+            let item = b.op(Op::Load, &[interleaved, position]);
+            b.effect(Op::Accumulate, &[row, index, item]);
+        }
+        List::new()
+    });
 }

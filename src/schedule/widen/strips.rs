@@ -18,7 +18,8 @@ enum View {
 impl Widener<'_> {
     /// Puts the loop that was just written for `the_loop` beside kernels that do the same, if there are such.
     pub(super) fn offer_kernels(&mut self, the_loop: &Inst) -> Option<()> {
-        let kernels = Kernels::find(the_loop).filter(|_| self.mask.is_none())?;
+        let is_offered = self.rows.in_kernels.contains(the_loop.blocks[0].params.first()?);
+        let kernels = Kernels::find(the_loop).filter(|_| self.mask.is_none() && !is_offered)?;
         let count = self.lane(the_loop.args[0], 0)?;
         // Writing the kernels may add to the open block, and they must see that.
         let written = self.b.current().insts.pop()?;
@@ -37,17 +38,18 @@ impl Widener<'_> {
 
     fn call_kernels(&mut self, kernels: &Kernels, count: Value) -> Option<List> {
         for addition in &kernels.additions {
+            let is_unfused = addition.fused != Some(true);
             let (kernel, target, source) =
                 match (self.view(addition.target, count)?, self.view(addition.source, count)?) {
-                    (View::Interleaved(to), View::Shared(from)) => {
+                    (View::Interleaved(to), View::Shared(from)) if is_unfused => {
                         (Kernel::AddToLanes { absorbing: addition.absorbing }, to, from)
                     }
-                    (View::Shared(to), View::Interleaved(from)) if addition.absorbing => {
+                    (View::Shared(to), View::Interleaved(from)) if addition.fused.is_none() => {
                         (Kernel::AddFromLanes, to, from)
                     }
                     _ => return None,
                 };
-            let factor = addition.factor?;
+            let factor = addition.factor.filter(|_| !addition.negated)?;
             let factors = if kernel == Kernel::AddFromLanes { self.where_counted(factor) } else { self.vector(factor) };
             self.b.effect(Op::Kernel(kernel), &[target, factors, source, count]);
         }
@@ -58,13 +60,14 @@ impl Widener<'_> {
             else {
                 return None;
             };
-            let kernel = Kernel::LaneDots { absorbing: dot.absorbing };
+            let kernel = (!dot.negated).then_some(Kernel::LaneDots { absorbing: dot.absorbing })?;
             sums.push(self.b.typed(Op::Kernel(kernel), &[weights, lanes, count], Ty::REALS));
         }
         Some(sums)
     }
 
     fn view(&mut self, strip: Strip, count: Value) -> Option<View> {
+        strip.column.is_none().then_some(())?;
         let start = match strip.start.map(|start| self.form(start)) {
             Some(Form::Uniform(start)) => Some(start),
             Some(_) => return None,

@@ -14,7 +14,7 @@ pub(crate) mod x86;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Register;
-pub(crate) use real::{Mask, Real, estrin, polynomial};
+pub(crate) use real::{Mask, Real, estrin, polynomial, transpose};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86::Register;
 
@@ -45,12 +45,16 @@ pub(crate) trait Simd: Copy {
     /// The first `LANES` values.
     fn load(values: &[f64]) -> Self;
     fn store(self, values: &mut [f64]);
+    /// As many values as there are, and zeros in the other lanes.
+    fn load_some(values: &[f64]) -> Self;
+    /// As many lanes as there is room for.
+    fn store_some(self, values: &mut [f64]);
+    /// The even lanes of `self` and then of `other`, and likewise the odd ones.
+    fn unzip(self, other: Self) -> [Self; 2];
     /// The entries that the low four bits of each lane select.
     fn lookup(self, table: &Table) -> Self;
 
     fn add(self, other: Self) -> Self;
-    /// The sums of neighbouring lanes of `self`, then those of `other`.
-    fn add_pairs(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     fn div(self, other: Self) -> Self;

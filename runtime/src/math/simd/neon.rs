@@ -18,12 +18,23 @@ impl Simd for Neon {
         fn splat(value: f64) -> Self = Self(vdupq_n_f64(value));
         fn load(values: &[f64]) -> Self = Self(vld1q_f64(values[..2].as_ptr()));
         fn store(self, values: &mut [f64]) -> () = vst1q_f64(values[..2].as_mut_ptr(), self.0);
+        fn load_some(values: &[f64]) -> Self = match values {
+            [] => Self::splat(0.0),
+            [only] => Self::load(&[*only, 0.0]),
+            _ => Self::load(values),
+        };
+        fn store_some(self, values: &mut [f64]) -> () = match values {
+            [] => {}
+            [only] => *only = vgetq_lane_f64::<0>(self.0),
+            _ => self.store(values),
+        };
+        fn unzip(self, other: Self) -> [Self; 2] =
+            [Self(vuzp1q_f64(self.0, other.0)), Self(vuzp2q_f64(self.0, other.0))];
         fn lookup(self, table: &Table) -> Self = {
             let (a, b) = (vgetq_lane_u64::<0>(self.bits()), vgetq_lane_u64::<1>(self.bits()));
             Self::load(&[table.0[a as usize & 15], table.0[b as usize & 15]])
         };
         fn add(self, other: Self) -> Self = Self(vaddq_f64(self.0, other.0));
-        fn add_pairs(self, other: Self) -> Self = Self(vpaddq_f64(self.0, other.0));
         fn sub(self, other: Self) -> Self = Self(vsubq_f64(self.0, other.0));
         fn mul(self, other: Self) -> Self = Self(vmulq_f64(self.0, other.0));
         fn div(self, other: Self) -> Self = Self(vdivq_f64(self.0, other.0));

@@ -30,9 +30,11 @@ impl<const FUSED: bool> Simd for Scalar<FUSED> {
         fn splat(value: f64) -> Self = Self(value);
         fn load(values: &[f64]) -> Self = Self(values[0]);
         fn store(self, values: &mut [f64]) -> () = values[0] = self.0;
+        fn load_some(values: &[f64]) -> Self = Self(values.first().copied().unwrap_or(0.0));
+        fn store_some(self, values: &mut [f64]) -> () = if !values.is_empty() { self.store(values) };
+        fn unzip(self, other: Self) -> [Self; 2] = [self, other];
         fn lookup(self, table: &Table) -> Self = Self(table.0[self.bits() as usize & 15]);
         fn add(self, other: Self) -> Self = Self(self.0 + other.0);
-        fn add_pairs(self, other: Self) -> Self = self.add(other);
         fn sub(self, other: Self) -> Self = Self(self.0 - other.0);
         fn mul(self, other: Self) -> Self = Self(self.0 * other.0);
         fn div(self, other: Self) -> Self = Self(self.0 / other.0);
@@ -81,7 +83,17 @@ impl<S: Simd> Simd for Pair<S> {
             self.1.store(&mut values[S::LANES..]);
         };
         fn lookup(self, table: &Table) -> Self = Pair(self.0.lookup(table), self.1.lookup(table));
-        fn add_pairs(self, other: Self) -> Self = Pair(self.0.add_pairs(self.1), other.0.add_pairs(other.1));
+        fn load_some(values: &[f64]) -> Self =
+            Pair(S::load_some(values), S::load_some(&values[S::LANES.min(values.len())..]));
+        fn store_some(self, values: &mut [f64]) -> () = {
+            let half = S::LANES.min(values.len());
+            self.0.store_some(values);
+            self.1.store_some(&mut values[half..]);
+        };
+        fn unzip(self, other: Self) -> [Self; 2] = {
+            let (first, second) = (self.0.unzip(self.1), other.0.unzip(other.1));
+            [Pair(first[0], second[0]), Pair(first[1], second[1])]
+        };
         fn sqrt(self) -> Self = Pair(self.0.sqrt(), self.1.sqrt());
         fn mul_add(self, factor: Self, addend: Self) -> Self =
             Pair(self.0.mul_add(factor.0, addend.0), self.1.mul_add(factor.1, addend.1));

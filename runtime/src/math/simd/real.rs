@@ -74,7 +74,7 @@ macro_rules! methods {
 }
 
 impl<S: Simd> Real<S> {
-    methods!(Real: add_pairs, min, max, scale, xor_bits, add_bits, sub_bits);
+    methods!(Real: min, max, scale, xor_bits, add_bits, sub_bits);
     methods!(Mask: less, equal, ordered);
 
     #[inline(always)]
@@ -85,6 +85,23 @@ impl<S: Simd> Real<S> {
     #[inline(always)]
     pub fn store(self, values: &mut [f64]) {
         self.0.store(values);
+    }
+
+    #[inline(always)]
+    pub fn load_some(values: &[f64]) -> Self {
+        Real(S::load_some(values))
+    }
+
+    #[inline(always)]
+    pub fn store_some(self, values: &mut [f64]) {
+        self.0.store_some(values);
+    }
+
+    /// The sums of neighbouring lanes of `self`, then those of `other`.
+    #[inline(always)]
+    pub fn add_pairs(self, other: Self) -> Self {
+        let [even, odd] = self.0.unzip(other.0);
+        Real(even.add(odd))
     }
 
     #[inline(always)]
@@ -175,6 +192,19 @@ impl<S: Simd> Mask<S> {
     pub fn select(self, chosen: impl Into<Real<S>>, otherwise: impl Into<Real<S>>) -> Real<S> {
         Real(S::select(self.0, chosen.into().0, otherwise.into().0))
     }
+}
+
+/// Turns eight rows of eight lanes into their columns.
+#[inline(always)]
+pub(crate) fn transpose<Eight: Simd>(mut square: [Real<Eight>; 8]) -> [Real<Eight>; 8] {
+    for _ in 0..3 {
+        let before = square;
+        for k in 0..4 {
+            let [even, odd] = before[2 * k].0.unzip(before[2 * k + 1].0);
+            (square[k], square[k + 4]) = (Real(even), Real(odd));
+        }
+    }
+    square
 }
 
 /// The polynomial with these coefficients, lowest first.

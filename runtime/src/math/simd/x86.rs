@@ -19,13 +19,23 @@ impl Simd for Sse2 {
         fn splat(value: f64) -> Self = Self(_mm_set1_pd(value));
         fn load(values: &[f64]) -> Self = Self(_mm_loadu_pd(values[..2].as_ptr()));
         fn store(self, values: &mut [f64]) -> () = _mm_storeu_pd(values[..2].as_mut_ptr(), self.0);
+        fn load_some(values: &[f64]) -> Self = match values {
+            [] => Self::splat(0.0),
+            [only] => Self(_mm_set_sd(*only)),
+            _ => Self::load(values),
+        };
+        fn store_some(self, values: &mut [f64]) -> () = match values {
+            [] => {}
+            [only] => *only = _mm_cvtsd_f64(self.0),
+            _ => self.store(values),
+        };
+        fn unzip(self, other: Self) -> [Self; 2] =
+            [Self(_mm_unpacklo_pd(self.0, other.0)), Self(_mm_unpackhi_pd(self.0, other.0))];
         fn lookup(self, table: &Table) -> Self = {
             let [a, b]: [usize; 2] = transmute(self.0);
             Self(_mm_setr_pd(table.0[a & 15], table.0[b & 15]))
         };
         fn add(self, other: Self) -> Self = Self(_mm_add_pd(self.0, other.0));
-        fn add_pairs(self, other: Self) -> Self =
-            Self(_mm_add_pd(_mm_unpacklo_pd(self.0, other.0), _mm_unpackhi_pd(self.0, other.0)));
         fn sub(self, other: Self) -> Self = Self(_mm_sub_pd(self.0, other.0));
         fn mul(self, other: Self) -> Self = Self(_mm_mul_pd(self.0, other.0));
         fn div(self, other: Self) -> Self = Self(_mm_div_pd(self.0, other.0));
@@ -75,14 +85,19 @@ impl Simd for Avx2 {
         fn splat(value: f64) -> Self = Self(_mm256_set1_pd(value));
         fn load(values: &[f64]) -> Self = Self(_mm256_loadu_pd(values[..4].as_ptr()));
         fn store(self, values: &mut [f64]) -> () = _mm256_storeu_pd(values[..4].as_mut_ptr(), self.0);
+        fn load_some(values: &[f64]) -> Self = Self(_mm256_maskload_pd(values.as_ptr(), Self::below(values.len())));
+        fn store_some(self, values: &mut [f64]) -> () =
+            _mm256_maskstore_pd(values.as_mut_ptr(), Self::below(values.len()), self.0);
+        fn unzip(self, other: Self) -> [Self; 2] = [
+            Self(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_unpacklo_pd(self.0, other.0))),
+            Self(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_unpackhi_pd(self.0, other.0))),
+        ];
         fn lookup(self, table: &Table) -> Self = {
             // Gathers are slower than four loads on most CPUs that stop at AVX2.
             let [a, b, c, d]: [usize; 4] = transmute(self.0);
             Self(_mm256_setr_pd(table.0[a & 15], table.0[b & 15], table.0[c & 15], table.0[d & 15]))
         };
         fn add(self, other: Self) -> Self = Self(_mm256_add_pd(self.0, other.0));
-        fn add_pairs(self, other: Self) -> Self =
-            Self(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_hadd_pd(self.0, other.0)));
         fn sub(self, other: Self) -> Self = Self(_mm256_sub_pd(self.0, other.0));
         fn mul(self, other: Self) -> Self = Self(_mm256_mul_pd(self.0, other.0));
         fn div(self, other: Self) -> Self = Self(_mm256_div_pd(self.0, other.0));
@@ -112,6 +127,8 @@ impl Avx2 {
     intrinsics! {
         fn bits(self) -> __m256i = _mm256_castpd_si256(self.0);
         fn from_bits(bits: __m256i) -> Self = Self(_mm256_castsi256_pd(bits));
+        fn below(count: usize) -> __m256i =
+            _mm256_cmpgt_epi64(_mm256_set1_epi64x(count as i64), _mm256_setr_epi64x(0, 1, 2, 3));
     }
 }
 
@@ -133,14 +150,16 @@ impl Simd for Avx512 {
         fn splat(value: f64) -> Self = Self(_mm512_set1_pd(value));
         fn load(values: &[f64]) -> Self = Self(_mm512_loadu_pd(values[..8].as_ptr()));
         fn store(self, values: &mut [f64]) -> () = _mm512_storeu_pd(values[..8].as_mut_ptr(), self.0);
+        fn load_some(values: &[f64]) -> Self = Self(_mm512_maskz_loadu_pd(Self::below(values.len()), values.as_ptr()));
+        fn store_some(self, values: &mut [f64]) -> () =
+            _mm512_mask_storeu_pd(values.as_mut_ptr(), Self::below(values.len()), self.0);
+        fn unzip(self, other: Self) -> [Self; 2] = [
+            Self(_mm512_permutex2var_pd(self.0, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), other.0)),
+            Self(_mm512_permutex2var_pd(self.0, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), other.0)),
+        ];
         fn lookup(self, table: &Table) -> Self =
             Self(_mm512_permutex2var_pd(Self::load(&table.0).0, self.bits(), Self::load(&table.0[8..]).0));
         fn add(self, other: Self) -> Self = Self(_mm512_add_pd(self.0, other.0));
-        fn add_pairs(self, other: Self) -> Self = {
-            let even = _mm512_permutex2var_pd(self.0, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), other.0);
-            let odd = _mm512_permutex2var_pd(self.0, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), other.0);
-            Self(_mm512_add_pd(even, odd))
-        };
         fn sub(self, other: Self) -> Self = Self(_mm512_sub_pd(self.0, other.0));
         fn mul(self, other: Self) -> Self = Self(_mm512_mul_pd(self.0, other.0));
         fn div(self, other: Self) -> Self = Self(_mm512_div_pd(self.0, other.0));
@@ -171,6 +190,7 @@ impl Avx512 {
     intrinsics! {
         fn bits(self) -> __m512i = _mm512_castpd_si512(self.0);
         fn from_bits(bits: __m512i) -> Self = Self(_mm512_castsi512_pd(bits));
+        fn below(count: usize) -> __mmask8 = ((1u32 << count.min(8)) - 1) as u8;
     }
 }
 

@@ -1,0 +1,71 @@
+//! Puts indices in the form that lanes and kernels look for: a loop's own index, rising, plus one value from outside.
+
+use super::accesses::Accesses;
+use super::rewrite;
+use crate::ir::{Block, Builder, Func, Inst, IntOp, Op, Order, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub fn normalize(func: &mut Func) {
+    reverse_loops(func);
+    rewrite(func, join_offsets);
+}
+
+/// An element of a slice of a slice is two additions away from the index. One of them can be done before the loop.
+fn join_offsets(b: &mut Builder, block: &mut Block) {
+    for mut inst in b.rewrite(block) {
+        inst.blocks.iter_mut().for_each(|block| join_offsets(b, block));
+        if matches!(inst.op, Op::For(_)) {
+            let (mut shifts, body) = (inst.shifted_indices(), &mut inst.blocks[0]);
+            let local: FxHashSet<_> = body.defined().collect();
+            for sum in body.insts.iter_mut().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
+                // Constants stay apart, since they tell which elements are neighbours.
+                let is_offset = |value| !local.contains(&value) && !b.values.is_constant(value);
+                let offsets = |k: usize| Some([*shifts.get(&sum.args[k])?, sum.args[1 - k]]);
+                if let Some([inner, outer]) =
+                    (0..2).filter_map(offsets).find(|both| both.iter().all(|&one| is_offset(one)))
+                {
+                    let start = b.int_op(IntOp::Add, outer, inner);
+                    sum.args = [start, body.params[0]][..].into();
+                    shifts.insert(sum.result(), start);
+                }
+            }
+        }
+        b.push(inst);
+    }
+    *block = b.close(&block.results);
+}
+
+/// The transpose of a loop that updates an array runs from the last iteration down. Where the updates were only
+/// additions, its iterations are independent, and may as well run upward.
+fn reverse_loops(func: &mut Func) {
+    // The int that each is one less than, and the one that each check passes through.
+    let (mut successors, mut checked) = (FxHashMap::default(), FxHashMap::default());
+    let Func { values, body, .. } = func;
+    body.visit_mut(&mut |inst| match inst.op {
+        Op::Int(IntOp::Add) if values.as_int(inst.args[1]) == Some(-1) => {
+            successors.insert(inst.result(), inst.args[0]);
+        }
+        Op::Guard(_) => _ = checked.insert(inst.result(), inst.args[0]),
+        Op::For(shape) if inst.results.len() == shape.sums && (shape.sums == 0 || shape.order == Order::Any) => {
+            let count = inst.args[0];
+            let is_last = |last: Value| match values.as_int(last) {
+                Some(last) => values.as_int(count) == last.checked_add(1) && values.is_constant(count),
+                None => std::iter::successors(Some(&count), |count| checked.get(count))
+                    .any(|count| successors.get(&last) == Some(count)),
+            };
+            reverse(inst, is_last);
+        }
+        _ => {}
+    });
+}
+
+fn reverse(the_loop: &mut Inst, is_last: impl Fn(Value) -> bool) -> Option<()> {
+    let (body, step) = (&the_loop.blocks[0], the_loop.blocks[0].params[0]);
+    let descends = |inst: &Inst| inst.op == Op::Int(IntOp::Sub) && inst.args[1] == step && is_last(inst.args[0]);
+    let (position, mut uses) = (body.insts.iter().position(descends)?, 0);
+    body.visit_uses(&mut |value| uses += usize::from(value == step));
+    (uses == 1 && Accesses::of(the_loop).only_accumulate()).then_some(())?;
+    let body = &mut the_loop.blocks[0];
+    body.params[0] = body.insts.remove(position).result();
+    Some(())
+}

@@ -1,0 +1,243 @@
+//! Recognises the inner loops, and proves that they may leave their place.
+
+use super::{InnerLoop, Line, Part, Products, Scalar, is_finder};
+use crate::ir::{Block, Inst, IntOp, LANES, List, Op, Order, Ty, Value, Values};
+use crate::schedule::accesses::{Accesses, Counts};
+use crate::schedule::kernels::{Addition, Dot, Kernels, Strip};
+use gradlift_runtime::kernels::matrix::Product;
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+/// The loop is kept for small matrices too, so a longer body would take too long to compile.
+const MAX_SIZE: usize = 600;
+
+/// How a value changes from one iteration to the next, provided that all checks pass.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Change {
+    Fixed,
+    /// It rises by one.
+    Steps,
+    /// In some other way that the index settles.
+    Computable,
+    Unknown,
+}
+
+struct Search<'a> {
+    values: &'a Values,
+    the_loop: &'a Inst,
+    accesses: Accesses,
+    changes: FxHashMap<Value, Change>,
+    definitions: FxHashMap<Value, &'a Inst>,
+    conditions: List,
+    assumes_even_rows: bool,
+    /// Set at what may hold an assertion, which must have its chance to fail before later checks.
+    is_stopped: bool,
+    found: Products,
+}
+
+impl Products {
+    pub fn find(values: &Values, the_loop: &Inst) -> Option<Products> {
+        let body = &the_loop.blocks[0];
+        let is_few = values.as_int(the_loop.args.first().copied()?).is_some_and(|rows| rows < 2);
+        let is_nest = body.any(&mut |inst| inst.op.is_loop());
+        (the_loop.op != Op::While && !is_few && is_nest && body.size() <= MAX_SIZE).then_some(())?;
+        Search::run(values, the_loop, false).or_else(|| Search::run(values, the_loop, true))
+    }
+}
+
+impl<'a> Search<'a> {
+    fn run(values: &Values, the_loop: &Inst, assumes_even_rows: bool) -> Option<Products> {
+        let body = &the_loop.blocks[0];
+        let mut changes: FxHashMap<_, _> = body.params.iter().map(|&carry| (carry, Change::Unknown)).collect();
+        changes.insert(body.params[0], Change::Steps);
+        let mut search = Search {
+            values,
+            the_loop,
+            accesses: Accesses::of(the_loop),
+            changes,
+            definitions: FxHashMap::default(),
+            conditions: List::new(),
+            assumes_even_rows,
+            is_stopped: false,
+            found: Products::default(),
+        };
+        search.block(body);
+        (!search.found.inner_loops.is_empty()).then_some(search.found)
+    }
+    fn change(&self, value: Value) -> Change {
+        self.changes.get(&value).copied().unwrap_or(Change::Fixed)
+    }
+
+    fn block(&mut self, block: &'a Block) {
+        for inst in &block.insts {
+            match inst.op {
+                _ if self.is_stopped => return,
+                Op::If if self.are_fixed([inst.args[0]]) => {
+                    self.conditions.push(inst.args[0]);
+                    self.block(&inst.blocks[0]);
+                    self.conditions.pop();
+                }
+                Op::For(shape) if self.found.inner_loops.is_empty() || self.found.conditions == self.conditions => {
+                    if let Some(inner) = self.inner_loop(inst, shape.order) {
+                        self.found.conditions = self.conditions.clone();
+                        self.found.inner_loops.push(inner);
+                    }
+                }
+                _ => {}
+            }
+            self.is_stopped =
+                inst.any(&mut |inst| matches!(inst.op, Op::Assert(_) | Op::Endless) || inst.op.callees().count() > 0);
+            let mut change = self.change_of(inst);
+            if inst.op == Op::Len && change == Change::Computable && self.may_assume() {
+                self.found.even_lengths.push(inst.result());
+                change = Change::Fixed;
+            }
+            self.changes.extend(inst.results.iter().map(|&result| (result, change)));
+            self.definitions.extend(inst.results.first().map(|&result| (result, inst)));
+            self.found.finders.extend((change != Change::Unknown).then(|| inst.clone()));
+        }
+    }
+
+    /// Only what every iteration computes can be tested ahead.
+    fn may_assume(&self) -> bool {
+        self.assumes_even_rows && self.conditions.iter().all(|condition| !self.changes.contains_key(condition))
+    }
+
+    fn change_of(&self, inst: &Inst) -> Change {
+        use Change::*;
+        let changes: Vec<_> = inst.args.iter().map(|&arg| self.change(arg)).collect();
+        match (&inst.op, &changes[..]) {
+            _ if !is_finder(&inst.op) || changes.contains(&Unknown) => Unknown,
+            _ if changes.iter().all(|&change| change == Fixed) => Fixed,
+            (Op::Bound | Op::Guard(_), &[passed, ..]) => passed,
+            (Op::SameLength, [Fixed, _] | [_, Fixed]) => Fixed,
+            (Op::Int(IntOp::Add) | Op::Checked(IntOp::Add), [Steps, Fixed] | [Fixed, Steps]) => Steps,
+            (Op::Int(IntOp::Sub) | Op::Checked(IntOp::Sub), [Steps, Fixed]) => Steps,
+            _ => Computable,
+        }
+    }
+
+    fn inner_loop(&self, inst: &Inst, order: Order) -> Option<InnerLoop> {
+        let (count, body) = (inst.args[0], &inst.blocks[0]);
+        let may_be_long = self.values.as_int(count).is_none_or(|count| count >= LANES as i64);
+        (may_be_long && self.are_fixed([count])).then_some(())?;
+        let kernels = Kernels::find(inst)?;
+        let in_place = body.any(&mut |inst| matches!(inst.op, Op::Load | Op::Accumulate));
+        let holds_own = body.any(&mut |inst| inst.op == Op::Hold && body.defined().any(|own| own == inst.args[0]));
+        (!(in_place && self.accesses.is_opaque) && !holds_own).then_some(())?;
+        let dots = kernels.dots.iter().zip(inst.sums()).map(|(dot, (_, total))| self.dot(dot, total, order));
+        let parts: Vec<_> =
+            dots.chain(kernels.additions.iter().map(|addition| self.addition(addition))).collect::<Option<_>>()?;
+        (!parts.is_empty()).then_some(InnerLoop { index: body.params[0], count, parts })
+    }
+
+    fn dot(&self, dot: &Dot, total: Value, order: Order) -> Option<Part> {
+        let [first, second] = dot.strips;
+        let operands = |line, vector| Some((self.line(line, Ty::VECTOR)?, self.source(vector)?));
+        let (line, vector) = operands(first, second).or_else(|| operands(second, first))?;
+        let product = match line.is_column {
+            true => (order != Order::Lanes).then_some(Product::ColumnDots)?,
+            false => Product::Dots { sequential: order == Order::Sequential },
+        };
+        let scalar =
+            self.destination(total).filter(|_| !dot.negated).unwrap_or(Scalar::Total { total, negated: dot.negated });
+        Some(Part { product, absorbing: dot.absorbing, line, vector, scalar })
+    }
+
+    fn addition(&self, addition: &Addition) -> Option<Part> {
+        let &Addition { target, factor, source, negated, absorbing, fused } = addition;
+        let (product, line, vector) = match self.line(source, Ty::VECTOR) {
+            Some(line) => {
+                let counts = self.accesses.to(target.array);
+                let alone = if fused.is_none() { Counts { loads: 0, stores: 0, ..counts } } else { UPDATED };
+                let product = match line.is_column {
+                    true => fused.is_none().then_some(Product::Dots { sequential: false })?,
+                    false => Product::Combination { fused: fused.unwrap_or(true) },
+                };
+                (product, line, self.vector(target).filter(|_| counts == alone)?)
+            }
+            None if fused.is_none() => {
+                let line = self.line(target, Ty::SHADOW)?;
+                (Product::Outer { shadows: line.matrix.is_some() }, line, self.source(source)?)
+            }
+            None => return None,
+        };
+        let read = factor.filter(|_| !negated).and_then(|factor| self.origin(factor));
+        Some(Part { product, absorbing, line, vector, scalar: read.unwrap_or(Scalar::Factor { factor, negated }) })
+    }
+
+    fn are_fixed(&self, values: impl IntoIterator<Item = Value>) -> bool {
+        values.into_iter().all(|value| self.change(value) == Change::Fixed)
+    }
+
+    fn vector(&self, strip: Strip) -> Option<Strip> {
+        (strip.column.is_none() && self.are_fixed([strip.array].into_iter().chain(strip.start))).then_some(strip)
+    }
+
+    /// A vector that the loop never changes.
+    fn source(&self, strip: Strip) -> Option<Strip> {
+        self.vector(strip).filter(|_| self.accesses.to(strip.array).writes() == 0)
+    }
+
+    /// A strip of a row or column that changes with the index. It is read if the type is that of a vector, and else
+    /// added to.
+    fn line(&self, strip: Strip, row_type: Ty) -> Option<Line> {
+        let (Strip { array, start, column }, counts) = (strip, self.accesses.to(strip.array));
+        if let Some(name) = column {
+            let fits = self.values.ty(array) == row_type.array() && self.change(name) == Change::Steps;
+            let line = Line { name, is_column: true, matrix: Some(array), first_row: start, starts: smallvec![name] };
+            return (fits && self.are_fixed(start.into_iter().chain([array]))).then_some(line);
+        }
+        let is_undisturbed =
+            if row_type == Ty::VECTOR { counts.writes() == 0 } else { counts.loads + counts.stores == 0 };
+        // Windows that slide by one are better left to the lanes.
+        let changes = [self.change(array), start.map_or(Change::Fixed, |start| self.change(start))];
+        (is_undisturbed && changes.contains(&Change::Computable) && !changes.contains(&Change::Unknown))
+            .then_some(())?;
+        let listed =
+            Line { name: array, is_column: false, matrix: None, first_row: None, starts: start.into_iter().collect() };
+        Some(self.next_row(&listed, row_type).unwrap_or(listed))
+    }
+
+    /// The same line, if it is a part of the next row of a matrix.
+    fn next_row(&self, line: &Line, row_type: Ty) -> Option<Line> {
+        let (mut view, mut starts) = (line.name, line.starts.clone());
+        loop {
+            let inst = self.definitions.get(&view)?;
+            match (&inst.op, &inst.args[..]) {
+                (Op::Slice | Op::SliceShadow, &[_, start, ..]) => starts.push(start),
+                (Op::Cells, _) => {}
+                (Op::Index, &[matrix, row])
+                    if self.values.ty(view) == row_type && self.change(row) == Change::Steps =>
+                {
+                    self.are_fixed(starts.iter().copied().chain([matrix])).then_some(())?;
+                    return Some(Line { matrix: Some(matrix), first_row: Some(row), starts, ..*line });
+                }
+                _ => return None,
+            }
+            view = inst.args[0];
+        }
+    }
+
+    /// The array that already holds the factors.
+    fn origin(&self, factor: Value) -> Option<Scalar> {
+        let read = self.definitions.get(&factor).filter(|inst| matches!(inst.op, Op::Index | Op::Load))?;
+        let source = self.source(Strip { array: read.args[0], start: None, column: None })?;
+        (self.change(read.args[1]) == Change::Steps).then_some(Scalar::ReadFrom(source.array, read.args[1]))
+    }
+
+    /// The array that the totals only go to.
+    fn destination(&self, total: Value) -> Option<Scalar> {
+        let (body, mut uses) = (&self.the_loop.blocks[0], 0);
+        body.visit_uses(&mut |value| uses += usize::from(value == total));
+        let store = body.insts.iter().find(|inst| inst.op == Op::Store && inst.args[2] == total)?;
+        let (array, index) = (store.args[0], store.args[1]);
+        let alone = self.accesses.to(array) == Counts { loads: 0, ..UPDATED } && !self.accesses.is_opaque;
+        let is_outer = !body.defined().any(|value| value == array);
+        (uses == 1 && alone && is_outer && self.change(index) == Change::Steps)
+            .then_some(Scalar::StoredIn(array, index))
+    }
+}
+
+/// What one update in place does to its array.
+const UPDATED: Counts = Counts { loads: 1, stores: 1, additions: 0 };
