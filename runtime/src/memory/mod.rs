@@ -47,7 +47,9 @@ impl Routine {
                     // SAFETY: generated code passes live objects of this heap.
                     #[allow(unused_unsafe)]
                     let made = unsafe { $made };
-                    $heap.made = made.unwrap_or(Array::EMPTY);
+                    // Word by word: a copy of the whole would load two at once, and wait for their stores.
+                    let Some(Array { owner, data, length }) = made else { return $heap.made = Array::EMPTY };
+                    ($heap.made.owner, $heap.made.data, $heap.made.length) = (owner, data, length);
                 }
                 routine as *const u8
             }};
