@@ -120,3 +120,16 @@ fn the_transpose_of_a_recurrence_reads_whole_vectors_and_tallies_its_sums() {
     }";
     assert_has(source, &["reals = div 1.0", "reals = tally"]);
 }
+
+#[test]
+fn a_table_is_filled_row_by_row_with_the_last_cell_in_a_register() {
+    let source = "fn f(x: [real], n: int) -> real {
+        let mut t = [[1.0; len(x) + 1]; n + 1];
+        for i in 0..n { for j in 0..len(x) { t[i + 1][j + 1] = x[j] * t[i + 1][j] + t[i][j + 1]; } }
+        t[n][len(x)]
+    }";
+    let code = optimized(source);
+    let (primal, _) = code.split_once("= cells ").unwrap();
+    assert!(primal.contains("= take ") && !primal.contains("= load "), "{code}");
+    assert!(!code.contains("[[bool]]") && !code.contains("[[shadow]]"), "{code}");
+}

@@ -1,4 +1,4 @@
-//! Runs the first and last iterations of a loop on their own, if it tests for them, as a stencil does.
+//! Runs the first and last iterations of an innermost loop on their own, if it tests for them, as a stencil does.
 //!
 //! The others then take one path, so their invariants and checks can leave the loop.
 
@@ -38,10 +38,11 @@ fn peel(func: &mut Func, with_builds: bool) -> bool {
         let Op::For(shape) = inst.op else { return };
         let may_split = shape.carries == 0 && (shape.sums == 0 || shape.order == Order::Any && shape.block == 0);
         let is_long = func.values.as_int(inst.args[0]).is_none_or(|count| count > LANES as i64);
-        let branches = || inst.blocks[0].any(&mut |inst| inst.op == Op::If);
-        loops.extend(
-            (may_split && is_long && (with_builds || inst.builds().next().is_none()) && branches()).then_some(inst),
-        );
+        // Threads take an array of references to be full when their loop ends.
+        let may_fill = inst.builds().all(|(element, _)| with_builds && !func.values.ty(element).is_heap());
+        let has = |test: fn(&Op) -> bool| inst.blocks[0].any(&mut |inst| test(&inst.op));
+        loops
+            .extend((may_split && is_long && may_fill && !has(Op::is_loop) && has(|op| *op == Op::If)).then_some(inst));
     });
     if loops.is_empty() {
         return false;

@@ -121,9 +121,10 @@ impl Editor {
         skipped
             .extend(results[skipped.len()..].iter().map(|&result| self.b.blank(self.b.ty(result))).collect::<List>());
         inst.results = results.iter().map(|&result| self.b.values.fresh(self.b.ty(result))).collect();
+        let yields = inst.results.clone();
         self.b.open();
         prepare(self, &mut inst);
-        let (yields, span, rounding) = (inst.results.clone(), inst.span, inst.rounding);
+        let (span, rounding) = (inst.span, inst.rounding);
         self.b.push(inst);
         let blocks = vec![self.b.close(&yields), Block { results: skipped, ..Block::default() }];
         self.b.push(Inst { op: Op::If, args: smallvec![runs], blocks, results, span, rounding });

@@ -22,6 +22,7 @@ mod merge;
 mod outline;
 mod peel;
 mod pick;
+mod previous;
 mod rotate;
 mod scalarize;
 mod share;
@@ -32,6 +33,7 @@ mod tail;
 mod take;
 #[cfg(test)]
 mod tests;
+mod unswitch;
 
 pub use deliver::{Delivery, deliver};
 pub use outline::cut_long_functions;
@@ -78,14 +80,19 @@ const TIGHTEN: &Pipeline = &[
     ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("elements", Pass::Local(elements::carry_elements)),
     ("lengths", Pass::Local(lengths::forward_lengths)),
+    ("previous", Pass::Local(previous::carry_previous)),
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("ends", Pass::Local(ends::check_ends)),
     ("extremes", Pass::Local(extremes::narrow_extremes)),
 ];
 
 /// Run once, when no derivative is left to take.
-const FINISH: &Pipeline =
-    &[("share", Pass::Local(share::share_inner_work)), ("edges", Pass::Local(edges::peel_edges_of_builds))];
+const FINISH: &Pipeline = &[
+    ("share", Pass::Local(share::share_inner_work)),
+    ("edges", Pass::Local(edges::peel_edges_of_builds)),
+    ("hoist", Pass::Local(hoist::hoist_costly)),
+    ("unswitch", Pass::Local(unswitch::unswitch_loops)),
+];
 
 const MAX_ROUNDS: usize = 8;
 

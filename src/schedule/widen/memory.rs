@@ -159,7 +159,9 @@ impl Widener<'_> {
     fn access(&mut self, inst: &Inst) -> Option<()> {
         let (array, index) = (inst.args[0], inst.args[1]);
         let element = self.b.ty(array).element();
-        match (self.revisited(inst).unwrap_or(self.form(array)), self.form(index)) {
+        let may_use_copy = inst.op == Op::Index && self.mask.is_none() && matches!(self.form(index), Form::Uniform(_));
+        let copy = self.rows.stand_ins.get(&array).filter(|_| may_use_copy).map(|&copy| Form::Interleaved(copy));
+        match (copy.or_else(|| self.revisited(inst)).unwrap_or(self.form(array)), self.form(index)) {
             (Form::Interleaved(rows), Form::Uniform(index)) if element.is_heap() => match inst.args.get(2) {
                 Some(&row) => {
                     let row = self.laid_out(row, Layout::Interleaved)?[0];
