@@ -87,6 +87,7 @@ entries! {
     product_by_rows: ["combination { fused: false }, interleaved: true", "outer { shadows: true }, interleaved: true"];
     layers: ["interleaved: true"];
     directions: ["kernel.matrix"];
+    tangents: ["interleaved: false, absorbing: true", "interleaved: true, absorbing: true"];
     unused_rows: ["product: outer"];
     relaxation: [];
 }

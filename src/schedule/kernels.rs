@@ -7,6 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// From this length on, wider vectors pay for the call.
 pub const MIN_LENGTH: i64 = 32;
 
+/// Each addition is a pass over its target, so many are better made in one loop.
+const MAX_ADDITIONS: usize = 8;
+
 /// Consecutive reals of an array, from `start` on.
 #[derive(Clone, Copy)]
 pub struct Strip {
@@ -87,29 +90,39 @@ impl Body<'_> {
         Some(Dot { strips: [a.0, b.0], negated: a.1 != b.1, absorbing: self.definitions[&term].op == Op::Scale })
     }
 
-    /// An accumulation, or a store of what was there plus a product.
-    fn addition(&self, write: &Inst) -> Option<Addition> {
-        let (target, new) = (self.strip(write.args[0], write.args[1])?, write.args[2]);
-        let is_old = |old| {
-            self.definitions.get(&old).is_some_and(|load| load.op == Op::Load && load.args[..] == write.args[..2])
-        };
+    /// A product of an element of a strip, as its factor, that strip and whether it is negated.
+    fn multiple(&self, term: Value, products: &[Op]) -> Option<(Option<Value>, (Strip, bool))> {
         let scaled = |factor, item| Some((Some(self.outer(factor)?), self.read(item)?));
-        let sum = self.definitions.get(&new)?;
+        self.read(term).map(|all| (None, all)).or_else(|| self.commuted(term, products, scaled))
+    }
+
+    /// An addition for each term of what is accumulated.
+    fn accumulation(&self, target: Strip, term: Value, additions: &mut Vec<Addition>) -> Option<()> {
+        let sum = self.definitions.get(&term).filter(|_| additions.len() < MAX_ADDITIONS)?;
+        if sum.op == Op::Add {
+            return sum.args.iter().try_for_each(|&term| self.accumulation(target, term, additions));
+        }
+        let (factor, (source, negated)) = self.multiple(term, &[Op::Scale, Op::ScaleAdd])?;
+        additions.push(Addition { target, factor, source, negated, absorbing: true, fused: None });
+        if sum.op == Op::ScaleAdd { self.accumulation(target, sum.args[2], additions) } else { Some(()) }
+    }
+
+    /// A store of what was there plus a product.
+    fn update(&self, target: Strip, store: &Inst) -> Option<Addition> {
+        let is_old = |old| {
+            self.definitions.get(&old).is_some_and(|load| load.op == Op::Load && load.args[..] == store.args[..2])
+        };
+        let (new, sum) = (store.args[2], self.definitions.get(&store.args[2])?);
         let (term, fused) = match sum.op {
-            _ if write.op == Op::Accumulate => (new, None),
-            Op::Sub if is_old(sum.args[0]) => (sum.args[1], Some(false)),
-            Op::MulAdd | Op::ScaleAdd if is_old(sum.args[2]) => (new, Some(true)),
-            _ => (self.commuted(new, &[Op::Add], |old, term| is_old(old).then_some(term))?, Some(false)),
+            Op::Sub if is_old(sum.args[0]) => (sum.args[1], false),
+            Op::MulAdd | Op::ScaleAdd if is_old(sum.args[2]) => (new, true),
+            _ => (self.commuted(new, &[Op::Add], |old, term| is_old(old).then_some(term))?, false),
         };
-        let products: &[Op] = match fused {
-            None => &[Op::Scale],
-            Some(false) => &[Op::Mul, Op::Scale],
-            Some(true) => &[Op::MulAdd, Op::ScaleAdd],
-        };
-        let (factor, (source, negated)) =
-            self.read(term).map(|all| (None, all)).or_else(|| self.commuted(term, products, scaled))?;
-        let absorbing = fused.is_none() || matches!(self.definitions[&term].op, Op::Scale | Op::ScaleAdd);
-        Some(Addition { target, factor, source, negated: negated != (sum.op == Op::Sub), absorbing, fused })
+        let products = if fused { [Op::MulAdd, Op::ScaleAdd] } else { [Op::Mul, Op::Scale] };
+        let (factor, (source, negated)) = self.multiple(term, &products)?;
+        let absorbing = matches!(self.definitions[&term].op, Op::Scale | Op::ScaleAdd);
+        let negated = negated != (sum.op == Op::Sub);
+        Some(Addition { target, factor, source, negated, absorbing, fused: Some(fused) })
     }
 }
 
@@ -129,7 +142,14 @@ impl Kernels {
         let writes = block.insts.iter().filter(|inst| matches!(inst.op, Store | Accumulate));
         let written = writes.clone().map(|write| write.args[0]).collect();
         let body = Body { index: block.params[0], local: block.defined().collect(), written, definitions };
-        let additions: Vec<_> = writes.map(|write| body.addition(write)).collect::<Option<_>>()?;
+        let mut additions = Vec::new();
+        for write in writes {
+            let target = body.strip(write.args[0], write.args[1])?;
+            match write.op {
+                Store => additions.push(body.update(target, write)?),
+                _ => body.accumulation(target, write.args[2], &mut additions)?,
+            }
+        }
         let dots = the_loop.sums().map(|(term, _)| body.dot(term)).collect::<Option<_>>()?;
         (stores == 0 || additions.len() == 1).then_some(Kernels { dots, additions })
     }

@@ -15,6 +15,7 @@ pub fn settle(func: &mut Func, boxes: &mut Boxes, vectorize: bool, fuse: bool) {
     let mut in_lanes = Vec::new();
     if vectorize && func.body.any(&mut |inst| inst.op.is_loop()) {
         indices::normalize(func);
+        rewrite(func, |b, body| terms::separate_dots(b, body, false));
     }
     if vectorize && func.body.any(&mut |inst| is_open(inst)) {
         // A loop that is later widened through its calls has time to add in sequence.

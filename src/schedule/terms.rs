@@ -3,7 +3,8 @@
 //! A product that is to be fused into its sum is written `a * b + -0.0`. That equals the product, and passes through
 //! the optimiser and reverse mode unchanged, so the value and the gradient fuse the same terms.
 
-use crate::ir::{Block, Builder, Inst, List, Op, Rounding, Value};
+use super::kernels::Kernels;
+use crate::ir::{Block, Builder, Inst, List, Op, Order, Rounding, Ty, Value};
 use smallvec::smallvec;
 
 pub struct Term {
@@ -54,4 +55,35 @@ pub fn fuse(b: &mut Builder, the_loop: &mut Inst) {
             body.insts.push(product);
         }
     }
+}
+
+/// The tangent of a dot product has two products in each term. Inside another loop it becomes two dot products, which
+/// kernels can take.
+pub fn separate_dots(b: &mut Builder, block: &mut Block, in_loop: bool) {
+    for mut inst in b.rewrite(block) {
+        let inside = in_loop || inst.op.is_loop();
+        inst.blocks.iter_mut().for_each(|block| separate_dots(b, block, inside));
+        let is_open = matches!(inst.op, Op::For(shape) if shape.sums > 0 && shape.order == Order::Any);
+        let is_innermost = || inst.blocks[0].insts.iter().all(|inner| inner.blocks.is_empty());
+        let separated = (in_loop && is_open && is_innermost()).then(|| separate(b, &inst));
+        b.current().insts.extend(separated.flatten().unwrap_or(vec![inst]));
+    }
+    *block = b.close(&block.results);
+}
+
+/// The loop with a sum for each side of a loose addition, and then the additions of their totals.
+fn separate(b: &mut Builder, the_loop: &Inst) -> Option<Vec<Inst>> {
+    let (body, first) = (&the_loop.blocks[0], the_loop.carries().count());
+    let is_loose_sum = |inst: &&Inst| inst.op == Op::Add && inst.rounding == Rounding::Loose;
+    let sides = |term| body.insts.iter().filter(is_loose_sum).find(|inst| inst.result() == term);
+    the_loop.sums().find_map(|(term, _)| sides(term))?;
+    let mut insts = vec![the_loop.clone()];
+    for (k, (term, total)) in (first..).zip(the_loop.sums()) {
+        if let Some(sum) = sides(term) {
+            let totals = [b.values.fresh(Ty::REAL), insts[0].add_sum(&mut b.values, sum.args[1])];
+            (insts[0].blocks[0].results[k], insts[0].results[k]) = (sum.args[0], totals[0]);
+            insts.push(Inst { args: totals[..].into(), results: smallvec![total], ..sum.clone() });
+        }
+    }
+    Kernels::find(&insts[0]).map(|_| insts)
 }

@@ -31,7 +31,8 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn json(&self, parameter: &Parameter, text: &str) -> Outcome<Datum> {
-        self.within(|| parameter.name.clone(), parse(text, self.place(parameter))).map_err(|e| self.explain_json(text, &e))
+        self.within(|| parameter.name.clone(), parse(text, self.place(parameter)))
+            .map_err(|e| self.explain_json(text, &e))
     }
 
     /// Reads an object keyed by parameter name, and gives what it holds for each parameter.
@@ -193,7 +194,9 @@ impl<'a> Place<'a> {
     /// An array whose elements are read at this place.
     fn reals<'de, S: SeqAccess<'de>>(self, mut sequence: S) -> Result<Datum, S::Error> {
         let mut reals = Vec::new();
-        while let Some(real) = self.decoder.within(|| format!("[{}]", reals.len()), sequence.next_element_seed(Real(self)))? {
+        while let Some(real) =
+            self.decoder.within(|| format!("[{}]", reals.len()), sequence.next_element_seed(Real(self)))?
+        {
             reals.push(real);
         }
         Ok(Datum::Reals(Numbers::Owned(reals)))
@@ -287,7 +290,9 @@ impl<'de> Visitor<'de> for Place<'_> {
     fn visit_seq<S: SeqAccess<'de>>(self, sequence: S) -> Result<Datum, S::Error> {
         Ok(match self.kind() {
             Kind::Tuple(layouts) => Datum::Items(Fields { place: self, layouts }.visit_seq(sequence)?),
-            &Kind::Array(element) if matches!(self.inner(element).kind(), Kind::Real) => self.inner(element).reals(sequence)?,
+            &Kind::Array(element) if matches!(self.inner(element).kind(), Kind::Real) => {
+                self.inner(element).reals(sequence)?
+            }
             &Kind::Array(element) => Datum::array(self.inner(element).kind(), self.elements(sequence, element))?,
             Kind::Enum(list) if list.is_list => {
                 Datum::Items(self.elements(sequence, list.variants[1].fields[0]).collect::<Result<_, _>>()?)
@@ -332,7 +337,9 @@ impl<'de> DeserializeSeed<'de> for Real<'_> {
     #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<f64, D::Error> {
         // A real has nothing to drop, and the call that would find that out costs a tenth of the reading.
-        let Datum::Real(real) = *std::mem::ManuallyDrop::new(self.0.deserialize(reader)?) else { unreachable!("its kind is real") };
+        let Datum::Real(real) = *std::mem::ManuallyDrop::new(self.0.deserialize(reader)?) else {
+            unreachable!("its kind is real")
+        };
         Ok(real)
     }
 }
