@@ -99,7 +99,8 @@ impl<'a> Scheduler<'a> {
         });
         // Gathering short rows into lanes pays only if there is more to do.
         let is_more = |inst: &Inst| {
-            inst.op.is_special() || inst.op.is_loop() && !inst.blocks[0].params.iter().any(|it| self.short.contains(it))
+            let is_long = inst.op.is_loop() && !inst.blocks[0].params.iter().any(|it| self.short.contains(it));
+            is_long || inst.op.is_special() || matches!(inst.op, Op::Call(_))
         };
         let is_plain = !copy.blocks[0].any(&mut |inst| is_more(inst)) && copy.sums().next().is_none();
         let (outer, results) = (self.reach, copy.results.clone());

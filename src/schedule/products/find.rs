@@ -4,12 +4,15 @@ use super::{InnerLoop, Line, Part, Products, Scalar, is_finder};
 use crate::ir::{Block, Inst, IntOp, LANES, List, Op, Order, Ty, Value, Values};
 use crate::schedule::accesses::{Accesses, Counts};
 use crate::schedule::kernels::{Addition, Dot, Kernels, Strip};
+use crate::schedule::terms::is_free;
 use gradlift_runtime::kernels::matrix::Product;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 /// The loop is kept for small matrices too, so a longer body would take too long to compile.
 const MAX_SIZE: usize = 600;
+/// For the same reason, each level of a nest may double the code.
+const MAX_DEPTH: usize = 3;
 
 /// How a value changes from one iteration to the next, provided that all checks pass.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -39,10 +42,17 @@ impl Products {
     pub fn find(values: &Values, the_loop: &Inst) -> Option<Products> {
         let body = &the_loop.blocks[0];
         let is_few = values.as_int(the_loop.args.first().copied()?).is_some_and(|rows| rows < 2);
-        let is_nest = body.any(&mut |inst| inst.op.is_loop());
-        (the_loop.op != Op::While && !is_few && is_nest && body.size() <= MAX_SIZE).then_some(())?;
+
+        (the_loop.op != Op::While && !is_few && body.size() <= MAX_SIZE && (1..=MAX_DEPTH).contains(&depth(body)))
+            .then_some(())?;
         Search::run(values, the_loop, false).or_else(|| Search::run(values, the_loop, true))
     }
+}
+
+/// The most loops that any instruction is inside.
+fn depth(block: &Block) -> usize {
+    let inside = |inst: &Inst| Some(inst.blocks.iter().map(depth).max()? + usize::from(inst.op.is_loop()));
+    block.insts.iter().filter_map(inside).max().unwrap_or(0)
 }
 
 impl<'a> Search<'a> {
@@ -125,7 +135,9 @@ impl<'a> Search<'a> {
         let in_place = body.any(&mut |inst| matches!(inst.op, Op::Load | Op::Accumulate));
         let holds_own = body.any(&mut |inst| inst.op == Op::Hold && body.defined().any(|own| own == inst.args[0]));
         (!(in_place && self.accesses.is_opaque) && !holds_own).then_some(())?;
-        let dots = kernels.dots.iter().zip(inst.sums()).map(|(dot, (_, total))| self.dot(dot, total, order));
+        let order_of = |term| if is_free(body, term) { Order::Any } else { order };
+        let dots =
+            kernels.dots.iter().zip(inst.sums()).map(|(dot, (term, total))| self.dot(dot, total, order_of(term)));
         let parts: Vec<_> =
             dots.chain(kernels.additions.iter().map(|addition| self.addition(addition))).collect::<Option<_>>()?;
         (!parts.is_empty()).then_some(InnerLoop { index: body.params[0], count, parts })

@@ -85,7 +85,11 @@ impl Products {
 
     /// Whether no inner loop has more iterations than a positive [width](Self::width), or any where that is 0.
     pub fn is_width_exact(&self) -> bool {
-        self.even_lengths.is_empty()
+        self.even_lengths.is_empty() && !self.lists_rows()
+    }
+
+    fn lists_rows(&self) -> bool {
+        self.parts().any(|part| part.line.matrix.is_none())
     }
 
     fn parts(&self) -> impl Iterator<Item = &Part> {

@@ -6,11 +6,19 @@ use gradlift_runtime::kernels::matrix::Product;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
+/// Listed rows need not be in memory already, so without a bound a long sum would need memory for each term.
+const MAX_LISTED: i64 = 4096;
+
 impl Products {
-    /// The longest count of the inner loops. It is 0 if they never run, or if rows are not as even as was assumed.
+    /// The longest count of the inner loops. It is 0 if they never run, or if the rows are too uneven or too many.
     pub fn width(&self, b: &mut Builder, the_loop: &Inst) -> Value {
         let zero = b.int(0);
-        let has_lines = b.compare(Compare::Lt, zero, the_loop.args[0]);
+        let mut has_lines = b.compare(Compare::Lt, zero, the_loop.args[0]);
+        if self.lists_rows() {
+            let most = b.int(MAX_LISTED);
+            let are_few = b.compare(Compare::Le, the_loop.args[0], most);
+            has_lines = b.op(Op::And, &[has_lines, are_few]);
+        }
         b.branch(has_lines, |b, any| {
             smallvec![if any { self.width_under(b, the_loop, &self.conditions) } else { zero }]
         })[0]
