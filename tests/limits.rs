@@ -71,6 +71,13 @@ fn a_long_chain_of_functions_keeps_short_signatures() {
 }
 
 #[test]
+fn a_long_primal_hands_its_results_to_the_directions_in_one_box() {
+    let chain = repeat(length() / 10, |_| "a = exp(log(a));".into());
+    let square = format!("|p| {{ let mut a = p[0]; {chain} [a * p[0]] }}");
+    gives(&with_body(&format!("jacobian({square}, [x])[0][0]")), 2, 2);
+}
+
+#[test]
 fn a_thousand_levels_of_nesting_compile() {
     let nest = |open: &str, middle: &str, close: &str| format!("{}{middle}{}", open.repeat(1000), close.repeat(1000));
     gives(&with_body(&nest("(x + ", "x", ")")), 1001, 1001);

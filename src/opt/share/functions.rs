@@ -11,6 +11,9 @@ use crate::source::Span;
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// More kept values than this go in a box, since a call can take only so many.
+const MOST_UNBOXED: usize = 64;
+
 /// What is known of the functions to be split.
 pub struct Knowledge {
     /// The arrays and boxes of each that may be updated in place after they are read.
@@ -80,6 +83,10 @@ pub fn halve(program: &mut Program, root: FuncId, varying_params: &[bool], known
         let (mut shared, mut rest, kept) = split(program, &family, &varying, scope, given, &effects);
         match callee {
             Some(callee) => pass_in_box(program, callee.tape, (&mut shared, &mut rest), &kept),
+            None if kept.len() > MOST_UNBOXED => {
+                let tape = Ty::boxed(program.boxes.reserve());
+                pass_in_box(program, tape, (&mut shared, &mut rest), &kept);
+            }
             None => {
                 shared.body.results.extend_from_slice(&kept);
                 rest.body.params.extend(kept);

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 const MAX_ROW: i64 = 64;
 
 /// The words that a recursive version may keep across a call, if a million of its frames are to fit the stack.
-const MAX_FRAME: usize = 96;
+/// What it spills between calls can take as much again.
+const MAX_FRAME: usize = 64;
 
 /// After its arguments, a version takes the lanes that are on and those that are not copies, unless that is all.
 #[derive(Clone, PartialEq, Eq, Hash)]
