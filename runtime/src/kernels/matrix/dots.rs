@@ -11,14 +11,14 @@ pub fn plain<Eight: Simd, const SEQUENTIAL: bool, const GUARDED: bool>(
     vector: &[f64],
     matrix: &Matrix<Array>,
 ) {
-    let (zero, whole) = (Real::<Eight>::from(0.0), matrix.width / 8);
+    let zero = Real::<Eight>::from(0.0);
     let (groups, last) = vector[..matrix.width].as_chunks::<8>();
     for (block, results) in results.chunks_mut(8).enumerate() {
         let rows = matrix.block::<8>(8 * block);
         // The totals have a lane per row, and the partial sums a lane per column.
         let (mut totals, mut partial, mut terms) = (zero, [zero; 8], [zero; 8]);
-        for k in 0..whole {
-            let items = Real::load(&groups[k]);
+        for (k, group) in groups.iter().enumerate() {
+            let items = Real::load(group);
             for row in 0..8 {
                 terms[row] = product::<Eight, GUARDED>(Real::load(&rows[row].as_chunks::<8>().0[k]), items);
                 partial[row] = partial[row] + terms[row];
@@ -86,9 +86,9 @@ fn interleaved_block<Eight: Simd, const ROWS: usize, const GUARDED: bool>(
             totals[row] = totals[row] + product::<Eight, GUARDED>(rows[row][k].into(), items);
         }
     }
-    for row in 0..ROWS {
+    for (row, total) in totals.into_iter().enumerate() {
         if let Some(result) = results.get_mut(row) {
-            totals[row].store(result);
+            total.store(result);
         }
     }
 }
