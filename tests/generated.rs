@@ -271,10 +271,15 @@ fn compiled_programs_agree_with_the_reference() {
 #[test]
 fn generated_programs_reach_every_kernel_and_kind_of_group() {
     let kernels = ["dot", "add_scaled", "add_into", "lane_dots", "add_to_lanes", "add_from_lanes", "lane_extremes"];
+    let products = ["product: dots", "product: column_dots", "product: combination", "product: outer"];
     let others =
         ["load_pairs", "store_pairs", "any_lane", "sum_lanes", ": reals = mul_add", "= fork", ".lanes#", "= tally"];
-    let mut missing: Vec<_> =
-        kernels.map(|name| format!("kernel.{name} ")).into_iter().chain(others.map(String::from)).collect();
+    let mut missing: Vec<_> = kernels
+        .map(|name| format!("kernel.{name} "))
+        .into_iter()
+        .chain(others.map(String::from))
+        .chain(products.map(String::from))
+        .collect();
     missing.retain(|name| CpuLevel::detect().has_fma() || !name.contains("mul_add"));
     for seed in 0..2000 {
         let code = Options::new().emit(&source(&Case::new(seed).tree), Stage::Optimized).unwrap_or_default();
