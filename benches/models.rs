@@ -355,6 +355,14 @@ fn calls(criterion: &mut Criterion) {
 
     let f = options().grad("|p: [real]| (1 - p[0])^2 + 100 * (p[1] - p[0]^2)^2").unwrap();
     group.bench_function("safe, an array", |b| b.iter(|| f.call(black_box(&x[..]), &mut gradient).unwrap()));
+    let native = f.as_ptr();
+    // SAFETY: `f` is alive, and both arrays have two reals.
+    let mut call = || unsafe { black_box(native)(2, x.as_ptr(), gradient.as_mut_ptr(), std::ptr::null_mut()) };
+    group.bench_function("pointer, an array", |b| b.iter(&mut call));
+
+    let f =
+        options().grad("|p: [real]| sum(build(len(p) - 1, |i| (1 - p[i])^2 + 100 * (p[i + 1] - p[i]^2)^2))").unwrap();
+    group.bench_function("safe, a sum", |b| b.iter(|| f.call(black_box(&x[..]), &mut gradient).unwrap()));
 }
 
 criterion_group! {

@@ -57,6 +57,7 @@ pub struct Code {
 
 impl Code {
     /// The function for the root at this place in the list given to [`compile`].
+    #[inline]
     pub fn entry(&self, root: usize) -> &Entry {
         &self.entries[root]
     }

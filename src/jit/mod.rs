@@ -16,6 +16,7 @@
 //! [`Context`]. [`Options`] name the entry and the limits.
 
 mod bindings;
+mod buffer;
 mod check;
 mod compiled;
 mod context;

@@ -1,9 +1,10 @@
 //! Makes calls: lays out the arguments, runs a root, tries again guarded if it must, and copies out the results.
 
 use gradlift_runtime::layout::ARRAY_WORDS;
-use gradlift_runtime::{Budget, Failure};
+use gradlift_runtime::{Budget, Entry, Failure};
 
 use super::bindings::{Binding, Bindings};
+use super::buffer::Buffer;
 use super::compiled::{Compiled, Root};
 use super::host::{Datum, Reader, array_words, elements, input};
 use super::stack::on_large_stack;
@@ -25,12 +26,21 @@ pub struct Runner {
     args: Vec<u64>,
     /// The length of `x` that `args` is laid out for.
     prepared: Option<usize>,
+    shortcut: Option<Shortcut>,
     results: Vec<u64>,
     guarded_calls: u32,
     /// The length of the last result that was given a new vector.
     last_outputs: usize,
     /// Of the last call through the native pointer that failed.
     pub error: Option<Error>,
+}
+
+/// All that it takes to repeat the last call for the gradient of a vector, which is what a solver does.
+#[derive(Clone, Copy)]
+struct Shortcut {
+    length: usize,
+    entry: Entry,
+    clears: bool,
 }
 
 impl Runner {
@@ -43,6 +53,7 @@ impl Runner {
             has_context: true,
             args: Vec::new(),
             prepared: None,
+            shortcut: None,
             results: vec![0; compiled.builds.iter().map(|builds| builds.returns.words).max().unwrap_or(0)],
             guarded_calls: 0,
             last_outputs: 0,
@@ -59,21 +70,66 @@ impl Runner {
     }
 
     pub fn bind(&mut self, index: usize, binding: Binding) {
-        self.prepared = None;
+        (self.prepared, self.shortcut) = (None, None);
         self.bindings.0[index] = Some(binding);
     }
 
     /// The real that the entry gives, with its gradient if there is room for one.
+    #[inline(always)]
     pub fn objective(&mut self, compiled: &Compiled, x: &[f64], gradient: Option<&mut [f64]>) -> Result<f64, Error> {
+        match (gradient, self.shortcut) {
+            (Some(gradient), Some(shortcut)) if x.len() == shortcut.length && gradient.len() == shortcut.length => {
+                self.take_shortcut(compiled, shortcut, x, Buffer::new(gradient))
+            }
+            (gradient, _) => self.any_objective(compiled, x, gradient),
+        }
+    }
+
+    #[inline(always)]
+    fn take_shortcut(
+        &mut self,
+        compiled: &Compiled,
+        shortcut: Shortcut,
+        x: &[f64],
+        buffer: Buffer,
+    ) -> Result<f64, Error> {
+        let (args, results) = (self.args.as_mut_ptr(), self.results.as_mut_ptr());
+        shortcut.clears.then(|| buffer.clear());
+        // SAFETY: `args` is laid out for this length, from the array `x` to the buffer. The results are the value and an
+        // array of that length, which is the buffer or is ours to release.
+        unsafe {
+            args.cast::<[u64; ARRAY_WORDS]>().write(array_words(x.as_ptr(), x.len()));
+            args.add(self.args.len() - ARRAY_WORDS)
+                .cast::<[u64; ARRAY_WORDS]>()
+                .write(array_words(buffer.start, buffer.length));
+            if let Err(failure) = self.runtime.call(&shortcut.entry, args, results) {
+                buffer.clear();
+                self.recover(compiled, Root::First, &failure)?;
+            }
+            let [value, owner, first, _] = results.cast::<[u64; 1 + ARRAY_WORDS]>().read();
+            buffer.receive(std::ptr::with_exposed_provenance(first as usize));
+            self.runtime.release(owner);
+            Ok(f64::from_bits(value))
+        }
+    }
+
+    #[inline(never)]
+    fn any_objective(&mut self, compiled: &Compiled, x: &[f64], gradient: Option<&mut [f64]>) -> Result<f64, Error> {
         let Some(gradient) = gradient else {
             return self.call_flat(compiled, Root::Value, x, Extra::Nothing, |results| Ok(results.real()));
         };
         let buffer = Buffer::new(gradient);
-        self.call_flat(compiled, Root::First, x, Extra::Buffer(buffer), |results| {
+        let value = self.call_flat(compiled, Root::First, x, Extra::Buffer(buffer), |results| {
             let value = results.real();
             // SAFETY: `gradient` is not used again.
             unsafe { results.deliver(compiled.input, "gradient", buffer) }.map(|()| value)
-        })
+        })?;
+        if compiled.input == Flat::Vector && self.guarded_calls == 0 {
+            let clears = compiled.builds[Root::First as usize].delivery == Some(Delivery::Accumulates);
+            self.shortcut =
+                Some(Shortcut { length: x.len(), entry: *compiled.code(Root::First, false)?.entry(0), clears });
+        }
+        Ok(value)
     }
 
     pub fn outputs(&mut self, compiled: &Compiled, x: &[f64], y: &mut [f64]) -> Result<(), Error> {
@@ -197,7 +253,7 @@ impl Runner {
 
     #[cold]
     fn prepare(&mut self, compiled: &Compiled, x: &[f64]) -> Outcome<()> {
-        self.prepared = None;
+        (self.prepared, self.shortcut) = (None, None);
         self.args.clear();
         self.args.resize(flat_words(compiled.input), 0);
         self.bindings.push_words(compiled, x, &mut self.args).map_err(|fault| match fault.span {
@@ -247,7 +303,7 @@ impl Runner {
         if let Some(fault) = compiled.code(root, false)?.diagnose(failure) {
             return Err(self.report(compiled, fault));
         }
-        self.guarded_calls = GUARDED_CALLS;
+        (self.guarded_calls, self.shortcut) = (GUARDED_CALLS, None);
         self.call_guarded(compiled, root)
     }
 
@@ -291,33 +347,6 @@ enum Extra<'a> {
     Nothing,
     Direction(&'a [f64]),
     Buffer(Buffer),
-}
-
-/// The caller's room for a result, which generated code may write to. It is borrowed for the length of one call.
-#[derive(Clone, Copy)]
-struct Buffer {
-    start: *mut f64,
-    length: usize,
-}
-
-impl Buffer {
-    #[inline(always)]
-    fn new(reals: &mut [f64]) -> Self {
-        Self { start: reals.as_mut_ptr(), length: reals.len() }
-    }
-
-    #[inline(always)]
-    fn clear(self) {
-        /// For so few, a call of `memset` costs more, and the loads that follow would wait for its wide store.
-        const FEW: usize = 8;
-        // SAFETY: the buffer is borrowed, and has this length.
-        unsafe {
-            match self.length {
-                ..=FEW => (0..self.length).for_each(|index| self.start.add(index).write_volatile(0.0)),
-                _ => self.start.write_bytes(0, self.length),
-            }
-        }
-    }
 }
 
 #[inline(always)]
@@ -377,10 +406,8 @@ impl<'call> Results<'call> {
     unsafe fn deliver(&mut self, flat: Flat, name: &str, buffer: Buffer) -> Outcome<()> {
         let reals = self.reals(flat);
         check_length(name, buffer.length, reals.len())?;
-        if reals.as_ptr() != buffer.start {
-            // SAFETY: the buffer has this length. A result that does not start there lies outside it.
-            unsafe { buffer.start.copy_from_nonoverlapping(reals.as_ptr(), reals.len()) };
-        }
+        // SAFETY: the reals are as many as the buffer holds.
+        unsafe { buffer.receive(reals.as_ptr()) };
         Ok(())
     }
 

@@ -33,6 +33,7 @@ mod tail;
 mod take;
 #[cfg(test)]
 mod tests;
+mod through;
 mod unswitch;
 
 pub use deliver::{Delivery, deliver};
@@ -56,6 +57,7 @@ type Pipeline = [(&'static str, Pass)];
 /// Repeated until nothing changes. A function is simplified, and loses its dead code, after each change.
 const ROUND: &Pipeline = &[
     ("tail calls", Pass::Global(|_, program, id| tail::loop_tail_calls(&mut program.funcs[id], id))),
+    ("through", Pass::Global(through::pass_through_checkpoints)),
     ("rotate", Pass::Local(rotate::rotate_loops)),
     ("lengths", Pass::Local(lengths::forward_lengths)),
     ("hoist", Pass::Local(hoist::hoist_costly)),

@@ -30,6 +30,25 @@ fn a_gradient_that_runs_again_guarded_starts_from_zeros() {
 }
 
 #[test]
+fn repeated_calls_see_new_points_data_and_failures() {
+    for total in ["k * p[0] * sqrt(p[1])", "k * sum(build(len(p) - 1, |i| p[i] * sqrt(p[i + 1])))"] {
+        let source = format!("fn main(p: [real], data k: real) -> real {{ assert(p[0] >= 0, \"no\"); {total} }}");
+        let (mut context, mut gradient) = (jit::grad(&source).unwrap().context(), [7.0; 2]);
+        for k in [1.0, 3.0] {
+            context.bind("k", k).unwrap();
+            let points = [([2.0, 4.0], [2.0, 0.5]), ([6.0, 1.0], [1.0, 3.0]), ([0.0, 0.0], [0.0, 0.0])];
+            for (turn, (x, slopes)) in [0; 70].into_iter().chain([1, 0, 2, 1]).map(|point| points[point]).enumerate() {
+                assert_eq!(context.call(&x, &mut gradient).unwrap(), k * x[0] * x[1].sqrt());
+                assert_eq!((gradient, context.counters().live_bytes), (slopes.map(|slope| k * slope), 0));
+                if turn % 3 == 0 {
+                    assert_eq!(context.call(&[-1.0, 1.0], &mut gradient).unwrap_err().kind(), ErrorKind::Assert);
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn records_and_ragged_rows_come_out_depth_first() {
     let source = "
         struct Row { id: int, head: real, tail: [(real, bool, real)] }

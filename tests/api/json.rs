@@ -57,6 +57,7 @@ fn a_fault_names_its_path() {
         ("List<int>", "[1, 2.5]", "`value[1]`: expected `int`, found 2.5"),
         ("int", "9223372036854775808", "at most 64 bits"),
         ("[real]", "[1,\r2,\r\n3 4]", "at line 3 column 3"),
+        ("[real]", "[1, // first\n2]", "no comments"),
         ("bool", "1", "expected `bool`"),
         ("[real]", "[1, NaN]", r#"put "NaN""#),
         ("[real]", "[1,\n2", "line 2"),

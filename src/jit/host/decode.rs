@@ -63,12 +63,23 @@ impl<'a> Decoder<'a> {
     }
 
     fn explain_json(&self, text: &str, error: &serde_json::Error) -> Diagnostic {
-        let reason = describe_at(text, error);
-        let fault = input(if error.is_data() { reason.clone() } else { format!("invalid JSON: {reason}") });
-        self.explain(match reason.starts_with("expected value") || reason.starts_with("invalid number") {
-            true => fault.help(r#"write numbers like 0.5, and put "NaN", "Infinity" and constructors in quotes"#),
-            false => fault,
-        })
+        let (message, text) = (error.to_string(), text.trim_start_matches('\u{feff}'));
+        let Some((reason, _)) = message.rsplit_once(" at line ") else { return self.explain(input(message)) };
+        // serde_json counts line feeds and bytes, where an editor counts lines and characters.
+        let start: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+        let Location { line, column, after, .. } =
+            Location::new(text, (start + error.column().saturating_sub(1)) as u32);
+        let kind = if error.is_data() { "" } else { "invalid JSON: " };
+        let help = match reason {
+            _ if error.is_syntax() && after.starts_with(['/', '#', '`']) => {
+                Some("JSON has no comments or fences; remove this")
+            }
+            "expected value" | "invalid number" => {
+                Some(r#"write numbers like 0.5, and put "NaN", "Infinity" and constructors in quotes"#)
+            }
+            _ => None,
+        };
+        self.explain(input(format!("{kind}{reason} at line {line} column {column}")).maybe_help(help))
     }
 
     /// The recorded fault, or else `fallback`, with its path and the place of its parameter.
@@ -107,15 +118,6 @@ impl<'a> Decoder<'a> {
         }
         Ok(members)
     }
-}
-
-/// Counts lines and columns as an editor does, where serde_json counts line feeds and bytes.
-fn describe_at(text: &str, error: &serde_json::Error) -> String {
-    let (message, text) = (error.to_string(), text.trim_start_matches('\u{feff}'));
-    let Some((reason, _)) = message.rsplit_once(" at line ").filter(|_| error.line() > 0) else { return message };
-    let start: usize = text.split_inclusive('\n').take(error.line() - 1).map(str::len).sum();
-    let Location { line, column, .. } = Location::new(text, (start + error.column().saturating_sub(1)) as u32);
-    format!("{reason} at line {line} column {column}")
 }
 
 fn parse<'de, S: DeserializeSeed<'de>>(text: &'de str, seed: S) -> serde_json::Result<S::Value> {

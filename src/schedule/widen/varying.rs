@@ -105,11 +105,12 @@ impl Spreader<'_> {
     fn block(&mut self, block: &Block, masked: bool) {
         for inst in &block.insts {
             let from_args = inst.args.iter().any(|&arg| self.varies(arg));
+            // Before the body, so that a nest does not take a round for each level.
+            inst.carries().for_each(|carry| self.flow(carry.initial, carry.param));
             inst.blocks.iter().for_each(|block| self.block(block, masked || inst.op == Op::If && from_args));
             match inst.op {
                 Op::For(_) | Op::While => {
                     for carry in inst.carries() {
-                        self.flow(carry.initial, carry.param);
                         self.flow(carry.next, carry.param);
                         self.flow(carry.param, carry.last);
                     }
