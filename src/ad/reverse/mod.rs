@@ -241,6 +241,13 @@ impl<'a, 'b> Reverse<'a, 'b> {
         });
         let mut b = sweep.b;
         if let Some(id) = tape.and_then(Ty::as_box) {
+            // In the order that they were made. The last field is freed first, which then runs straight back through memory.
+            stored.reverse();
+            for inst in backward.insts.iter_mut().filter(|inst| inst.args == loaded) {
+                if let Op::Field(position) = &mut inst.op {
+                    *position = stored.len() - 1 - *position;
+                }
+            }
             self.expander.program.boxes.define(id, b.values.types(&stored));
             split.residuals = vec![Ty::boxed(id)];
             b.reopen(forward);
