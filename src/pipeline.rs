@@ -14,6 +14,8 @@ pub struct Settings {
     pub verify: bool,
     /// Whether even the smallest loops go to threads.
     pub eager: bool,
+    /// Whether to cut up even short functions.
+    pub small_parts: bool,
     /// Whether the CPU has a fused multiply-add.
     pub fma: bool,
     pub limits: Limits,
@@ -50,7 +52,7 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
     if settings.optimize {
         clean_up(program, roots, &looping);
     }
-    opt::cut_long_functions(program, roots);
+    opt::cut_long_functions(program, roots, settings.small_parts);
     verify(program, "after scheduling")
 }
 

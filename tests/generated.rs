@@ -213,7 +213,8 @@ fn builds(seed: u64) -> [(String, Options); 2] {
     let levels: Vec<CpuLevel> = CpuLevel::available().collect();
     let level = levels[seed as usize % levels.len()];
     let limits = Limits { timeout: Some(Duration::from_secs(60)), ..Limits::default() };
-    let options = Options::new().limits(limits).verify(true).cpu_level(level).eager(seed % 4 == 3);
+    let options =
+        Options::new().limits(limits).verify(true).cpu_level(level).eager(seed % 4 == 3).small_parts(seed % 7 == 5);
     [(format!("unoptimised {level:?}"), options.clone().optimize(false)), (format!("optimised {level:?}"), options)]
 }
 

@@ -134,6 +134,17 @@ fn a_long_function_gives_the_bits_of_a_loop() {
 }
 
 #[test]
+fn a_loop_in_lanes_keeps_its_sums_when_it_is_cut_up() {
+    let source = "|x, y, s: [real], w: [[real]]| 1.5 * sum(map(w, |row| fold([x, y], row, |h, c| (h * s + c) * y)[0]))";
+    let arguments = format!(r#"{{"x": 0.5, "y": 2, "s": [1, 2], "w": {:?}}}"#, [[3, 4]; 19]);
+    let [whole, cut] = [false, true].map(|cut| {
+        let mut context = Options::new().small_parts(cut).verify(true).grad(source).unwrap().context();
+        context.bind_json_object(&arguments).unwrap().run().unwrap().to_string()
+    });
+    assert!(whole == cut && cut.contains(r#""x": 114.0"#), "{whole} and {cut}");
+}
+
+#[test]
 fn a_timeout_bounds_compiling() {
     let source =
         with_body(&format!("let mut a = [x; 50]; {} a[0]", "for e in a { a[int(e)] *= sin(e); }".repeat(40_000)));

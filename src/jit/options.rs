@@ -33,6 +33,7 @@ pub struct Options {
     optimize: bool,
     verify: bool,
     eager: bool,
+    small_parts: bool,
     level: Level,
 }
 
@@ -62,6 +63,7 @@ impl Default for Options {
             optimize: true,
             verify: false,
             eager: false,
+            small_parts: false,
             level: Level::detect(),
         }
     }
@@ -109,6 +111,12 @@ impl Options {
     #[doc(hidden)]
     pub fn eager(self, eager: bool) -> Self {
         Self { eager, ..self }
+    }
+
+    /// Cuts up even short functions.
+    #[doc(hidden)]
+    pub fn small_parts(self, small_parts: bool) -> Self {
+        Self { small_parts, ..self }
     }
 
     #[doc(hidden)]
@@ -214,8 +222,8 @@ impl Options {
     }
 
     pub(super) fn settings(&self) -> pipeline::Settings {
-        let Self { optimize, verify, eager, limits, .. } = *self;
-        pipeline::Settings { optimize, verify, eager, fma: self.level.has_fma(), limits }
+        let Self { optimize, verify, eager, small_parts, limits, .. } = *self;
+        pipeline::Settings { optimize, verify, eager, small_parts, fma: self.level.has_fma(), limits }
     }
 
     pub(super) fn codegen(&self) -> codegen::Options {

@@ -10,19 +10,28 @@ use cranelift_entity::SecondaryMap;
 use std::collections::BTreeMap;
 use std::mem::take;
 
-/// The instructions of a function that is left whole.
-const LONG_FUNCTION: usize = 6000;
-/// In a longer one, the instructions of a branch or loop that goes into a part as a whole.
-const LONG_REGION: usize = 1500;
-const PART: usize = 300;
+/// Numbers of instructions.
+#[derive(Clone, Copy)]
+struct Sizes {
+    /// Of a function that is left whole.
+    function: usize,
+    /// In a longer one, of a branch or loop that goes into a part as a whole.
+    region: usize,
+    part: usize,
+}
 
-pub fn cut_long_functions(program: &mut Program, roots: &[FuncId]) {
+const USUAL: Sizes = Sizes { function: 6000, region: 1500, part: 300 };
+/// For tests, so that ordinary programs are cut.
+const SMALL: Sizes = Sizes { function: 30, region: 20, part: 6 };
+
+pub fn cut_long_functions(program: &mut Program, roots: &[FuncId], small_parts: bool) {
+    let sizes = if small_parts { SMALL } else { USUAL };
     for id in program.reachable(roots) {
-        if program.funcs[id].body.size() > LONG_FUNCTION {
+        if program.funcs[id].body.size() > sizes.function {
             let mut func = take(&mut program.funcs[id]);
             let mut body = take(&mut func.body);
             let b = Builder::over(take(&mut func.values), body.insts[0].span);
-            let plan = plan(take(&mut body.insts), &body.results);
+            let plan = plan(take(&mut body.insts), &body.results, sizes);
             let mut cutter = Cutter { program, func, b, homes: SecondaryMap::new(), frames: BTreeMap::new() };
             cutter.find_homes(&plan, &body.results);
             body.insts = cutter.write(plan, &mut body.results);
@@ -37,24 +46,25 @@ enum Step {
     Kept(Inst, Vec<Vec<Step>>),
 }
 
-fn plan(insts: Vec<Inst>, results: &[Value]) -> Vec<Step> {
+fn plan(insts: Vec<Inst>, results: &[Value], sizes: Sizes) -> Vec<Step> {
     let size = |inst: &Inst| 1 + inst.blocks.iter().map(Block::size).sum::<usize>();
-    let is_short = insts.iter().map(size).sum::<usize>() <= PART;
+    let is_short = insts.iter().map(size).sum::<usize>() <= sizes.part;
     let (mut steps, mut room, count) = (Vec::new(), 0, insts.len());
     for (position, mut inst) in insts.into_iter().enumerate() {
         let size = size(&inst);
         let may_be_tail_call = position + 1 == count
             && inst.results[..] == *results
             && inst.any(&mut |inst| matches!(inst.op, Op::Call(_)));
-        if is_short || size > LONG_REGION || may_be_tail_call {
-            let inner = inst.blocks.iter_mut().map(|block| plan(take(&mut block.insts), &block.results)).collect();
+        if is_short || size > sizes.region || may_be_tail_call {
+            let inner =
+                inst.blocks.iter_mut().map(|block| plan(take(&mut block.insts), &block.results, sizes)).collect();
             steps.push(Step::Kept(inst, inner));
         } else if let (Some(Step::Part(part)), 1..) = (steps.last_mut(), room) {
             part.push(inst);
             room -= size.min(room);
         } else {
             steps.push(Step::Part(vec![inst]));
-            room = PART.saturating_sub(size);
+            room = sizes.part.saturating_sub(size);
         }
     }
     steps
@@ -91,7 +101,11 @@ impl Cutter<'_> {
             match step {
                 Step::Part(insts) => {
                     insts.iter().for_each(|inst| inst.visit_uses(&mut |value| self.export(value)));
-                    insts.iter().flat_map(|inst| &inst.results).for_each(|&value| self.homes[value] = Home::Part);
+                    for inst in insts {
+                        // A tally is not whole until all its lanes are done, so it cannot be stored lane by lane.
+                        let home = if inst.op == Op::Tally { Home::Returned } else { Home::Part };
+                        inst.results.iter().for_each(|&value| self.homes[value] = home);
+                    }
                 }
                 Step::Kept(inst, inner) => {
                     inst.args.iter().for_each(|&arg| self.export(arg));
