@@ -7,8 +7,18 @@ use std::time::Duration;
 const SOURCE: &str = include_str!("products.gl");
 
 /// Height, depth and width.
-const SIZES: [[usize; 3]; 9] =
-    [[1, 1, 1], [3, 5, 2], [2, 9, 17], [8, 8, 8], [9, 7, 12], [13, 16, 3], [16, 21, 33], [23, 43, 18], [42, 12, 41]];
+const SIZES: [[usize; 3]; 10] = [
+    [1, 1, 1],
+    [3, 5, 2],
+    [2, 9, 17],
+    [8, 8, 8],
+    [9, 7, 12],
+    [13, 16, 3],
+    [16, 2, 4],
+    [16, 21, 33],
+    [23, 43, 18],
+    [42, 12, 41],
+];
 
 struct Input {
     a: Vec<Vec<f64>>,
@@ -85,6 +95,7 @@ entries! {
     product_by_dots: ["dots { sequential: true }, interleaved: true", "outer { shadows: true }, interleaved: true"];
     product_in_loops: ["product: column_dots", "product: outer"];
     product_by_rows: ["combination { fused: false }, interleaved: true", "outer { shadows: true }, interleaved: true"];
+    rows_as_vectors: ["interleaved: true"];
     layers: ["interleaved: true"];
     directions: ["kernel.matrix"];
     tangents: ["interleaved: false, absorbing: true", "interleaved: true, absorbing: true"];

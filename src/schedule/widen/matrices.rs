@@ -66,7 +66,11 @@ impl Widener<'_> {
         }
         let large = self.b.close(&[]);
 
-        test.insts.iter().try_for_each(|inst| self.inst(inst))?;
+        // The loop comes after the test, so what it gathers must not be scattered yet.
+        let unscattered = std::mem::take(&mut self.rows.unscattered);
+        let tested = test.insts.iter().try_for_each(|inst| self.inst(inst));
+        self.rows.unscattered = unscattered;
+        tested?;
         let Form::Uniform(is_large) = self.form(is_large) else { return None };
         self.b.open();
         self.insts(&large)?;

@@ -23,7 +23,7 @@ pub struct Rows {
     /// Slices, which may be much longer than what is read of them.
     slices: FxHashSet<Value>,
     /// The cells whose stand-ins have yet to be scattered, each with its length.
-    unscattered: Vec<(Value, Value)>,
+    pub unscattered: Vec<(Value, Value)>,
 }
 
 impl Rows {
