@@ -26,7 +26,8 @@ pub fn recompute_picks(func: &mut Func, effects: &Effects) -> bool {
     rewrite(func, |editor, inst| match inst.results.first().and_then(|result| picks.get(result)) {
         Some(body) => {
             let element = editor.b.inline(None, &mut Renaming::default(), body, &inst.args[1..])[0];
-            editor.replace(inst.result(), element);
+            // The body of a later pick may use this one.
+            editor.replace_everywhere(inst.result(), element);
         }
         None => editor.b.push(inst),
     });

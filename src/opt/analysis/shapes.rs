@@ -186,12 +186,10 @@ impl<'a> Shapes<'a> {
         if a == b && is_visible(a) {
             return Some(a);
         }
-        let (forms, others) = (self.forms(a), self.forms(b));
-        if !forms.iter().any(|(form, _)| others.iter().any(|(other, _)| form == other)) {
-            return None;
-        }
-        let usable = |(form, length): &(Form, Length)| matches!(form, Form::Constant(_)) || is_visible(*length);
-        forms.into_iter().chain(others).find(usable).map(|(_, length)| length)
+        // A form that only one of them has may rest on a check that runs only on that one's side of a branch.
+        let others = self.forms(b);
+        let mut shared = self.forms(a).into_iter().filter(|(form, _)| others.iter().any(|(other, _)| form == other));
+        shared.find(|&(form, length)| matches!(form, Form::Constant(_)) || is_visible(length)).map(|(_, length)| length)
     }
 
     /// A length, and those that the checks behind it show to be equal.
