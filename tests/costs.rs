@@ -142,6 +142,18 @@ fn temporaries_take_constant_memory_in_the_value_and_in_forward_mode() {
 }
 
 #[test]
+fn a_sum_of_arrays_makes_none_per_term() {
+    for total in [
+        "sum(build(steps, |i| real(i) * x * x))",
+        "{ let mut t = 0 * x; for i in 0..steps { t += real(i) * x * x; } t }",
+    ] {
+        let function = jit::grad(&format!("fn main(x: [real], steps: int) -> real {{ norm({total}) }}")).unwrap();
+        let [few, many] = [10, 10_000].map(|steps| counted(with_int(&function, "steps", steps), &point(20), true));
+        assert_eq!(few.pool_allocations, many.pool_allocations, "{total}");
+    }
+}
+
+#[test]
 fn the_gradient_of_a_sum_stores_nothing_per_term() {
     for body in [
         "sum(build(n, |i| sin(x[i % 3] * real(i)) * exp(x[0])))",

@@ -133,3 +133,16 @@ fn a_table_is_filled_row_by_row_with_the_last_cell_in_a_register() {
     assert!(primal.contains("= take ") && !primal.contains("= load "), "{code}");
     assert!(!code.contains("[[bool]]") && !code.contains("[[shadow]]"), "{code}");
 }
+
+#[test]
+fn the_interior_of_a_ring_reads_whole_vectors() {
+    let source = "fn f(u: [real]) -> real { let n = len(u); sum(build(n, |i| u[(i + 1) % n] * u[(i + n - 1) % n])) }";
+    let code = optimized(source);
+    assert!(code.contains("reals = index") && !code.contains("while") && !code.contains("rem"), "{code}");
+}
+
+#[test]
+fn neighbours_in_a_slice_of_the_point_are_added_to_as_one() {
+    let source = "fn f(a: [real], h: [real]) -> real { a[0] * sum(build(len(h) - 1, |t| (h[t + 1] - a[0] * h[t])^2)) }";
+    assert_has(source, &["reals = join", "= lane.7"]);
+}

@@ -4,7 +4,7 @@ use super::body::{Body, Spread};
 use super::jumps::Flow;
 use super::layout::{Kind, LayoutId};
 use crate::error::Outcome;
-use crate::ir::{Base, Compare, IntOp, List, Op, Rounding, Ty, Value, Yields};
+use crate::ir::{Base, Compare, IntOp, List, Op, Rounding, Ty, Value, Yields, shape};
 use crate::types::typed::Operator;
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
@@ -138,12 +138,11 @@ impl Body<'_, '_> {
     fn sum_of_arrays(&mut self, terms: Value, length: Value) -> Flow<Value> {
         let zero = self.b.int(0);
         let any = self.b.compare(Compare::Lt, zero, length);
-        let start = self.guard(zero, any, "the sum of no arrays has no length to take", &[]);
+        let [start, count] =
+            [zero, length].map(|int| self.guard(int, any, "the sum of no arrays has no length to take", &[]));
         let first = self.b.op(Op::Index, &[terms, start]);
-        let rest = self.b.offset(length, -1);
-        let rest = self.b.int_op(IntOp::Max, rest, zero);
-        let total = self.counted(rest, &[first], |this, index, total| {
-            let index = this.b.offset(index, 1);
+        let zeros = shape::zero_like(&mut self.lowering.program, &mut self.b, first);
+        let total = self.counted(count, &[zeros], |this, index, total| {
             let term = this.read(terms, index);
             let total = this.loosely(|this| this.leafwise((&Op::Add, "sum"), &[total[0], term]))?;
             Ok(Yields { carries: smallvec![total], ..Yields::default() })

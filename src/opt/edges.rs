@@ -1,4 +1,4 @@
-//! Runs the first and last iterations of an innermost loop on their own, if it tests for them, as a stencil does.
+//! Runs the first and last iterations of an innermost loop on their own, if it tests for them, as a stencil or a ring does.
 //!
 //! The others then take one path, so their invariants and checks can leave the loop.
 
@@ -41,8 +41,7 @@ fn peel(func: &mut Func, with_builds: bool) -> bool {
         // Threads take an array of references to be full when their loop ends.
         let may_fill = inst.builds().all(|(element, _)| with_builds && !func.values.ty(element).is_heap());
         let has = |test: fn(&Op) -> bool| inst.blocks[0].any(&mut |inst| test(&inst.op));
-        loops
-            .extend((may_split && is_long && may_fill && !has(Op::is_loop) && has(|op| *op == Op::If)).then_some(inst));
+        loops.extend((may_split && is_long && may_fill && !has(Op::is_loop) && has(chooses)).then_some(inst));
     });
     if loops.is_empty() {
         return false;
@@ -63,6 +62,10 @@ fn peel(func: &mut Func, with_builds: bool) -> bool {
     changed
 }
 
+fn chooses(op: &Op) -> bool {
+    matches!(op, Op::If | Op::Select)
+}
+
 fn plan(the_loop: &Inst, defs: &Defs) -> Option<Edges> {
     let (index, mut pending) = (the_loop.blocks[0].params[0], Vec::new());
     // A loop that runs has not had its count raised to zero.
@@ -71,7 +74,7 @@ fn plan(the_loop: &Inst, defs: &Defs) -> Option<Edges> {
         _ => defs.unchecked(the_loop.args[0]),
     };
     let last = Linear::of(defs, count).plus(&Linear::constant(1), -1)?;
-    the_loop.blocks[0].visit(&mut |inst| pending.extend((inst.op == Op::If).then(|| inst.args[0])));
+    the_loop.blocks[0].visit(&mut |inst| pending.extend(chooses(&inst.op).then(|| inst.args[0])));
     let mut edges = Edges::default();
     for _ in 0..LARGEST_BODY {
         let Some(condition) = pending.pop() else { break };

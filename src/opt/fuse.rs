@@ -1,6 +1,6 @@
 //! Computes the elements of a built array where they are read, so that the array is never made.
 
-use super::analysis::{Affine, Defs, Sharing, is_costly, is_vector_math, users_of_index};
+use super::analysis::{Affine, Defs, Sharing, is_costly, is_elementwise, is_vector_math, users_of_index};
 use super::edit::{Editor, rewrite};
 use crate::ir::{Block, Effect, Effects, Func, Inst, IntOp, List, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -200,7 +200,7 @@ impl Fuser<'_> {
             && inst.results.iter().all(|result| self.arrays.get(result).is_some_and(is_only_read))
             && inst.builds().all(|(element, array)| keeps_check(element, &self.arrays[&array]))
             && body.size() <= MOVED
-            && !(producer.serial && body.insts.iter().any(is_costly))
+            && !(producer.serial && body.insts.iter().any(|inst| is_costly(inst) && !is_elementwise(inst)))
             && !(producer.fills_lanes && body.any(&mut |inst| inst.op.is_loop()))
             && self.effects.of_block(body) <= Effect::Partial
             && !self.sharing.is_updated(body, between.clone())

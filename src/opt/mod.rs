@@ -34,6 +34,7 @@ mod take;
 #[cfg(test)]
 mod tests;
 mod through;
+mod totals;
 mod unswitch;
 
 pub use deliver::{Delivery, deliver};
@@ -77,11 +78,13 @@ const ROUND: &Pipeline = &[
 
 /// Run when fusion is over, since these passes put loops inside branches.
 const TIGHTEN: &Pipeline = &[
+    ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("edges", Pass::Local(edges::peel_edges)),
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("elements", Pass::Local(elements::carry_elements)),
     ("lengths", Pass::Local(lengths::forward_lengths)),
+    ("totals", Pass::Local(totals::add_in_place)),
     ("previous", Pass::Local(previous::carry_previous)),
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("ends", Pass::Local(ends::check_ends)),

@@ -2,7 +2,7 @@
 
 use super::accesses::Accesses;
 use super::rewrite;
-use crate::ir::{Block, Builder, Func, Inst, IntOp, Op, Order, Value};
+use crate::ir::{Block, Builder, Func, Inst, IntOp, Op, Order, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub fn normalize(func: &mut Func) {
@@ -10,25 +10,32 @@ pub fn normalize(func: &mut Func) {
     rewrite(func, join_offsets);
 }
 
-/// An element of a slice of a slice is two additions away from the index. One of them can be done before the loop.
+/// An element of a slice of a slice is two additions away from the index. One of them can be done before the loop. A
+/// constant goes last instead, since it tells which elements are neighbours.
 fn join_offsets(b: &mut Builder, block: &mut Block) {
     for mut inst in b.rewrite(block) {
         inst.blocks.iter_mut().for_each(|block| join_offsets(b, block));
         if matches!(inst.op, Op::For(_)) {
             let (mut shifts, body) = (inst.shifted_indices(), &mut inst.blocks[0]);
-            let local: FxHashSet<_> = body.defined().collect();
+            let (local, index) = (body.defined().collect::<FxHashSet<_>>(), body.params[0]);
+            let mut shifted = Vec::new();
             for sum in body.insts.iter_mut().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
-                // Constants stay apart, since they tell which elements are neighbours.
                 let is_offset = |value| !local.contains(&value) && !b.values.is_constant(value);
                 let offsets = |k: usize| Some([*shifts.get(&sum.args[k])?, sum.args[1 - k]]);
-                if let Some([inner, outer]) =
-                    (0..2).filter_map(offsets).find(|both| both.iter().all(|&one| is_offset(one)))
-                {
+                let Some([inner, outer]) = (0..2).filter_map(offsets).find(|&[_, outer]| is_offset(outer)) else {
+                    continue;
+                };
+                if b.values.is_constant(inner) {
+                    let base = b.values.fresh(Ty::INT);
+                    shifted.push(b.defining(base, Op::Int(IntOp::Add), &[outer, index]));
+                    sum.args = [base, inner][..].into();
+                } else {
                     let start = b.int_op(IntOp::Add, outer, inner);
-                    sum.args = [start, body.params[0]][..].into();
+                    sum.args = [start, index][..].into();
                     shifts.insert(sum.result(), start);
                 }
             }
+            body.insts.splice(0..0, shifted);
         }
         b.push(inst);
     }

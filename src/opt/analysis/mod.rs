@@ -35,8 +35,13 @@ pub fn may_assert(inst: &Inst, effects: &Effects) -> bool {
     })
 }
 
-/// Whether an innermost loop only builds arrays, with special functions. An inner loop would cost it its lanes.
+/// Whether this is an innermost loop that only builds arrays, and so fills the lanes by itself.
+pub fn is_elementwise(inst: &Inst) -> bool {
+    let is_innermost = || !inst.blocks[0].any(&mut |inst| inst.op.is_loop() || inst.op.callees().next().is_some());
+    inst.builds().count() == inst.results.len() && inst.op.is_loop() && is_innermost()
+}
+
+/// Whether an elementwise loop has special functions. An inner loop would cost it its lanes.
 pub fn is_vector_math(the_loop: &Inst) -> bool {
-    let has = |test: fn(&Op) -> bool| the_loop.blocks[0].any(&mut |inst| test(&inst.op));
-    the_loop.builds().count() == the_loop.results.len() && has(Op::is_special) && !has(Op::is_loop)
+    is_elementwise(the_loop) && the_loop.blocks[0].any(&mut |inst| inst.op.is_special())
 }
