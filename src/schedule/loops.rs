@@ -47,6 +47,10 @@ pub struct Scheduler<'a> {
     short: FxHashSet<Value>,
 }
 
+fn is_nest(the_loop: &Inst) -> bool {
+    the_loop.blocks[0].any(&mut |inst| inst.op.is_loop() || matches!(inst.op, Op::Call(_)))
+}
+
 impl<'a> Scheduler<'a> {
     pub fn new(b: &'a mut Builder, callees: &'a mut Callees, reach: Reach) -> Self {
         let costs = callees.costs.for_another_function();
@@ -132,7 +136,7 @@ impl<'a> Scheduler<'a> {
 
     fn counted_loop(&mut self, mut inst: Inst, order: Order) {
         let count = self.costs.count(&self.b.values, inst.args[0]);
-        let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop() || matches!(inst.op, Op::Call(_)));
+        let is_nest = is_nest(&inst);
         let in_reach = self.reach == Reach::Any || self.reach == Reach::Innermost && !is_nest;
         let is_real = |&value: &Value| self.b.ty(value) == Ty::REAL;
         let computes = inst.blocks[0]
@@ -206,7 +210,9 @@ impl<'a> Scheduler<'a> {
         let mut inst = self.within(Reach::Innermost, original);
         self.b.span = inst.span;
         let count = inst.args[0];
-        let is_whole = wide.has_fallback() && order != Order::Lanes;
+        // A scalar loop runs the last iterations faster than the fallback does, but a nest is too large to have both.
+        let is_whole = wide.has_fallback() && (order != Order::Lanes || is_nest(original));
+        let apart = (is_whole && order == Order::Lanes).then(|| self.whole_groups(count));
         let covered = if is_whole { count } else { self.whole_groups(count) };
         let rest = self.b.int_op(IntOp::Sub, count, covered);
         let likely = self.costs.count(&self.b.values, count);
@@ -216,7 +222,7 @@ impl<'a> Scheduler<'a> {
         let zero = self.b.int(0);
         let any_group = self.b.compare(Compare::Lt, zero, covered);
         self.b.open();
-        let results = wide.write(self.b, &mut self.costs, covered, &inst);
+        let results = wide.write(self.b, &mut self.costs, covered, apart, &inst);
         let mut in_lanes = self.b.close(&results);
         if let Some(kernels) = kernels {
             self.b.open();

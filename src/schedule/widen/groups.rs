@@ -122,14 +122,21 @@ impl WideLoop {
         !self.assumptions.is_empty()
     }
 
-    /// Writes the first `count` iterations, at least one, which are whole groups unless there is a fallback. Gives the
-    /// carries and sums so far of the `scalar` loop.
-    pub fn write(mut self, b: &mut Builder, costs: &mut Costs, count: Value, scalar: &Inst) -> List {
+    /// Writes the first `count` iterations, at least one, which are whole groups unless there is a fallback. The terms
+    /// from `apart` on are summed by themselves. Gives the carries and sums so far of the `scalar` loop.
+    pub fn write(
+        mut self,
+        b: &mut Builder,
+        costs: &mut Costs,
+        count: Value,
+        apart: Option<Value>,
+        scalar: &Inst,
+    ) -> List {
         b.current().insts.append(&mut self.before);
         let (combine, lanes) = (std::mem::take(&mut self.combine), b.int(LANES as i64));
         let likely_groups = (costs.count(&b.values, count) / LANES as f64).floor();
         let last = if self.has_fallback() {
-            self.write_runs(b, costs, count, likely_groups, scalar)
+            self.write_runs(b, costs, (count, likely_groups), apart, scalar)
         } else {
             let groups = b.int_op(IntOp::Div, count, lanes);
             costs.expect(groups, likely_groups);
@@ -149,19 +156,33 @@ impl WideLoop {
                 lanes.into_iter().reduce(|all, lane| b.op(op.clone(), &[all, lane])).expect("there are lanes")
             }
         };
-        last.into_iter().zip(combine).map(combined).collect()
+        let (carried, last_terms) = last.split_at(combine.len());
+        let mut totals: List = carried.iter().copied().zip(combine).map(combined).collect();
+        for (total, &rest) in totals[scalar.carries().count()..].iter_mut().zip(last_terms) {
+            *total = b.op(Op::Add, &[rest, *total]);
+        }
+        totals
     }
 
     /// Alternates between a run of groups in which the assumptions hold and one scalar iteration. The run is a loop of
-    /// its own, to have the registers to itself. Each state is the next index, then the carries.
-    fn write_runs(self, b: &mut Builder, costs: &mut Costs, count: Value, likely_groups: f64, scalar: &Inst) -> List {
+    /// its own, to have the registers to itself. Each state is the next index, the carries, and the sums kept apart.
+    fn write_runs(
+        self,
+        b: &mut Builder,
+        costs: &mut Costs,
+        (count, likely_groups): (Value, f64),
+        apart: Option<Value>,
+        scalar: &Inst,
+    ) -> List {
         let stopped = |b: &mut Builder, state: &[Value]| Block {
             results: [&[b.bool(false)], state].concat().into(),
             ..Block::default()
         };
-        let room = b.offset(count, 1 - LANES as i64);
-        let initial = [&[b.int(0)], &self.initial[..]].concat();
-        let start = b.open_while(&initial);
+        let room = b.offset(apart.unwrap_or(count), 1 - LANES as i64);
+        let zeros: List = apart.iter().flat_map(|_| scalar.sums()).map(|_| b.real(0.0)).collect();
+        let initial = [&[b.int(0)], &self.initial[..], &zeros].concat();
+        let mut start = b.open_while(&initial);
+        let last_terms: List = start.drain(1 + self.initial.len()..).collect();
 
         b.open();
         let state = self.head.params.clone();
@@ -175,9 +196,10 @@ impl WideLoop {
         let reached = b.join(fits, run, Block { results: start, ..Block::default() });
 
         b.open();
-        let next = one_iteration(b, scalar, reached[0], &reached[1..], in_order(self.descends));
+        let apart = apart.map(|from| (b.compare(Compare::Le, from, reached[0]), &last_terms[..]));
+        let next = one_iteration(b, scalar, &reached, apart, in_order(self.descends));
         let single = b.close(&next);
-        let sides = (advanced(b, single, reached[0], 1, count), stopped(b, &reached));
+        let sides = (advanced(b, single, reached[0], 1, count), stopped(b, &[&reached[..], &last_terms].concat()));
         let remains = b.compare(Compare::Lt, reached[0], count);
         let next = b.join(remains, sides.0, sides.1);
         costs.expect(next[0], 1.0);
@@ -195,15 +217,26 @@ fn advanced(b: &mut Builder, block: Block, index: Value, step: i64, end: Value) 
 }
 
 /// Runs the scalar body once. It takes the first lane of a carry in `order` and puts it back last, so that the first is
-/// always that of the next iteration.
-fn one_iteration(b: &mut Builder, scalar: &Inst, index: Value, carried: &[Value], order: [usize; LANES]) -> List {
-    let mut own: List = smallvec![index];
-    own.extend(carried.iter().map(|&all| if b.ty(all).is_lanes() { b.op(Op::Lane(order[0]), &[all]) } else { all }));
-    let mut copies = Renaming::default();
+/// always that of the next iteration. If the condition in `apart` holds, the terms go to the sums there instead.
+fn one_iteration(
+    b: &mut Builder,
+    scalar: &Inst,
+    state: &[Value],
+    apart: Option<(Value, &[Value])>,
+    order: [usize; LANES],
+) -> List {
+    let own: List =
+        state.iter().map(|&all| if b.ty(all).is_lanes() { b.op(Op::Lane(order[0]), &[all]) } else { all }).collect();
+    let (mut copies, first, carried) = (Renaming::default(), scalar.carries().count(), &state[1..]);
     let mut next = b.inline(None, &mut copies, &scalar.blocks[0], &own);
-    for (k, (term, _)) in (scalar.carries().count()..).zip(scalar.sums()) {
+    for (k, (term, _)) in (first..).zip(scalar.sums()) {
         let term = Term::of(b, &scalar.blocks[0], term).map(|part| copies.get(&part).copied().unwrap_or(part));
         next[k] = term.add_to(b, own[k + 1]);
+        if let Some((is_apart, sums)) = apart {
+            let added = term.add_to(b, sums[k - first]);
+            next.push(b.op(Op::Select, &[is_apart, added, sums[k - first]]));
+            next[k] = b.op(Op::Select, &[is_apart, own[k + 1], next[k]]);
+        }
     }
     for (next, &all) in next.iter_mut().zip(carried) {
         if b.ty(all).is_lanes() {
