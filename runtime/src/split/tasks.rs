@@ -12,6 +12,8 @@ use std::sync::{Arc, Mutex};
 
 /// The work that a task must do for each cell of its own shadows, so that clearing and merging them is a twentieth.
 const WORK_PER_CELL: f64 = 40.0;
+/// What merging a cell takes when it comes from another core's cache.
+const MERGE_PER_CELL: f64 = 8.0;
 
 /// What a context keeps from one large loop to the next.
 #[derive(Default)]
@@ -74,7 +76,10 @@ impl Split<'_> {
         let heap = unsafe { &mut *state.heap.get() };
         // SAFETY: the arguments are the body's.
         unsafe { team.shared.find(self, args, heap) }?;
-        let affordable = self.work / SMALLEST_TASK.max(WORK_PER_CELL * team.shared.cells as f64);
+        let cells = team.shared.cells as f64;
+        // Tasks merge one at a time, so more than this would be slower on any number of cores.
+        let useful = (self.work / (MERGE_PER_CELL * cells)).sqrt();
+        let affordable = useful.min(self.work / SMALLEST_TASK.max(WORK_PER_CELL * cells));
         // Few tasks divide evenly among cores only as a power of two.
         let tasks = self.blocks.min(1 << (affordable as usize).checked_ilog2()?);
 
