@@ -1,6 +1,6 @@
 //! Writes instructions into nested blocks. It folds nothing: that is the optimiser's job.
 
-use super::{Block, Compare, Func, Inst, IntOp, List, Loop, Op, Order, Rounding, Ty, Value, Values};
+use super::{Block, Compare, Fault, Func, Inst, IntOp, List, Loop, Op, Order, Rounding, Ty, Value, Values};
 use crate::source::Span;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -157,6 +157,12 @@ impl Builder {
 
     pub fn compare(&mut self, compare: Compare, a: Value, b: Value) -> Value {
         self.op(Op::Compare(compare), &[a, b])
+    }
+
+    /// The first int, made to keep the checks behind the second.
+    pub fn tie(&mut self, int: Value, checked: Value) -> Value {
+        let ok = self.bool(true);
+        self.op(Op::Guard(Fault::Never), &[int, ok, checked])
     }
 
     /// An [`Op::If`] of two closed blocks.

@@ -220,6 +220,8 @@ pub enum Kernel {
     AddFromLanes,
     /// `(interleaved, length) -> lanes`: [`Op::ArgExtreme`] of each lane, as a real.
     LaneExtremes { largest: bool },
+    /// `(a seed per lane..., an index per lane...) -> lanes`: [`Op::Normal`] of each lane.
+    Normals,
     /// `(a real per row, a real per column, rows or their shadows, height, width, first column)`. With `interleaved`,
     /// both vectors are. With `absorbing`, products are those of [`Op::Scale`].
     Matrix { product: Product, interleaved: bool, absorbing: bool },

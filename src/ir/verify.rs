@@ -187,6 +187,7 @@ impl Verifier<'_> {
             | (Kernel(AddInto), [VECTOR, VECTOR, INT], [])
             | (Kernel(LaneDots { .. }), [VECTOR, VECTOR, INT], [Ty::REALS])
             | (Kernel(AddToLanes { .. } | AddFromLanes), [VECTOR, Ty::REALS, VECTOR, INT], [])
+            | (Kernel(Normals), [INT, .., INT], [Ty::REALS])
             | (Kernel(LaneExtremes { .. }), [VECTOR, INT], [Ty::REALS])
             | (LoadPairs, [VECTOR, INT, INT, INT, INT], [Ty::REALS])
             | (StorePairs, [VECTOR, INT, INT, INT, INT, Ty::REALS], [])

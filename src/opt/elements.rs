@@ -2,11 +2,12 @@
 //!
 //! If that is the element at the loop's index, the loop becomes a build. If it is the same in every iteration, the
 //! loop carries the element. Nested loops that update a matrix thus become nested builds, from the inside out. The
-//! loop may also read elements at a constant distance from that one, as when a table is filled from the row above.
+//! loop may also read other elements, as when a table is filled from the row above. Where one such row may turn out to
+//! be the one that is updated, as in an elimination, the loop is first copied for each case.
 
-use super::analysis::{Defs, Linear, Shapes, Step, Use, Uses};
+use super::analysis::{Defs, Ranges, Shapes, Step, Use, Uses};
 use super::edit::{Editor, rewrite};
-use crate::ir::{Carry, Effects, Func, Inst, Op, Renaming, Value};
+use crate::ir::{Block, Carry, Compare, Effects, Func, Inst, List, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -23,9 +24,15 @@ enum Plan {
 }
 
 pub fn carry_elements(func: &mut Func, _: &Effects) -> bool {
-    let Plans { plans, states, reads_elsewhere } = plan(func);
+    let mut found = plan(func, &FxHashSet::default());
+    let is_split = !found.doubts.is_empty();
+    if is_split {
+        let apart = split_cases(func, &found.doubts);
+        found = plan(func, &apart);
+    }
+    let Plans { plans, states, reads_elsewhere, .. } = found;
     if plans.is_empty() {
-        return false;
+        return is_split;
     }
     let mut element_of = |state: Value| (state, func.values.fresh(func.values.ty(state).element()));
     let elements: FxHashMap<_, _> = states.into_iter().map(&mut element_of).collect();
@@ -67,9 +74,44 @@ struct Plans {
     states: FxHashSet<Value>,
     /// Each read of an element that its loop does not update, and the carry.
     reads_elsewhere: Renaming,
+    doubts: FxHashMap<Value, Doubt>,
 }
 
-fn plan(func: &Func) -> Plans {
+/// Reads of a row that may be the one that is updated.
+struct Doubt {
+    reads: List,
+    /// Their index, without its checks, and that of the update.
+    indices: [Value; 2],
+}
+
+/// Writes each loop for indices that differ and for equal ones. Gives the reads of the first kind.
+fn split_cases(func: &mut Func, doubts: &FxHashMap<Value, Doubt>) -> FxHashSet<Value> {
+    let mut apart = FxHashSet::default();
+    rewrite(func, |editor, mut inst| {
+        let b = &mut editor.b;
+        let Some(Doubt { reads, indices }) = inst.carries().find_map(|carry| doubts.get(&carry.last)) else {
+            return b.push(inst);
+        };
+        let (differ, mut copies) = (b.compare(Compare::Ne, indices[0], indices[1]), Renaming::default());
+        b.open();
+        b.copy(None, &mut copies, &inst);
+        let copy = b.close(&inst.results.iter().map(|result| copies[result]).collect::<List>());
+        apart.extend(reads.iter().map(|read| copies[read]));
+        inst.blocks[0].visit_mut(&mut |read| {
+            if read.op == Op::Index && reads.contains(&read.result()) {
+                read.args[1] = indices[1];
+            }
+        });
+        let own: List = inst.results.iter().map(|&result| b.values.fresh(b.ty(result))).collect();
+        let results = std::mem::replace(&mut inst.results, own.clone());
+        let blocks = vec![copy, Block { insts: vec![inst], results: own, ..Block::default() }];
+        b.push(Inst { blocks, results, ..b.defining(differ, Op::If, &[differ]) });
+    });
+    apart
+}
+
+/// The reads in `apart` are known not to be of the element that their loop updates.
+fn plan(func: &Func, apart: &FxHashSet<Value>) -> Plans {
     let is_array = |value| func.values.ty(value).is_array();
     let (mut loops, mut updates) = (Vec::new(), false);
     func.body.visit(&mut |inst| {
@@ -80,16 +122,22 @@ fn plan(func: &Func) -> Plans {
     if updates && !loops.is_empty() {
         let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_heap()));
         let carried = loops.iter().map(|(_, carry)| carry.param).collect();
-        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), carried };
+        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), carried, apart };
         for (inst, carry) in loops {
             let mut elsewhere = Vec::new();
             if !found.states.contains(&carry.param)
                 && let Some((plan, states)) =
                     planner.pushes(inst, carry).or_else(|| planner.updates(inst, carry, &mut elsewhere))
             {
-                found.plans.insert(carry.last, plan);
-                found.states.extend(states);
-                found.reads_elsewhere.extend(elsewhere.into_iter().map(|read| (read, carry.last)));
+                let doubtful: Vec<_> =
+                    elsewhere.iter().filter(|&&(_, is_apart)| !is_apart).map(|&(read, _)| read).collect();
+                if doubtful.is_empty() {
+                    found.plans.insert(carry.last, plan);
+                    found.states.extend(states);
+                    found.reads_elsewhere.extend(elsewhere.into_iter().map(|(read, _)| (read.result(), carry.last)));
+                } else {
+                    found.doubts.extend(planner.doubt(inst, plan, &doubtful).map(|doubt| (carry.last, doubt)));
+                }
             }
         }
     }
@@ -101,9 +149,10 @@ struct Planner<'a> {
     uses: Uses<'a>,
     shapes: Shapes<'a>,
     carried: FxHashSet<Value>,
+    apart: &'a FxHashSet<Value>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     fn pushes(&self, inst: &Inst, carry: Carry) -> Option<(Plan, FxHashSet<Value>)> {
         let (Op::Push, &[array, element]) = self.defs.op(carry.next)? else { return None };
         let states = [carry.param, carry.next];
@@ -114,7 +163,13 @@ impl Planner<'_> {
         fits.then(|| (Plan::Pushes(element), states.into_iter().collect()))
     }
 
-    fn updates(&self, inst: &Inst, carry: Carry, elsewhere: &mut Vec<Value>) -> Option<(Plan, FxHashSet<Value>)> {
+    /// Adds the reads at other indices to `elsewhere`, each with whether it is sure to be of another element.
+    fn updates(
+        &self,
+        inst: &Inst,
+        carry: Carry,
+        elsewhere: &mut Vec<(&'a Inst, bool)>,
+    ) -> Option<(Plan, FxHashSet<Value>)> {
         let mut accesses: Vec<&Inst> = Vec::new();
         let states = self.uses.trace(self.defs, carry, |access, k| {
             if k > 0 || !matches!(access.op, Op::Index | Op::Set | Op::Take) {
@@ -126,9 +181,11 @@ impl Planner<'_> {
         let written =
             self.defs.unchecked(accesses.iter().find(|access| access.op != Op::Index).or(accesses.first())?.args[1]);
         for other in accesses.extract_if(.., |access| self.defs.unchecked(access.args[1]) != written) {
-            let [own, read] = [written, self.defs.unchecked(other.args[1])].map(|index| Linear::of(self.defs, index));
-            let is_apart = own.terms == read.terms && own.constant != read.constant;
-            (other.op == Op::Index && is_apart).then(|| elsewhere.push(other.result()))?;
+            let (read, mut ranges) = (self.defs.unchecked(other.args[1]), Ranges::new(self.defs));
+            let is_apart = self.apart.contains(&other.result())
+                || ranges.is_at_most(read, written, 1, &[])
+                || ranges.is_at_most(written, read, 1, &[]);
+            (other.op == Op::Index).then(|| elsewhere.push((other, is_apart)))?;
         }
         let (index, first_param) = (accesses.first()?.args[1], inst.blocks[0].params[0]);
         if self.defs.unchecked(index) == first_param && inst.op != Op::While {
@@ -157,6 +214,17 @@ impl Planner<'_> {
             Plan::OnlyIfRun(index)
         };
         is_fixed.then_some((plan, states))
+    }
+
+    /// A doubt that one test before an innermost loop settles.
+    fn doubt(&self, inst: &Inst, plan: Plan, reads: &[&Inst]) -> Option<Doubt> {
+        let (Plan::Only(written) | Plan::OnlyIfRun(written)) = plan else { return None };
+        let (body, index) = (&inst.blocks[0], self.defs.unchecked(reads[0].args[1]));
+        let is_settled = self.defs.order(index) < self.defs.order(body.params[0])
+            && reads.iter().all(|read| self.defs.unchecked(read.args[1]) == index)
+            && self.defs.values.ty(reads[0].result()).is_array()
+            && !body.any(&mut |inst| inst.op.is_loop());
+        is_settled.then(|| Doubt { reads: reads.iter().map(|read| read.result()).collect(), indices: [index, written] })
     }
 
     /// Whether an element exists even if the loop that uses it never runs.

@@ -205,7 +205,7 @@ impl Tests<'_> {
                     let (tested, skipped) =
                         (self.b.close(&[passed]), Block { results: [zero][..].into(), ..Block::default() });
                     let passed = self.b.join(condition, tested, skipped)[0];
-                    token = self.tie(token, passed);
+                    token = self.b.tie(token, passed);
                 }
                 Step::Each(count, index, steps) => {
                     let (count, zero) = (self.at(0, *count), [self.b.int(0)]);
@@ -213,7 +213,7 @@ impl Tests<'_> {
                     self.ends.iter_mut().for_each(|end| _ = end.insert(*index, copy));
                     let yields = Yields { carries: smallvec![self.write(steps, carried[0])], ..Yields::default() };
                     let passed = self.b.close_for(count, &zero, Order::Any, yields).carries[0];
-                    token = self.tie(token, passed);
+                    token = self.b.tie(token, passed);
                 }
             }
         }
@@ -253,17 +253,11 @@ impl Tests<'_> {
         for (end, args) in [first, last].iter().enumerate().take(distinct) {
             token = match inst.op {
                 Op::Bound => self.bound(token, args[0], args[0], args[1], 0),
-                Op::Checked(_) => self.tie(token, self.at(end, inst.result())),
+                Op::Checked(_) => self.b.tie(token, self.at(end, inst.result())),
                 _ => self.b.op(inst.op.clone(), &[&[token], &args[1..]].concat()),
             };
         }
         token
-    }
-
-    /// Makes the token depend on an int.
-    fn tie(&mut self, token: Value, value: Value) -> Value {
-        let ok = self.b.bool(true);
-        self.b.op(Op::Guard(Fault::Never), &[token, ok, value])
     }
 
     /// Tests a run of indices, and reports the first that is out of bounds.

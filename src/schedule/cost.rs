@@ -89,11 +89,13 @@ impl Costs {
             Op::Kernel(Kernel::Matrix { interleaved, .. }) => {
                 return 20.0 + TYPICAL_COUNT * TYPICAL_COUNT * if interleaved { 0.6 } else { 0.25 };
             }
+            Op::Kernel(Kernel::Normals) => (0.0, 100.0),
             Op::Kernel(_) => (12.0 + TYPICAL_COUNT / 4.0, 12.0 + TYPICAL_COUNT),
             Op::If => return 1.0 + inst.blocks.iter().map(|block| self.block(values, block)).fold(0.0, f64::max),
             _ if inst.op.is_special() => (30.0, 40.0),
             Op::Call(func) => return self.calls.borrow().get(&func).copied().unwrap_or(CALL),
-            Op::Uniform | Op::Normal | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
+            Op::Normal => (50.0, 0.0),
+            Op::Uniform | Op::Int(IntOp::Div | IntOp::Rem) => (12.0, 0.0),
             Op::Alloc | Op::NewShadow | Op::Collect | Op::Own => (20.0, 0.0),
             Op::ArgExtreme { .. } => (TYPICAL_COUNT, 0.0),
             Op::Div | Op::Sqrt => (4.0, 16.0),

@@ -2,12 +2,36 @@
 
 use super::accesses::Accesses;
 use super::rewrite;
-use crate::ir::{Block, Builder, Func, Inst, IntOp, Op, Order, Ty, Value};
+use crate::ir::{Block, Builder, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub fn normalize(func: &mut Func) {
     reverse_loops(func);
-    rewrite(func, join_offsets);
+    rewrite(func, |b, body| {
+        uncover_constants(b, body, &mut Renaming::default());
+        join_offsets(b, body);
+    });
+}
+
+/// The start of `x[1..]` is a constant behind a check. A loop takes the constant, and its count takes over the check.
+fn uncover_constants(b: &mut Builder, block: &mut Block, constants: &mut Renaming) {
+    for mut inst in b.rewrite(block) {
+        if matches!(inst.op, Op::Guard(_)) && b.values.is_constant(inst.args[0]) {
+            constants.insert(inst.result(), inst.args[0]);
+        } else if matches!(inst.op, Op::For(_)) && !constants.is_empty() {
+            let mut checks = List::new();
+            for sum in inst.blocks[0].insts.iter_mut().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
+                if let Some(k) = (0..2).find(|&k| constants.contains_key(&sum.args[k])) {
+                    checks.extend(Some(sum.args[k]).filter(|check| !checks.contains(check)));
+                    sum.args = [sum.args[1 - k], constants[&sum.args[k]]][..].into();
+                }
+            }
+            inst.args[0] = checks.into_iter().fold(inst.args[0], |count, check| b.tie(count, check));
+        }
+        inst.blocks.iter_mut().for_each(|block| uncover_constants(b, block, constants));
+        b.push(inst);
+    }
+    *block = b.close(&block.results);
 }
 
 /// An element of a slice of a slice is two additions away from the index. One of them can be done before the loop. A

@@ -2,11 +2,12 @@
 
 use super::checks::SWEEP;
 use super::{Emitter, Label, PARTS, Place, Word, Words, footprint, word_types};
-use crate::ir::{Base, Inst, Kernel, Op, Ty};
+use crate::ir::{Base, Inst, Kernel, LANES, Op, Ty};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode};
 use gradlift_runtime::layout::{Buffer, Kind, WORD};
+use gradlift_runtime::math::random;
 use gradlift_runtime::pool::{GRANULE, LARGEST_SMALL, LINE};
 use gradlift_runtime::{Routine, kernels, offsets};
 use smallvec::smallvec;
@@ -255,6 +256,12 @@ impl Emitter<'_, '_> {
             Op::Kernel(Kernel::LaneExtremes { largest }) => {
                 args.push(self.size(largest.into()));
                 self.call_for_lanes("lane_extremes", kernels::lane_extremes_address(level), args)
+            }
+            Op::Kernel(Kernel::Normals) => {
+                let ints = self.scratch(&[I64; 2 * LANES]);
+                self.store(&args, Place(ints, 0));
+                self.call_math("normals", random::normals_address(level), &[ints], &[]);
+                self.read_scratch(&[F64X2; PARTS])
             }
             Op::Kernel(Kernel::AddToLanes { .. }) => {
                 self.call_math("add_to_lanes", kernels::add_to_lanes_address(level), &args, &[])

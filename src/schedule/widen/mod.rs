@@ -195,6 +195,10 @@ impl<'a> Widener<'a> {
                 let args = [self.b.op(Splat, &[first]), self.constants(|lane| lane)];
                 Form::Vector(self.b.op(Add, &args))
             }
+            (Normal, _) => {
+                let ints = [self.each(inst.args[0])?, self.each(inst.args[1])?];
+                Form::Vector(self.b.typed(Kernel(crate::ir::Kernel::Normals), ints.as_flattened(), Ty::REALS))
+            }
             (Indexed(_), &[_, Form::Uniform(order)]) => {
                 let reals = self.vector(inst.args[0]);
                 Form::Vector(self.b.op(inst.op.clone(), &[reals, order]))

@@ -1,4 +1,4 @@
-//! Lanes that need no particular CPU: a single real, and two narrower vectors side by side.
+//! Lanes that need no particular CPU: a single real, two narrower vectors side by side, and any without fusing.
 
 use super::{Packed, Register, Simd, Table};
 
@@ -110,5 +110,43 @@ impl<S: Simd> Simd for Pair<S> {
 impl<S: Packed> Packed for Pair<S> {
     inlined! {
         fn join(registers: &[Register]) -> Self = Pair(S::join(registers), S::join(&registers[S::LANES / 2..]));
+    }
+}
+
+/// The same lanes without fused multiply-add, and so with the same bits on every machine.
+#[derive(Clone, Copy)]
+pub(crate) struct Unfused<S>(S);
+
+macro_rules! passed_on {
+    ($($name:ident),*) => {
+        inlined! { $(fn $name(self, other: Self) -> Self = Unfused(self.0.$name(other.0));)* }
+    };
+}
+
+impl<S: Simd> Simd for Unfused<S> {
+    const LANES: usize = S::LANES;
+    const FUSED: bool = false;
+    type Mask = S::Mask;
+
+    passed_on!(add, sub, mul, div, min, max, and_bits, xor_bits, add_bits, sub_bits);
+
+    inlined! {
+        fn mul_add(self, factor: Self, addend: Self) -> Self = self.mul(factor).add(addend);
+        fn splat(value: f64) -> Self = Unfused(S::splat(value));
+        fn load(values: &[f64]) -> Self = Unfused(S::load(values));
+        fn store(self, values: &mut [f64]) -> () = self.0.store(values);
+        fn load_some(values: &[f64]) -> Self = Unfused(S::load_some(values));
+        fn store_some(self, values: &mut [f64]) -> () = self.0.store_some(values);
+        fn unzip(self, other: Self) -> [Self; 2] = self.0.unzip(other.0).map(Unfused);
+        fn lookup(self, table: &Table) -> Self = Unfused(self.0.lookup(table));
+        fn sqrt(self) -> Self = Unfused(self.0.sqrt());
+        fn shift_left(self, count: i32) -> Self = Unfused(self.0.shift_left(count));
+        fn shift_right(self, count: i32) -> Self = Unfused(self.0.shift_right(count));
+        fn less(self, other: Self) -> S::Mask = self.0.less(other.0);
+        fn equal(self, other: Self) -> S::Mask = self.0.equal(other.0);
+        fn ordered(self, other: Self) -> S::Mask = self.0.ordered(other.0);
+        fn both(first: S::Mask, second: S::Mask) -> S::Mask = S::both(first, second);
+        fn select(mask: S::Mask, chosen: Self, otherwise: Self) -> Self = Unfused(S::select(mask, chosen.0, otherwise.0));
+        fn bitmask(mask: S::Mask) -> u32 = S::bitmask(mask);
     }
 }
