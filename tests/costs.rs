@@ -142,6 +142,21 @@ fn temporaries_take_constant_memory_in_the_value_and_in_forward_mode() {
 }
 
 #[test]
+fn adding_to_one_row_after_another_stores_nothing() {
+    for update in ["m[i % 3][i % 2] += x[0];", "m[i % 3] += x;"] {
+        let source = format!(
+            "fn main(x: [real], steps: int) -> real {{
+                let mut m = fill(3, x);
+                for i in 0..steps {{ {update} }}
+                dot(m[0], m[2])
+            }}"
+        );
+        let counters = counted(with_int(&jit::grad(&source).unwrap(), "steps", 100_000), &point(20), true);
+        assert!(counters.peak_bytes < LITTLE, "{counters:?} for {update}");
+    }
+}
+
+#[test]
 fn a_sum_of_arrays_makes_none_per_term() {
     for total in [
         "sum(build(steps, |i| real(i) * x * x))",

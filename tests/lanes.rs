@@ -146,3 +146,25 @@ fn neighbours_in_a_slice_of_the_point_are_added_to_as_one() {
     let source = "fn f(a: [real], h: [real]) -> real { a[0] * sum(build(len(h) - 1, |t| (h[t + 1] - a[0] * h[t])^2)) }";
     assert_has(source, &["reals = join", "= lane.7"]);
 }
+
+#[test]
+fn shifted_slices_are_neighbours() {
+    assert_has(
+        "fn f(x: [real]) -> real { let d = x[1..] - x[..len(x) - 1]; dot(d, d) }",
+        &["reals = join", "= lane.7"],
+    );
+}
+
+#[test]
+fn an_elimination_updates_whole_vectors() {
+    let source = "fn f(mut a: [[real]], i: int, k: int) -> real {
+        for j in 0..len(a) { a[i][j] -= 0.5 * a[k][j]; }
+        a[0][0]
+    }";
+    assert_has(source, &["reals = load", "reals = index"]);
+}
+
+#[test]
+fn random_paths_draw_together() {
+    assert_has("fn f(s: real, n: int) -> real { sum(build(n, |i| (s * normal(1, i))^2)) }", &["kernel.normals"]);
+}

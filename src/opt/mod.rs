@@ -14,6 +14,7 @@ mod edit;
 mod elements;
 mod ends;
 mod extremes;
+mod flatten;
 mod fuse;
 mod hoist;
 mod inline;
@@ -85,6 +86,8 @@ const TIGHTEN: &Pipeline = &[
     ("elements", Pass::Local(elements::carry_elements)),
     ("lengths", Pass::Local(lengths::forward_lengths)),
     ("totals", Pass::Local(totals::add_in_place)),
+    ("take", Pass::Local(take::take_rows)),
+    ("flatten", Pass::Local(flatten::flatten_matrices)),
     ("previous", Pass::Local(previous::carry_previous)),
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("ends", Pass::Local(ends::check_ends)),

@@ -1,8 +1,8 @@
-//! Adds in place to an array that a loop only adds to, as in `total += v` or a `sum` of arrays.
+//! Adds in place to an array that a loop only adds to, as in `total += v`, `m[i] += v` or a `sum` of arrays.
 //!
 //! No iteration then makes an array, and all of them read one cotangent.
 
-use super::analysis::{Defs, Shapes, Step, Uses};
+use super::analysis::{Defs, Shapes, Step, Use, Uses};
 use super::edit::rewrite;
 use crate::ir::{Effects, Func, Inst, Op, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -44,7 +44,7 @@ fn choose(func: &Func) -> FxHashMap<Value, Increment> {
     let (mut carries, mut increments) = (Vec::new(), FxHashMap::default());
     func.body.visit(&mut |inst| {
         let carried: Vec<_> = inst.carries().filter(|carry| is_vector(carry.param)).collect();
-        if !carried.is_empty() {
+        if !carried.is_empty() || inst.carries().any(|carry| func.values.ty(carry.param) == Ty::VECTOR.array()) {
             inst.blocks[0].visit(&mut |inner| {
                 let built = inner.builds().filter_map(|(element, array)| increment(inner, element, array));
                 increments.extend(built.map(|increment| (increment.old, (increment, inner.args[0]))));
@@ -60,7 +60,10 @@ fn choose(func: &Func) -> FxHashMap<Value, Increment> {
     let covers = |Increment { before, after, .. }, count| {
         defs.order(before) < defs.start(after) && shapes.has_length(before, count)
     };
-    let mut chosen = FxHashMap::default();
+    let rows = increments
+        .values()
+        .filter(|&&(increment, count)| covers(increment, count) && is_of_row(&defs, &uses, increment));
+    let mut chosen: FxHashMap<_, _> = rows.map(|&(increment, _)| (increment.after, increment)).collect();
     for carry in carries {
         let mut reads = FxHashSet::default();
         let states =
@@ -76,6 +79,15 @@ fn choose(func: &Func) -> FxHashMap<Value, Increment> {
         chosen.extend(traced.map(|increment| (increment.after, increment)));
     }
     chosen
+}
+
+/// Whether a row is read only to be added to, and goes back to its matrix.
+fn is_of_row(defs: &Defs, uses: &Uses, Increment { before, after, .. }: Increment) -> bool {
+    let contents = |row| uses.of(row).iter().filter(|used| !matches!(used, Use::Arg(Inst { op: Op::Len, .. }, _)));
+    let goes_back = |used: &Use| matches!(used, Use::Arg(Inst { op: Op::Set, .. }, 2));
+    matches!(defs.op(before), Some((Op::Index | Op::Take, _)))
+        && contents(before).count() == 1
+        && contents(after).all(goes_back)
 }
 
 fn increment(build: &Inst, element: Value, after: Value) -> Option<Increment> {
