@@ -146,7 +146,7 @@ fn adding_to_one_row_after_another_stores_nothing() {
     for update in ["m[i % 3][i % 2] += x[0];", "m[i % 3] += x;"] {
         let source = format!(
             "fn main(x: [real], steps: int) -> real {{
-                let mut m = fill(3, x);
+                let mut m = fill(len(x), x);
                 for i in 0..steps {{ {update} }}
                 dot(m[0], m[2])
             }}"

@@ -79,8 +79,14 @@ impl Planner<'_> {
             (Op::Set | Op::Take, ..) => {
                 self.defs.values.ty(inst.args[0]) == self.defs.values.ty(matrix) && is_new(inst.args[0])
             }
-            (op, ..) => matches!(op, Op::For(_)),
+            _ => inst.builds().any(|(row, built)| built == matrix && !self.is_moved(row, matrix)),
         }
+    }
+
+    /// Whether each row of a build exists already, apart from the others. Such a build does not pay for their reals.
+    fn is_moved(&self, row: Value, matrix: Value) -> bool {
+        let is_made = matches!(self.defs.op(row), Some((Op::For(_) | Op::Array | Op::Slice, _)));
+        !is_made && self.defs.order(row) >= self.defs.start(matrix)
     }
 
     fn plan(&self, position: usize, carry: Carry) -> Option<Plan> {
