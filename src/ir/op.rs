@@ -363,4 +363,8 @@ impl Op {
     pub fn is_loop(&self) -> bool {
         matches!(self, Op::For(_) | Op::While)
     }
+
+    pub fn is_loop_or_call(&self) -> bool {
+        self.is_loop() || self.callees().next().is_some()
+    }
 }

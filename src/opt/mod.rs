@@ -79,14 +79,14 @@ const ROUND: &Pipeline = &[
 
 /// Run when fusion is over, since these passes put loops inside branches.
 const TIGHTEN: &Pipeline = &[
+    ("totals", Pass::Local(totals::add_in_place)),
+    ("take", Pass::Local(take::take_rows)),
     ("checks", Pass::Local(checks::prove_checks_and_wrap)),
     ("edges", Pass::Local(edges::peel_edges)),
     ("hoist", Pass::Local(hoist::hoist_all)),
     ("checks", Pass::Local(checks::prove_checks_and_wrap)),
-    ("elements", Pass::Local(elements::carry_elements)),
+    ("elements", Pass::Local(elements::carry_elements_but_totals)),
     ("lengths", Pass::Local(lengths::forward_lengths)),
-    ("totals", Pass::Local(totals::add_in_place)),
-    ("take", Pass::Local(take::take_rows)),
     ("flatten", Pass::Local(flatten::flatten_matrices)),
     ("previous", Pass::Local(previous::carry_previous)),
     ("hoist", Pass::Local(hoist::hoist_all)),

@@ -48,7 +48,7 @@ pub struct Scheduler<'a> {
 }
 
 fn is_nest(the_loop: &Inst) -> bool {
-    the_loop.blocks[0].any(&mut |inst| inst.op.is_loop() || matches!(inst.op, Op::Call(_)))
+    the_loop.blocks[0].any(&mut |inst| inst.op.is_loop_or_call())
 }
 
 impl<'a> Scheduler<'a> {

@@ -22,8 +22,7 @@ use crate::ir::{Effect, Effects, Inst, Op};
 pub fn is_costly(inst: &Inst) -> bool {
     inst.any(&mut |inst| {
         matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Indexed(_) | Op::Uniform | Op::Normal)
-            || inst.op.is_loop()
-            || inst.op.callees().next().is_some()
+            || inst.op.is_loop_or_call()
     })
 }
 
@@ -37,7 +36,7 @@ pub fn may_assert(inst: &Inst, effects: &Effects) -> bool {
 
 /// Whether this is an innermost loop that only builds arrays, and so fills the lanes by itself.
 pub fn is_elementwise(inst: &Inst) -> bool {
-    let is_innermost = || !inst.blocks[0].any(&mut |inst| inst.op.is_loop() || inst.op.callees().next().is_some());
+    let is_innermost = || !inst.blocks[0].any(&mut |inst| inst.op.is_loop_or_call());
     inst.builds().count() == inst.results.len() && inst.op.is_loop() && is_innermost()
 }
 

@@ -14,11 +14,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 pub fn carry_elements(func: &mut Func, _: &Effects) -> bool {
-    let mut found = plan(func, &FxHashSet::default());
+    carry(func, true)
+}
+
+/// Once fusion is over, a loop that reads each element before it writes it is left in place.
+pub fn carry_elements_but_totals(func: &mut Func, _: &Effects) -> bool {
+    carry(func, false)
+}
+
+fn carry(func: &mut Func, may_fuse: bool) -> bool {
+    let mut found = plan(func, &FxHashSet::default(), may_fuse);
     let is_split = !found.doubts.is_empty();
     if is_split {
         let apart = split_cases(func, &found.doubts);
-        found = plan(func, &apart);
+        found = plan(func, &apart, may_fuse);
     }
     let Plans { plans, states, reads_elsewhere, .. } = found;
     if plans.is_empty() {

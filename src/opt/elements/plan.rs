@@ -35,7 +35,7 @@ pub struct Doubt {
 }
 
 /// The reads in `apart` are known not to be of the element that their loop updates.
-pub fn plan(func: &Func, apart: &FxHashSet<Value>) -> Plans {
+pub fn plan(func: &Func, apart: &FxHashSet<Value>, may_fuse: bool) -> Plans {
     let is_array = |value| func.values.ty(value).is_array();
     let (mut loops, mut updates) = (Vec::new(), false);
     func.body.visit(&mut |inst| {
@@ -46,7 +46,7 @@ pub fn plan(func: &Func, apart: &FxHashSet<Value>) -> Plans {
     if updates && !loops.is_empty() {
         let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_heap()));
         let carried = loops.iter().map(|(_, carry)| carry.param).collect();
-        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), carried, apart };
+        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), carried, apart, may_fuse };
         for (inst, carry) in loops {
             let mut elsewhere = Vec::new();
             if !found.states.contains(&carry.param)
@@ -74,6 +74,7 @@ struct Planner<'a> {
     shapes: Shapes<'a>,
     carried: FxHashSet<Value>,
     apart: &'a FxHashSet<Value>,
+    may_fuse: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -120,7 +121,11 @@ impl<'a> Planner<'a> {
             };
             let olds = accesses.iter().filter(|access| access.op != Op::Set).flat_map(|access| access.results.last());
             // An array that an outer loop keeps adding to is better left in place.
-            let accumulates = self.carried.contains(&carry.initial) && accesses[0].op == Op::Index;
+            let accumulates = match accesses[0].op {
+                Op::Index => self.carried.contains(&carry.initial) || !self.may_fuse,
+                Op::Take => !self.may_fuse,
+                _ => false,
+            };
             let fits = self.shapes.has_length(carry.initial, inst.args[0])
                 && olds.into_iter().all(is_only_read)
                 && !accumulates
