@@ -84,7 +84,7 @@ impl Cause {
                 real if real.is_nan() => runtime("NaN cannot be converted to an int".into()),
                 real => runtime(format!("{real:e} is out of range for an int")),
             },
-            Cause::Fault(Fault::Never) => unreachable!("such a guard has no code"),
+            Cause::Fault(Fault::Never) => unreachable!("such a check always passes"),
             Cause::Fault(Fault::Asserted(message)) => {
                 Diagnostic::new(ErrorKind::Assert, format!("assertion failed: {message}"))
             }

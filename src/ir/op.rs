@@ -278,7 +278,7 @@ pub enum Fault {
     OutOfBounds,
     /// What [`Op::SameLength`] reports, showing both.
     Lengths,
-    /// For a guard that always passes, and is only there to keep the checks behind the int that it shows.
+    /// For a guard or assertion that always passes, and is only there to keep the checks behind what it uses.
     Never,
     /// Any other check. Each `{}` stands for the next value shown.
     Message(Arc<str>),

@@ -1,8 +1,8 @@
 //! Reads each length where it is first known: before the updates, branches and loops that keep it.
 
-use super::analysis::{Defs, Length, Shapes};
+use super::analysis::{Defs, Length, Shapes, Use, Uses};
 use super::edit::{Editor, rewrite};
-use crate::ir::{Effects, Func, Inst, Op, Ty, Value};
+use crate::ir::{Compare, Effects, Fault, Func, Inst, Op, Renaming, Ty, Value};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -14,14 +14,13 @@ pub fn forward_lengths(func: &mut Func, _: &Effects) -> bool {
     }
     let defs = Defs::new(func);
     let shapes = Shapes::new(func, &defs);
-    let moved = reads.into_iter().map(|(array, read)| (array, read, shapes.length(array)));
-    let moved: Vec<_> = moved
-        .filter(|&(array, _, length)| length != Length::Of(array))
-        .map(|(_, read, length)| (read, length, shapes.constant(length)))
-        .collect();
-    if moved.is_empty() {
+    reads.retain(|&(array, _)| shapes.length(array) != Length::Of(array));
+    if reads.is_empty() {
         return false;
     }
+    let checks = lone_checks(func, &defs, &reads);
+    let moved = reads.into_iter().map(|(array, read)| (read, shapes.length(array)));
+    let moved: Vec<_> = moved.map(|(read, length)| (read, length, shapes.constant(length))).collect();
 
     let (mut known, mut measured) = (FxHashMap::default(), FxHashMap::default());
     for (read, length, constant) in moved {
@@ -42,6 +41,11 @@ pub fn forward_lengths(func: &mut Func, _: &Effects) -> bool {
     };
     rewrite(func, |editor: &mut Editor, mut inst| {
         if let Some(&length) = inst.results.first().and_then(|read| known.get(read)) {
+            if let Some(&index) = checks.get(&inst.result()) {
+                let zero = editor.b.int(0);
+                let holds = editor.b.compare(Compare::Le, zero, index);
+                editor.b.effect(Op::Assert(Fault::Never), &[holds]);
+            }
             return editor.replace(inst.result(), length);
         }
         for block in &mut inst.blocks {
@@ -53,4 +57,27 @@ pub fn forward_lengths(func: &mut Func, _: &Effects) -> bool {
     });
     func.body.insts.splice(0..0, measure(&func.body.params));
     true
+}
+
+/// For each length of a row that is read for nothing else, the row's checked index. An assertion must keep that check.
+fn lone_checks(func: &Func, defs: &Defs, reads: &[(Value, Value)]) -> Renaming {
+    let checked = |&(row, read): &(Value, Value)| match defs.op(row)? {
+        (Op::Index, &[_, index]) if matches!(defs.op(index), Some((Op::Bound, _))) => Some((row, read, index)),
+        _ => None,
+    };
+    let rows: Vec<_> = reads.iter().filter_map(checked).collect();
+    if rows.is_empty() {
+        return Renaming::default();
+    }
+    let uses = Uses::new(func, |value| func.values.ty(value).is_array());
+    rows.into_iter().filter(|&(row, ..)| is_only_measured(&uses, row)).map(|(_, read, index)| (read, index)).collect()
+}
+
+fn is_only_measured(uses: &Uses, array: Value) -> bool {
+    uses.of(array).iter().all(|used| match used {
+        Use::Arg(read @ Inst { op: Op::Index, .. }, _) => {
+            !uses.of(read.result()).is_empty() && is_only_measured(uses, read.result())
+        }
+        _ => matches!(used, Use::Arg(Inst { op: Op::Len, .. }, _)),
+    })
 }

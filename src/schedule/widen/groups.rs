@@ -7,7 +7,7 @@ use super::descent::{descends, in_order};
 use super::forms::{Form, Place};
 use super::recurrence::extreme;
 use super::{Callees, Widener};
-use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Yields};
+use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Values, Yields};
 use crate::schedule::cost::Costs;
 use crate::schedule::terms::{Term, is_free};
 use rustc_hash::FxHashSet;
@@ -283,6 +283,20 @@ fn split_head<'a>(body: &'a Block, b: &Builder) -> (Vec<&'a Inst>, Vec<&'a Inst>
     (side(true), side(false))
 }
 
+/// In a body with loops or special functions, the conditions that do nothing but choose between reals.
+pub fn choices_of_reals(values: &Values, body: &Block) -> FxHashSet<Value> {
+    let (mut choices, mut others, mut is_dear) = (FxHashSet::default(), Vec::new(), false);
+    body.visit(&mut |inst| {
+        is_dear |= inst.op.is_loop() || inst.op.is_special();
+        match inst.op {
+            Op::Select if values.ty(inst.result()) == Ty::REAL => _ = choices.insert(inst.args[0]),
+            _ => others.extend(inst.args.iter().filter(|&&arg| values.ty(arg) == Ty::BOOL)),
+        }
+    });
+    others.iter().for_each(|other| _ = choices.remove(other));
+    if is_dear { choices } else { FxHashSet::default() }
+}
+
 impl Widener<'_> {
     /// Writes the body for one group, and gives its next carries and totals. A scalar total is added to in sequence.
     fn iterate(&mut self, the_loop: &Inst, insts: Vec<&Inst>, carried: &[Value]) -> Option<List> {
@@ -353,8 +367,9 @@ impl Widener<'_> {
 
     /// Assumes that all lanes lie on one side of a bound that the index is compared with. For a small constant, that side
     /// is above it.
-    pub(super) fn assume_inside(&mut self, compare: Compare, args: &[Value]) -> Option<Form> {
-        let head = self.head_with(args)?;
+    pub(super) fn assume_inside(&mut self, compare: Compare, inst: &Inst) -> Option<Form> {
+        let args = &inst.args;
+        let head = self.head_with(args).filter(|_| !self.masked.contains(&inst.result()))?;
         let (first, stride, bound, index_first) = match (self.form(args[0]), self.form(args[1])) {
             (Form::Strided(first, stride), Form::Uniform(bound)) => (first, stride, bound, true),
             (Form::Uniform(bound), Form::Strided(first, stride)) => (first, stride, bound, false),

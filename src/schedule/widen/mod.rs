@@ -56,6 +56,8 @@ struct Widener<'a> {
     /// The start of a group, where assumptions about it are tested, if any may be made.
     head: Option<Place>,
     assumptions: Vec<Value>,
+    /// The comparisons that cost less lane by lane than the scalar iterations that an assumption would bring.
+    masked: FxHashSet<Value>,
     /// The inner loops around this point.
     loops: usize,
     mask: Option<control::Mask>,
@@ -90,6 +92,7 @@ impl<'a> Widener<'a> {
             before: Place { block, loops: 0 },
             head: None,
             assumptions: Vec::new(),
+            masked: groups::choices_of_reals(&b.values, body),
             loops: 0,
             mask: None,
             originals: None,
@@ -166,7 +169,7 @@ impl<'a> Widener<'a> {
             (Pack, _) => return None,
 
             (Len, _) if let Some(form) = self.assume_same_length(inst.args[0]) => form,
-            (&Compare(compare), _) if let Some(form) = self.assume_inside(compare, &inst.args) => form,
+            (&Compare(compare), _) if let Some(form) = self.assume_inside(compare, inst) => form,
             (Int(op), &[a, b]) if let Some(form) = self.strided(*op, a, b) => form,
             (Bound, &[Form::Strided(first, stride), Form::Uniform(length)]) if self.mask.is_none() => {
                 // Both ends are checked, and each check is kept alive by the next.
