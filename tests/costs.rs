@@ -146,7 +146,7 @@ fn adding_to_one_row_after_another_stores_nothing() {
     for update in ["m[i % 3][i % 2] += x[0];", "m[i % 3] += x;"] {
         let source = format!(
             "fn main(x: [real], steps: int) -> real {{
-                let mut m = fill(len(x), x);
+                let mut m = map(x, |e| e * x);
                 for i in 0..steps {{ {update} }}
                 dot(m[0], m[2])
             }}"
@@ -154,6 +154,17 @@ fn adding_to_one_row_after_another_stores_nothing() {
         let counters = counted(with_int(&jit::grad(&source).unwrap(), "steps", 100_000), &point(20), true);
         assert!(counters.peak_bytes < LITTLE, "{counters:?} for {update}");
     }
+}
+
+#[test]
+fn rows_that_are_never_written_stay_shared() {
+    let source = "fn main(x: [real], steps: int) -> real {
+        let mut m = fill(len(x), x);
+        for i in 0..steps { m[i % 2][i] += x[0]; }
+        m[0][0]
+    }";
+    let counters = counted(with_int(&jit::grad(source).unwrap(), "steps", 10), &point(2000), true);
+    assert!(counters.peak_bytes < 100 * 2000 * size_of::<f64>(), "{counters:?}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! A write to a row tests whether the row is shared, and reverse mode stores its shadow. The one array is tested once.
 
-use super::analysis::{Defs, Step, Use, Uses};
+use super::analysis::{Defs, Shapes, Step, Use, Uses};
 use super::edit::{Editor, rewrite};
 use crate::ir::{
     Block, Builder, Carry, Effects, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value, Versions, Yields,
@@ -17,6 +17,15 @@ struct Plan {
     matrices: FxHashSet<Value>,
     /// Every state of a row, with the index that the row has.
     rows: Renaming,
+}
+
+/// Copying a matrix must add only a constant factor to time and memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rows {
+    /// Each is copied when it is first written, so the loop must go through them all.
+    Shared,
+    /// Each was just made, or they are short.
+    PaidFor,
 }
 
 pub fn flatten_matrices(func: &mut Func, _: &Effects) -> bool {
@@ -41,7 +50,7 @@ fn plan_all(func: &Func) -> FxHashMap<Value, Plan> {
         return FxHashMap::default();
     }
     let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_array()));
-    let mut planner = Planner { defs: &defs, uses, plans: FxHashMap::default() };
+    let mut planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), plans: FxHashMap::default() };
     planner.block(&func.body, 0);
     planner.plans
 }
@@ -49,6 +58,7 @@ fn plan_all(func: &Func) -> FxHashMap<Value, Plan> {
 struct Planner<'a> {
     defs: &'a Defs<'a>,
     uses: Uses<'a>,
+    shapes: Shapes<'a>,
     /// By the last value of each carry.
     plans: FxHashMap<Value, Plan>,
 }
@@ -58,38 +68,38 @@ impl Planner<'_> {
     fn block(&mut self, block: &Block, since: u32) {
         for inst in &block.insts {
             for (position, carry) in inst.carries().enumerate() {
-                if self.defs.values.ty(carry.param) == Ty::VECTOR.array() && self.is_new(carry.initial, since, 8) {
-                    self.plans.extend(self.plan(position, carry).map(|plan| (carry.last, plan)));
-                }
+                let is_matrix = self.defs.values.ty(carry.param) == Ty::VECTOR.array();
+                let rows = is_matrix.then(|| self.new_rows(carry.initial, since, 8)).flatten();
+                self.plans
+                    .extend(rows.and_then(|rows| self.plan(position, carry, rows)).map(|plan| (carry.last, plan)));
             }
             let since = inst.results.first().filter(|_| inst.op.is_loop()).map_or(since, |&last| self.defs.start(last));
             inst.blocks.iter().for_each(|block| self.block(block, since));
         }
     }
 
-    /// Whether a matrix is built as often as it would be copied, so that the copy adds only a constant factor.
-    fn is_new(&self, matrix: Value, since: u32, fuel: u32) -> bool {
-        let Some(inst) = self.defs.inst(matrix).filter(|_| fuel > 0 && self.defs.order(matrix) > since) else {
-            return false;
-        };
-        let is_new = |source| self.is_new(source, since, fuel - 1);
+    /// The rows of a matrix that is built as often as it would be copied.
+    fn new_rows(&self, matrix: Value, since: u32, fuel: u32) -> Option<Rows> {
+        let inst = self.defs.inst(matrix).filter(|_| fuel > 0 && self.defs.order(matrix) > since)?;
+        let rows_of = |source| self.new_rows(source, since, fuel - 1);
         match (&inst.op, self.defs.carry(matrix), self.defs.sides(matrix)) {
-            (_, Some(carry), _) => is_new(carry.initial),
-            (_, _, Some(sides)) => sides.into_iter().all(|side| self.defs.values.is_constant(side) || is_new(side)),
-            (Op::Set | Op::Take, ..) => {
-                self.defs.values.ty(inst.args[0]) == self.defs.values.ty(matrix) && is_new(inst.args[0])
+            (_, Some(carry), _) => rows_of(carry.initial),
+            (_, _, Some(sides)) => {
+                sides.into_iter().filter(|&side| !self.defs.values.is_constant(side)).map(rows_of).min()?
             }
-            _ => inst.builds().any(|(row, built)| built == matrix && !self.is_moved(row, matrix)),
+            (Op::Set | Op::Take, ..) if inst.result() == matrix => rows_of(inst.args[0]),
+            _ => {
+                let (row, _) = inst.builds().find(|&(_, built)| built == matrix)?;
+                match (self.defs.op(row), self.defs.order(row) >= self.defs.start(matrix)) {
+                    (Some((Op::For(_), _)), true) | (Some((Op::Array, _)), _) => Some(Rows::PaidFor),
+                    (Some((Op::Slice, _)), _) | (_, false) => Some(Rows::Shared),
+                    _ => None,
+                }
+            }
         }
     }
 
-    /// Whether each row of a build exists already, apart from the others. Such a build does not pay for their reals.
-    fn is_moved(&self, row: Value, matrix: Value) -> bool {
-        let is_made = matches!(self.defs.op(row), Some((Op::For(_) | Op::Array | Op::Slice, _)));
-        !is_made && self.defs.order(row) >= self.defs.start(matrix)
-    }
-
-    fn plan(&self, position: usize, carry: Carry) -> Option<Plan> {
+    fn plan(&self, position: usize, carry: Carry, given: Rows) -> Option<Plan> {
         let (mut rows, mut takes, mut writes) = (Renaming::default(), Vec::new(), 0);
         let matrices = self.uses.trace(self.defs, carry, |inst, k| match (&inst.op, k) {
             (Op::Len, _) => Step::Reads,
@@ -112,7 +122,13 @@ impl Planner<'_> {
             let index = self.defs.unchecked(take.args[1]);
             self.defs.count(index).is_none() || self.defs.start(index) != self.defs.start(carry.param)
         };
-        (writes == takes.len() && takes.iter().any(revisits)).then_some(())?;
+        let covers = |take: &&Inst| {
+            self.defs
+                .count(self.defs.unchecked(take.args[1]))
+                .is_some_and(|count| self.shapes.has_length(carry.initial, count))
+        };
+        let is_paid = given == Rows::PaidFor || takes.iter().any(covers);
+        (is_paid && writes == takes.len() && takes.iter().any(revisits)).then_some(())?;
         for take in takes {
             rows.extend(self.states_of_row(take)?.into_iter().map(|state| (state, take.args[1])));
         }
