@@ -274,6 +274,11 @@ impl Inst {
         test(self) || self.blocks.iter().any(|block| block.any(test))
     }
 
+    /// Whether this is `a * b + -0.0`, the form of a product that is to be fused into its sum. It must stay in its loop.
+    pub fn is_fused_term(&self, values: &Values) -> bool {
+        matches!(self.op, Op::MulAdd | Op::ScaleAdd) && values.bits(self.args[2]) == Some((-0.0f64).to_bits())
+    }
+
     /// The carries of a loop, each as its initial value, its parameter, its next value and its final value.
     pub fn carries(&self) -> impl Iterator<Item = Carry> + '_ {
         (0..).map_while(|k| self.carry(k))

@@ -2,7 +2,7 @@
 //!
 //! A write to a row tests whether the row is shared, and reverse mode stores its shadow. The one array is tested once.
 
-use super::analysis::{Defs, Shapes, Step, Use, Uses};
+use super::analysis::{Defs, Linear, Shapes, Step, Use, Uses};
 use super::edit::{Editor, rewrite};
 use crate::ir::{
     Block, Builder, Carry, Effects, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value, Versions, Yields,
@@ -122,17 +122,26 @@ impl Planner<'_> {
             let index = self.defs.unchecked(take.args[1]);
             self.defs.count(index).is_none() || self.defs.start(index) != self.defs.start(carry.param)
         };
-        let covers = |take: &&Inst| {
-            self.defs
-                .count(self.defs.unchecked(take.args[1]))
-                .is_some_and(|count| self.shapes.has_length(carry.initial, count))
-        };
-        let is_paid = given == Rows::PaidFor || takes.iter().any(covers);
+        let is_paid = given == Rows::PaidFor || takes.iter().any(|take| self.covers(take.args[1], carry.initial));
         (is_paid && writes == takes.len() && takes.iter().any(revisits)).then_some(())?;
         for take in takes {
             rows.extend(self.states_of_row(take)?.into_iter().map(|state| (state, take.args[1])));
         }
         Some(Plan { position, matrices, rows })
+    }
+
+    /// Whether an index steps through all the rows of a matrix, but for a few at its edges.
+    fn covers(&self, index: Value, matrix: Value) -> bool {
+        let plain = |int| match self.defs.op(self.defs.unchecked(int)) {
+            Some((Op::Int(IntOp::Max), &[int, zero])) if self.defs.values.is_constant(zero) => int,
+            _ => self.defs.unchecked(int),
+        };
+        let only_term = |int| match Linear::of(self.defs, plain(int)).terms[..] {
+            [(term, 1)] => Some(term),
+            _ => None,
+        };
+        let count = only_term(index).and_then(|step| self.defs.count(step));
+        count.and_then(only_term).is_some_and(|height| self.shapes.has_length(matrix, height))
     }
 
     /// The states of a row that is taken, has elements replaced, and is put back before anything else happens.

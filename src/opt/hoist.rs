@@ -4,7 +4,7 @@
 
 use super::analysis::{is_costly, may_assert};
 use super::edit::{Editor, rewrite};
-use crate::ir::{Block, Effect, Effects, Func, Inst, List, Op, Renaming, Value};
+use crate::ir::{Block, Effect, Effects, Func, Inst, List, Op, Renaming, Value, Values};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
@@ -31,7 +31,7 @@ fn hoist(func: &mut Func, effects: &Effects, all: bool) -> bool {
             return editor.b.push(inst);
         }
         hoister.hoist_total(editor, &mut inst.blocks[0]);
-        let invariant = hoister.invariants(&inst.blocks[0]);
+        let invariant = hoister.invariants(&inst.blocks[0], &editor.b.values);
         if all && invariant.contains(&true) {
             editor
                 .before_iterations(inst, |editor, inst| hoister.hoist_chosen(editor, &mut inst.blocks[0], &invariant));
@@ -54,9 +54,10 @@ struct Hoister<'a> {
 }
 
 impl Hoister<'_> {
-    fn enter(&mut self, body: &Block) {
+    fn enter(&mut self, body: &Block, values: &Values) {
         self.mark += 1;
         self.varies(&body.params);
+        body.insts.iter().filter(|inst| inst.is_fused_term(values)).for_each(|term| self.varies(&term.results));
     }
 
     fn varies(&mut self, values: &[Value]) {
@@ -65,11 +66,13 @@ impl Hoister<'_> {
 
     fn is_invariant(&self, inst: &Inst) -> bool {
         let are_fixed = |values: &[Value]| values.iter().all(|&value| self.marks[value] != self.mark);
-        !inst.any(&mut |inst| !are_fixed(&inst.args) || !inst.blocks.iter().all(|block| are_fixed(&block.results)))
+        are_fixed(&inst.results)
+            && !inst
+                .any(&mut |inst| !are_fixed(&inst.args) || !inst.blocks.iter().all(|block| are_fixed(&block.results)))
     }
 
     fn hoist_total(&mut self, editor: &mut Editor, body: &mut Block) {
-        self.enter(body);
+        self.enter(body, &editor.b.values);
         self.lift(editor, body, true);
     }
 
@@ -94,8 +97,8 @@ impl Hoister<'_> {
     }
 
     /// Which instructions at the top of a body could run once before the loop.
-    fn invariants(&mut self, body: &Block) -> Vec<bool> {
-        self.enter(body);
+    fn invariants(&mut self, body: &Block, values: &Values) -> Vec<bool> {
+        self.enter(body, values);
         // An array that the body goes on to update must be a new one each time.
         let mut updated = FxHashSet::default();
         body.visit(&mut |inst| match inst.op {

@@ -15,12 +15,7 @@ pub struct Term {
 
 impl Term {
     pub fn of(b: &Builder, body: &Block, term: Value) -> Term {
-        let is_marked = |inst: &&Inst| {
-            matches!(inst.op, Op::MulAdd | Op::ScaleAdd)
-                && inst.result() == term
-                && b.values.bits(inst.args[2]) == Some((-0.0f64).to_bits())
-        };
-        match body.insts.iter().find(is_marked) {
+        match body.insts.iter().find(|inst| inst.is_fused_term(&b.values) && inst.result() == term) {
             Some(product) => Term { op: product.op.clone(), parts: product.args[..2].into() },
             None => Term { op: Op::Add, parts: smallvec![term] },
         }

@@ -296,6 +296,7 @@ impl Sweep<'_, '_, '_> {
             &Op::Checkpoint(func) => {
                 let results =
                     self.b.values.types(&inst.results).into_iter().map(|ty| self.b.values.fresh(ty)).collect();
+                self.reverse.evidently_linear = false;
                 self.joint_call(func, Inst { results, ..inst.clone() }, &seeds)?;
                 Vec::new()
             }

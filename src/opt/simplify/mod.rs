@@ -90,6 +90,7 @@ impl Simplifier<'_> {
             Op::For(_) | Op::While => self.repeat(inst),
             Op::Take => self.take(inst),
             Op::Assert(_) => self.assert(inst),
+            _ if inst.is_fused_term(&self.b.values) => _ = self.append(inst),
             _ => match self.fold(&mut inst) {
                 Some(value) => self.replaced.set(inst.result(), value),
                 None => self.keep(inst),

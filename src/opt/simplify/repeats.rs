@@ -8,24 +8,27 @@ use std::hash::{Hash, Hasher};
 impl Simplifier<'_> {
     /// Appends an instruction, unless an earlier one gives the same results.
     pub(super) fn keep(&mut self, inst: Inst) {
-        let place = Place { depth: self.depth(), index: self.b.current().insts.len() as u32 };
-        if self.effects.of_op(&inst.op) < Effect::Memory {
-            let hash = self.hash(&inst);
-            // An entry may outlive its block, but whatever is at its place now is in scope.
-            let earlier = self.seen.get(&hash).and_then(|&place| self.at(place));
-            if let Some(earlier) = earlier.filter(|earlier| self.repeats(earlier, &inst)) {
-                for (&result, same) in inst.results.iter().zip(earlier.results.clone()) {
-                    self.replaced.alias(result, same);
-                }
-                return;
+        let hash = (self.effects.of_op(&inst.op) < Effect::Memory).then(|| self.hash(&inst));
+        // An entry may outlive its block, but whatever is at its place now is in scope.
+        let earlier = hash.and_then(|hash| self.at(*self.seen.get(&hash)?));
+        if let Some(earlier) = earlier.filter(|earlier| self.repeats(earlier, &inst)) {
+            for (&result, same) in inst.results.iter().zip(earlier.results.clone()) {
+                self.replaced.alias(result, same);
             }
-            self.seen.insert(hash, place);
+            return;
         }
+        let place = self.append(inst);
+        self.seen.extend(hash.map(|hash| (hash, place)));
+    }
+
+    pub(super) fn append(&mut self, inst: Inst) -> Place {
+        let place = Place { depth: self.depth(), index: self.b.current().insts.len() as u32 };
         for &result in &inst.results {
             self.places[result] = place;
         }
         self.note_length_check(&inst);
         self.b.push(inst);
+        place
     }
 
     fn hash(&self, inst: &Inst) -> u64 {

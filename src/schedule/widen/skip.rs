@@ -1,7 +1,7 @@
 //! Zero times anything is zero, so lanes of derivative code that are only scaled by one shared real need not be
 //! computed when it is zero. Weights, masks and rectifiers often are.
 
-use crate::ir::{Block, Builder, Compare, Inst, List, Op, Value};
+use crate::ir::{Block, Builder, Compare, Inst, List, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The vector operations that must be spared to pay for a branch that may be mispredicted.
@@ -42,6 +42,8 @@ pub fn skip_where_zero(b: &mut Builder, results: &[Value]) {
         inside.results.push(inst.result());
         otherwise.results.push(inst.args.get(2).copied().unwrap_or_else(|| b.blank(ty)));
     }
+    let renamed: Renaming = products.iter().copied().zip(inside.results.iter().copied()).collect();
+    inside.replace_uses(&mut |value| *renamed.get(&value).unwrap_or(&value));
     let zero = b.real(0.0);
     let matters = b.compare(Compare::Ne, factor, zero);
     b.join(matters, inside, otherwise);
