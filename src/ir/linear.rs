@@ -136,6 +136,9 @@ impl Checker<'_> {
     fn inst(&mut self, frame: &Frame, inst: &Inst) -> Vec<Degree> {
         let (args, span) = (self.degrees(frame, &inst.args), inst.span);
         let joined = |args: &[Degree]| args.iter().fold(Zero, |all, &arg| either(all, arg, span));
+        let is_real = |value| self.program.boxes.holds_reals(frame.func.values.ty(value));
+        let may_be_seeded =
+            || inst.args.iter().zip(&args).any(|(&arg, &degree)| degree == Linear || degree == Zero && is_real(arg));
         let degree = match &inst.op {
             Op::Call(func) if !self.program.funcs[*func].linear.is_empty() => {
                 let linear = &self.program.funcs[*func].linear;
@@ -151,7 +154,7 @@ impl Checker<'_> {
                 args.iter().copied().find(|&arg| arg == Linear).unwrap_or(Constant)
             }
             // The transpose of a reverse derivative also takes cotangents as directions, which are among its parameters.
-            Op::Derive(_) if self.is_transposed && args.contains(&Linear) => {
+            Op::Derive(_) if self.is_transposed && may_be_seeded() => {
                 args.iter().copied().find(|arg| matches!(arg, Nonlinear(_))).unwrap_or(Linear)
             }
             Op::Derive(derivative) if !matches!(derivative.mode, Mode::Jet | Mode::Jacobian) => {
