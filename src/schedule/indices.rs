@@ -34,22 +34,25 @@ fn uncover_constants(b: &mut Builder, block: &mut Block, constants: &mut Renamin
     *block = b.close(&block.results);
 }
 
-/// An element of a slice of a slice is two additions away from the index. One of them can be done before the loop. A
-/// constant goes last instead, since it tells which elements are neighbours.
+/// An element of a slice of a slice is two additions away from the index. One of them can be done before the loop.
+/// Among several elements of one slice, a constant goes last instead, since it tells which of them are neighbours.
 fn join_offsets(b: &mut Builder, block: &mut Block) {
     for mut inst in b.rewrite(block) {
         inst.blocks.iter_mut().for_each(|block| join_offsets(b, block));
         if matches!(inst.op, Op::For(_)) {
             let (mut shifts, body) = (inst.shifted_indices(), &mut inst.blocks[0]);
             let (local, index) = (body.defined().collect::<FxHashSet<_>>(), body.params[0]);
-            let mut shifted = Vec::new();
+            let (mut shifted, mut additions) = (Vec::new(), FxHashMap::<_, usize>::default());
+            for sum in body.insts.iter().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
+                sum.args.iter().for_each(|&arg| *additions.entry(arg).or_default() += 1);
+            }
             for sum in body.insts.iter_mut().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
                 let is_offset = |value| !local.contains(&value) && !b.values.is_constant(value);
                 let offsets = |k: usize| Some([*shifts.get(&sum.args[k])?, sum.args[1 - k]]);
                 let Some([inner, outer]) = (0..2).filter_map(offsets).find(|&[_, outer]| is_offset(outer)) else {
                     continue;
                 };
-                if b.values.is_constant(inner) {
+                if b.values.is_constant(inner) && additions[&outer] > 1 {
                     let base = b.values.fresh(Ty::INT);
                     shifted.push(b.defining(base, Op::Int(IntOp::Add), &[outer, index]));
                     sum.args = [base, inner][..].into();
