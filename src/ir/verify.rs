@@ -83,6 +83,7 @@ impl Verifier<'_> {
                 let kept = shape.carries + shape.sums;
                 let output = |(k, ty): (usize, &Ty)| if k < kept { *ty } else { ty.array() };
                 yields.len() >= kept
+                    && (shape.block == 0 || shape.carries == 0)
                     && args == *params
                     && args == [&[Ty::INT], &yields[..shape.carries]].concat()
                     && yields[shape.carries..kept].iter().all(|&ty| ty == Ty::REAL)

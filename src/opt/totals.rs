@@ -95,7 +95,9 @@ struct Finder<'a> {
 impl Finder<'_> {
     /// Each way to see a built array as an increment, followed by that of its rows, and so on.
     fn increments(&self, after: Value) -> Vec<Vec<Increment>> {
-        let Some(build) = self.defs.inst(after) else { return Vec::new() };
+        // A loop that has been given to threads can take no carry.
+        let may_carry = |build: &&Inst| matches!(build.op, Op::For(shape) if shape.block == 0);
+        let Some(build) = self.defs.inst(after).filter(may_carry) else { return Vec::new() };
         let Some((element, _)) = build.builds().find(|&(_, array)| array == after) else { return Vec::new() };
         let addends: Vec<(Value, Vec<Increment>)> = match self.defs.op(element) {
             Some((Op::Add, &[a, b])) => vec![(a, Vec::new()), (b, Vec::new())],
