@@ -116,6 +116,27 @@ fn linear_programs_have_right_linear_gradients_and_allocate_nothing_when_warm() 
 }
 
 #[test]
+fn a_long_tape_is_dropped_whole_and_its_memory_is_reused() {
+    let source = "
+        fn main(x: [real], steps: int) -> real {
+            let mut state = x;
+            for _ in 0..steps { state = map(reverse(state) * x, cos); }
+            sum(state)
+        }";
+    let calls = |options: Options| {
+        let (mut context, x) = (with_int(&options.threads(1).grad(source).unwrap(), "steps", 5000), point(20));
+        std::array::from_fn(|_| {
+            let (mut gradient, before) = (x.clone(), SYSTEM.get().0);
+            context.call(&x, &mut gradient).unwrap();
+            (SYSTEM.get().0 - before, gradient, context.counters())
+        })
+    };
+    let [[first, .., last], [.., freeing]]: [[_; 4]; 2] = [Options::new(), Options::new().verify(true)].map(calls);
+    assert_eq!((last.0, &last.1, last.2.reserved_bytes), (0, &freeing.1, first.2.reserved_bytes));
+    assert!(last.2.pool_allocations + 4 * 5000 <= freeing.2.pool_allocations, "{:?}", [last.2, freeing.2]);
+}
+
+#[test]
 fn an_unshared_array_is_copied_once_however_often_it_is_written() {
     let function = jit::grad(&fs::read_to_string("tests/cases/scaling/update_in_loop.gl").unwrap()).unwrap();
     for with_gradient in [false, true] {

@@ -27,6 +27,8 @@ pub struct Options {
     /// Whether zero times anything is zero in derivative code. If not, a call that meets a NaN there asks to be run
     /// again guarded.
     pub guarded: bool,
+    /// Whether a root frees all that it made, object by object, so that a leak would show.
+    pub frees_all: bool,
     /// The instructions that the code and the runtime's kernels may use.
     pub level: Level,
     pub listing: Option<Listing>,
@@ -36,7 +38,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        Options { guarded: false, level: Level::detect(), listing: None, threads: 1 }
+        Options { guarded: false, frees_all: false, level: Level::detect(), listing: None, threads: 1 }
     }
 }
 

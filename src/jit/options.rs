@@ -101,7 +101,7 @@ impl Options {
         Self { optimize, ..self }
     }
 
-    /// Checks the IR after every pass.
+    /// Checks the IR after every pass, and frees every object by its count, so that a leak shows.
     #[doc(hidden)]
     pub fn verify(self, verify: bool) -> Self {
         Self { verify, ..self }
@@ -227,6 +227,7 @@ impl Options {
     }
 
     pub(super) fn codegen(&self) -> codegen::Options {
-        codegen::Options { level: self.level, threads: self.threads, ..codegen::Options::default() }
+        let Self { level, threads, verify: frees_all, .. } = *self;
+        codegen::Options { level, threads, frees_all, ..codegen::Options::default() }
     }
 }

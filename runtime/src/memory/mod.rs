@@ -37,6 +37,8 @@ pub enum Routine {
     Rejoin,
     /// `(object)`: frees an object whose last reference is gone.
     Free,
+    /// `(object)`: the same at the end of a call, when it may be left to the pool with all that it holds.
+    Abandon,
 }
 
 impl Routine {
@@ -66,6 +68,7 @@ impl Routine {
             Routine::NewCells => making!(|heap, slot: *mut Slot| heap.cells(slot).map(bare)),
             Routine::Rejoin => making!(|heap, slot: *mut Slot| heap.rejoin(slot).map(|()| bare(slot))),
             Routine::Free => Heap::free as *const u8,
+            Routine::Abandon => Heap::abandon as *const u8,
         }
     }
 }
@@ -168,6 +171,13 @@ impl Heap {
             } else {
                 self.free_with_contents(object);
             }
+        }
+    }
+
+    unsafe extern "C" fn abandon(&mut self, object: *mut Header) {
+        if !self.pool.accept_abandoned() {
+            // SAFETY: the caller's promise.
+            unsafe { self.free(object) }
         }
     }
 

@@ -55,7 +55,7 @@ pub(crate) const fn size_of_class(class: usize) -> usize {
 pub struct Counters {
     /// Requests to the system, for the stack too.
     pub system_allocations: usize,
-    /// Objects made. Each is counted when it is freed.
+    /// Objects made. Each is counted when it is freed, so abandoned ones are not.
     pub pool_allocations: usize,
     /// The bytes of those objects.
     pub bytes_allocated: usize,
@@ -63,7 +63,7 @@ pub struct Counters {
     pub bytes_copied: usize,
     /// The most bytes in use at once. Small blocks count by the run that they were cut from.
     pub peak_bytes: usize,
-    /// Bytes in objects that have not been freed.
+    /// Bytes that the next call could not reuse.
     pub live_bytes: usize,
     /// Bytes held from the system, apart from the stack.
     pub reserved_bytes: usize,
@@ -90,6 +90,8 @@ pub struct Pool {
     large_bytes: usize,
     /// The size of each block that is a system allocation.
     large: FxHashMap<*mut u8, usize>,
+    /// Whether blocks that nothing uses are waiting for [`Pool::tidy`].
+    has_abandoned: bool,
     /// Where blocks come from instead of the system. The lender keeps the accounts, so `large_bytes` here may wrap.
     lender: Option<&'static Lender<'static>>,
 }
@@ -115,6 +117,7 @@ impl Pool {
             small_bytes: 0,
             large_bytes: 0,
             large: FxHashMap::default(),
+            has_abandoned: false,
             lender: None,
         }
     }
@@ -201,28 +204,43 @@ impl Pool {
         Some(())
     }
 
+    #[inline]
+    fn is_untidy(&self) -> bool {
+        self.cursor > CHUNK
+    }
+
     /// Starts cutting small blocks afresh if many are about, since reuse shuffles them. No object may be in use.
     #[inline]
     pub(crate) fn tidy(&mut self) {
-        if self.cursor > CHUNK {
-            self.forget_small();
+        if self.is_untidy() {
+            self.reset();
         }
+    }
+
+    /// Whether an object need not be freed, since the next call will take back every block anyway.
+    pub(crate) fn accept_abandoned(&mut self) -> bool {
+        self.has_abandoned = self.is_untidy();
+        self.has_abandoned
     }
 
     /// Takes back every block, in use or not.
     pub(crate) fn reset(&mut self) {
-        self.forget_small();
+        self.free[..SMALL_CLASSES].fill(null_mut());
+        (self.cursor, self.small_bytes, self.has_abandoned) = (0, 0, false);
         if std::mem::take(&mut self.large_bytes) > 0 {
             self.free.fill(null_mut());
-            for (block, size) in self.large.iter().map(|(&block, &size)| (block, size)).collect::<Vec<_>>() {
-                self.keep_large(block, class_of(size));
+            let large = std::mem::take(&mut self.large);
+            large.iter().for_each(|(&block, &size)| self.push(block, class_of(size)));
+            self.large = large;
+            if *TRANSPARENT {
+                self.trim();
             }
         }
     }
 
     /// Gives the system back all that is not in use, as far as it can be told apart.
     pub(crate) fn trim(&mut self) {
-        for class in SMALL_CLASSES..CLASSES {
+        for class in self.cut_classes..CLASSES {
             while !self.free[class].is_null() {
                 let block = self.pop(class);
                 self.return_large(block);
@@ -240,7 +258,7 @@ impl Pool {
             let blocks = unsafe { std::iter::successors(first.as_ref(), |link| link.next.as_ref()) };
             live_bytes -= blocks.count() * size_of_class(class);
         }
-        Counters { live_bytes, ..self.counters }
+        Counters { live_bytes: if self.has_abandoned { 0 } else { live_bytes }, ..self.counters }
     }
 
     fn pop(&mut self, class: usize) -> *mut u8 {
@@ -282,11 +300,6 @@ impl Pool {
         self.small_bytes += blocks * size;
         self.note_peak();
         Some(())
-    }
-
-    fn forget_small(&mut self) {
-        self.free[..SMALL_CLASSES].fill(null_mut());
-        (self.cursor, self.small_bytes) = (0, 0);
     }
 
     fn note_peak(&mut self) {

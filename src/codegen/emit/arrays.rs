@@ -88,7 +88,7 @@ impl Emitter<'_, '_> {
                 if inst.op == Op::Set {
                     self.store(&args[4..], place);
                     if kind != Kind::Scalars {
-                        self.release(old[0], ty.element());
+                        self.release(old[0], ty.element(), Routine::Free);
                     }
                 } else {
                     let blank = vec![self.size(0); kind.stride() / footprint(I64)];

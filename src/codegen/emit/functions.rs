@@ -78,7 +78,8 @@ pub fn function(
 ) -> Needs {
     let func = &unit.program.funcs[id];
     let is_wrapper = convention == Convention::Entry && unit.calls.is_called(id);
-    let plan = &if is_wrapper { Default::default() } else { ownership::plan(unit.program, unit.flow, id) };
+    let ends_call = convention == Convention::Entry && !unit.options.frees_all;
+    let plan = &if is_wrapper { Default::default() } else { ownership::plan(unit.program, unit.flow, id, ends_call) };
     let mut b = FunctionBuilder::new(target, scratch);
     let start = b.create_block();
     b.append_block_params_for_function_params(start);

@@ -4,7 +4,7 @@ use super::{Emitter, Label, Place, Word, Words, word_types};
 use crate::codegen::failure::Cause;
 use crate::codegen::ownership::Point;
 use crate::codegen::words;
-use crate::ir::{Inst, Op, Ty};
+use crate::ir::{Base, Inst, Op, Ty};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
@@ -27,7 +27,9 @@ impl Emitter<'_, '_> {
         }
         for &value in &counts.release {
             let object = self.word(value);
-            self.release(object, self.ty(value));
+            let ty = self.ty(value);
+            let holds_others = matches!(ty.base, Base::Box(_)) || ty.is_array() && ty.element().is_heap();
+            self.release(object, ty, if counts.is_final && holds_others { Routine::Abandon } else { Routine::Free });
         }
     }
 
@@ -62,14 +64,14 @@ impl Emitter<'_, '_> {
         });
     }
 
-    pub(super) fn release(&mut self, object: Word, ty: Ty) {
+    pub(super) fn release(&mut self, object: Word, ty: Ty, free: Routine) {
         self.recount(object, ty, |this, count, done| {
             let (last, fewer) = (this.label(&[]), this.b.ins().iadd_imm_s(count, -1));
             this.proceed_if(fewer, last);
             this.store(&[fewer], Place::at(object, COUNT));
             this.jump(done, &[]);
             this.enter(last);
-            let (free, context) = (this.runtime_address("Free", Routine::Free.address()), this.context());
+            let (free, context) = (this.runtime_address(format_args!("{free:?}"), free.address()), this.context());
             this.call_address(this.unit.target.isa.default_call_conv(), free, &[context, object], &[]);
         });
     }

@@ -31,12 +31,15 @@ pub enum Point {
 pub struct Counts {
     pub retain: List,
     pub release: List,
+    /// Whether the call is so near its end that nothing depends on the counts or wants the memory.
+    pub is_final: bool,
 }
 
 /// The changes of counts in one function.
 pub type Plan = FxHashMap<Point, Counts>;
 
-pub fn plan(program: &Program, flow: &Flow, id: FuncId) -> Plan {
+/// With `ends_call`, no generated code runs after the function.
+pub fn plan(program: &Program, flow: &Flow, id: FuncId, ends_call: bool) -> Plan {
     let func = &program.funcs[id];
     let mut planner = Planner {
         program,
@@ -63,7 +66,34 @@ pub fn plan(program: &Program, flow: &Flow, id: FuncId) -> Plan {
             (Event::Moved, true) | (Event::Died, false) => {}
         }
     }
+    if ends_call {
+        mark_final(program, &func.body, &mut plan);
+    }
     plan
+}
+
+/// Marks the points outside loops that nothing but the adding up of cotangents follows.
+fn mark_final(program: &Program, block: &Block, plan: &mut Plan) {
+    let mark = |plan: &mut Plan, point| _ = plan.entry(point).and_modify(|counts| counts.is_final = true);
+    mark(plan, Point::End(block));
+    for inst in block.insts.iter().rev() {
+        mark(plan, Point::After(inst));
+        inst.blocks.iter().filter(|_| inst.op == Op::If).for_each(|side| mark_final(program, side, plan));
+        if inst.any(&mut |inst| makes_objects(program, inst)) {
+            return;
+        }
+    }
+}
+
+fn makes_objects(program: &Program, inst: &Inst) -> bool {
+    use Op::*;
+    match &inst.op {
+        Split(split) => program.funcs[split.func].body.any(&mut |inst| makes_objects(program, inst)),
+        op => matches!(
+            op,
+            Call(_) | Array | Alloc | Set | Take | Push | Own | Pack | NewShadow | PackShadow | Fork | Extend
+        ),
+    }
 }
 
 /// What befalls a value. What that costs is known only later, with whether the value is owned.
