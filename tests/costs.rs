@@ -304,7 +304,7 @@ fn recursion_its_gradient_and_freeing_go_a_million_deep_from_a_small_thread() {
         fn total(l: List<real>) -> real { match l { Nil => 0, Cons(v, rest) => v * v + total(rest) } }
         fn main(x: real, n: int) -> real { total(repeat(x, n)) }";
     let run = || {
-        let function = jit::grad(source).unwrap();
+        let function = Options::new().verify(true).grad(source).unwrap();
         let (mut context, mut gradient) = (with_int(&function, "n", 1_000_000), [0.0]);
         (context.call(&[3.0], &mut gradient).unwrap(), gradient[0], context.counters().live_bytes)
     };
@@ -355,7 +355,7 @@ fn the_jet_of_a_fixed_point_takes_a_square_of_work() {
     let source = "fn main(x: real, order: int) -> [real] {
         jet(|t| fixpoint(|y| 0.1 * sin(y + t), 0.0, 1e-15), x, build(order, |j| if j == 0 { 0.01 } else { 0.0 })).1
     }";
-    let function = jit::function(source).unwrap();
+    let function = Options::new().verify(true).function(source).unwrap();
     let [low, high] = [32, 256].map(|order| {
         let mut context = function.context();
         context.bind("order", order).unwrap().evaluate(&[0.5]).unwrap();

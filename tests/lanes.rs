@@ -168,3 +168,17 @@ fn an_elimination_updates_whole_vectors() {
 fn random_paths_draw_together() {
     assert_has("fn f(s: real, n: int) -> real { sum(build(n, |i| (s * normal(1, i))^2)) }", &["kernel.normals"]);
 }
+
+#[test]
+fn a_check_in_one_iteration_gets_no_loop_of_tests() {
+    for condition in ["i == 0", "i == n - 1", "0 == i || i == n - 1", "i == 5"] {
+        let code = optimized(&format!(
+            "fn f(x: [real], steps: int) -> [real] {{
+                let (n, mut y) = (len(x), x);
+                for _ in 0..steps {{ y = build(n, |i| if {condition} {{ x[steps] }} else {{ x[i] * y[i] }}); }}
+                y
+            }}"
+        ));
+        assert!(code.contains("reals = mul") && !code.contains(": int = for "), "{condition}:\n{code}");
+    }
+}

@@ -29,7 +29,7 @@ impl Harness {
         let budget =
             Budget { stack_bytes: 1 << 28, memory_bytes: 1 << 28, timeout: Some(Duration::from_secs(60)), threads: 1 };
         Harness {
-            code: compile(&program, &[root], &options).unwrap(),
+            code: compile(&program, &[root], &Options { frees_all: true, ..options }).unwrap(),
             context: Context::new(budget),
             results: results.len(),
         }

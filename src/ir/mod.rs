@@ -274,6 +274,11 @@ impl Inst {
         test(self) || self.blocks.iter().any(|block| block.any(test))
     }
 
+    /// Whether a loop has loops or calls inside it.
+    pub fn is_nest(&self) -> bool {
+        self.blocks[0].any(&mut |inst| inst.op.is_loop_or_call())
+    }
+
     /// Whether this is `a * b + -0.0`, the form of a product that is to be fused into its sum. It must stay in its loop.
     pub fn is_fused_term(&self, values: &Values) -> bool {
         matches!(self.op, Op::MulAdd | Op::ScaleAdd) && values.bits(self.args[2]) == Some((-0.0f64).to_bits())

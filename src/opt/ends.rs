@@ -27,9 +27,9 @@ pub fn check_ends(func: &mut Func, effects: &Effects) -> bool {
         let body = &mut inst.blocks[0];
         let mut kinds: FxHashMap<_, _> = body.params.iter().map(|&carry| (carry, Kind::Unknown)).collect();
         kinds.insert(body.params[0], Kind::Affine(Some(1)));
-        let (implied, passed, inner_indices, edges) = Default::default();
+        let (implied, passed, inner_indices, rare) = Default::default();
         let mut scan =
-            Scan { b: &mut editor.b, effects, kinds, implied, passed, inner_indices, edges, is_stopped: false };
+            Scan { b: &mut editor.b, effects, kinds, implied, passed, inner_indices, rare, is_stopped: false };
         let steps = scan.block(body, NESTED);
         let Scan { implied, passed, .. } = scan;
         if steps.is_empty() {
@@ -90,8 +90,8 @@ struct Scan<'a> {
     /// What each check that was stripped passed through.
     passed: Renaming,
     inner_indices: FxHashSet<Value>,
-    /// Conditions that hold only in the first iteration of an inner loop. Their checks cost less than a loop of tests.
-    edges: FxHashSet<Value>,
+    /// Conditions that single out iterations of an inner loop. Their checks cost less than a loop of tests.
+    rare: FxHashSet<Value>,
     /// Set at an assertion, which must have its chance to fail first.
     is_stopped: bool,
 }
@@ -108,13 +108,13 @@ impl Scan<'_> {
             if self.is_stopped {
                 return true;
             }
-            if let (Op::Compare(Compare::Eq), &[index, first]) = (&inst.op, &inst.args[..])
-                && self.inner_indices.contains(&index)
-                && self.b.values.as_int(first) == Some(0)
-            {
-                self.edges.insert(inst.result());
-            }
-            let is_steady = |control| self.kind(control) == Kind::Fixed && !self.edges.contains(&control);
+            let is_rare = match inst.op {
+                Op::Compare(Compare::Eq) => inst.args.iter().any(|side| self.inner_indices.contains(side)),
+                Op::Or => inst.args.iter().all(|side| self.rare.contains(side)),
+                _ => false,
+            };
+            self.rare.extend(inst.results.iter().filter(|_| is_rare));
+            let is_steady = |control| self.kind(control) == Kind::Fixed && !self.rare.contains(&control);
             if depth > 0 && matches!(inst.op, Op::If | Op::For(_)) && is_steady(inst.args[0]) {
                 let (control, index) = (inst.args[0], inst.blocks[0].params.first().copied());
                 self.inner_indices.extend(index);

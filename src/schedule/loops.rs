@@ -47,10 +47,6 @@ pub struct Scheduler<'a> {
     short: FxHashSet<Value>,
 }
 
-fn is_nest(the_loop: &Inst) -> bool {
-    the_loop.blocks[0].any(&mut |inst| inst.op.is_loop_or_call())
-}
-
 impl<'a> Scheduler<'a> {
     pub fn new(b: &'a mut Builder, callees: &'a mut Callees, reach: Reach) -> Self {
         let costs = callees.costs.for_another_function();
@@ -136,7 +132,7 @@ impl<'a> Scheduler<'a> {
 
     fn counted_loop(&mut self, mut inst: Inst, order: Order) {
         let count = self.costs.count(&self.b.values, inst.args[0]);
-        let is_nest = is_nest(&inst);
+        let is_nest = inst.is_nest();
         let in_reach = self.reach == Reach::Any || self.reach == Reach::Innermost && !is_nest;
         let is_real = |&value: &Value| self.b.ty(value) == Ty::REAL;
         let computes = inst.blocks[0]
@@ -211,7 +207,7 @@ impl<'a> Scheduler<'a> {
         self.b.span = inst.span;
         let count = inst.args[0];
         // A scalar loop runs the last iterations faster than the fallback does, but a nest is too large to have both.
-        let is_whole = wide.has_fallback() && (order != Order::Lanes || is_nest(original));
+        let is_whole = wide.has_fallback() && (order != Order::Lanes || original.is_nest());
         let apart = (is_whole && order == Order::Lanes).then(|| self.whole_groups(count));
         let covered = if is_whole { count } else { self.whole_groups(count) };
         let rest = self.b.int_op(IntOp::Sub, count, covered);

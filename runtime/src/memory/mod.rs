@@ -175,7 +175,7 @@ impl Heap {
     }
 
     unsafe extern "C" fn abandon(&mut self, object: *mut Header) {
-        if !self.pool.accept_abandoned() {
+        if !self.pool.is_untidy() {
             // SAFETY: the caller's promise.
             unsafe { self.free(object) }
         }

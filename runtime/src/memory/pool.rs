@@ -63,7 +63,7 @@ pub struct Counters {
     pub bytes_copied: usize,
     /// The most bytes in use at once. Small blocks count by the run that they were cut from.
     pub peak_bytes: usize,
-    /// Bytes that the next call could not reuse.
+    /// Bytes in objects that have not been freed, abandoned ones included.
     pub live_bytes: usize,
     /// Bytes held from the system, apart from the stack.
     pub reserved_bytes: usize,
@@ -90,8 +90,6 @@ pub struct Pool {
     large_bytes: usize,
     /// The size of each block that is a system allocation.
     large: FxHashMap<*mut u8, usize>,
-    /// Whether blocks that nothing uses are waiting for [`Pool::tidy`].
-    has_abandoned: bool,
     /// Where blocks come from instead of the system. The lender keeps the accounts, so `large_bytes` here may wrap.
     lender: Option<&'static Lender<'static>>,
 }
@@ -117,7 +115,6 @@ impl Pool {
             small_bytes: 0,
             large_bytes: 0,
             large: FxHashMap::default(),
-            has_abandoned: false,
             lender: None,
         }
     }
@@ -204,8 +201,9 @@ impl Pool {
         Some(())
     }
 
+    /// Whether the next call will start by taking back every block.
     #[inline]
-    fn is_untidy(&self) -> bool {
+    pub(crate) fn is_untidy(&self) -> bool {
         self.cursor > CHUNK
     }
 
@@ -217,16 +215,10 @@ impl Pool {
         }
     }
 
-    /// Whether an object need not be freed, since the next call will take back every block anyway.
-    pub(crate) fn accept_abandoned(&mut self) -> bool {
-        self.has_abandoned = self.is_untidy();
-        self.has_abandoned
-    }
-
     /// Takes back every block, in use or not.
     pub(crate) fn reset(&mut self) {
         self.free[..SMALL_CLASSES].fill(null_mut());
-        (self.cursor, self.small_bytes, self.has_abandoned) = (0, 0, false);
+        (self.cursor, self.small_bytes) = (0, 0);
         if std::mem::take(&mut self.large_bytes) > 0 {
             self.free.fill(null_mut());
             let large = std::mem::take(&mut self.large);
@@ -258,7 +250,7 @@ impl Pool {
             let blocks = unsafe { std::iter::successors(first.as_ref(), |link| link.next.as_ref()) };
             live_bytes -= blocks.count() * size_of_class(class);
         }
-        Counters { live_bytes: if self.has_abandoned { 0 } else { live_bytes }, ..self.counters }
+        Counters { live_bytes, ..self.counters }
     }
 
     fn pop(&mut self, class: usize) -> *mut u8 {

@@ -36,8 +36,7 @@ pub fn may_assert(inst: &Inst, effects: &Effects) -> bool {
 
 /// Whether this is an innermost loop that only builds arrays, and so fills the lanes by itself.
 pub fn is_elementwise(inst: &Inst) -> bool {
-    let is_innermost = || !inst.blocks[0].any(&mut |inst| inst.op.is_loop_or_call());
-    inst.builds().count() == inst.results.len() && inst.op.is_loop() && is_innermost()
+    inst.builds().count() == inst.results.len() && inst.op.is_loop() && !inst.is_nest()
 }
 
 /// Whether an elementwise loop has special functions. An inner loop would cost it its lanes.

@@ -90,7 +90,7 @@ impl Splitter {
         if self.eager {
             return Some(EAGER_BLOCK);
         }
-        let is_nest = inst.blocks[0].any(&mut |inst| inst.op.is_loop_or_call());
+        let is_nest = inst.is_nest();
         let work = self.calls.work(&inst.blocks[0]).typical(values).max(2.0);
         let size = ((BLOCK_WORK / work) as usize).next_power_of_two().max(LANES);
         let size = if is_nest { size.min(LARGEST_NEST_BLOCK) } else { size };
