@@ -84,6 +84,12 @@ fn later_lines_and_defaults_settle_types() {
 }
 
 #[test]
+fn a_long_cycle_in_a_type_is_refused_too() {
+    let error = check(&format!("|x| [x, {}x{}]", "[".repeat(200), "]".repeat(200))).unwrap_err();
+    assert_eq!(error.message(), "the type of this would have to contain itself");
+}
+
+#[test]
 fn columns_count_characters() {
     for (source, line, column) in [
         ("\u{feff}|θ| θ * oops".to_owned(), 1, 9),

@@ -6,7 +6,7 @@ use super::parser::Parser;
 use crate::error::Outcome;
 
 impl<'source> Parser<'source> {
-    pub fn module(mut self) -> Outcome<Module<'source>> {
+    pub fn module(&mut self) -> Outcome<Module<'source>> {
         let mut module = Module::default();
         loop {
             match self.peek() {

@@ -1,6 +1,7 @@
 //! From source text to a [syntax tree](ast).
 
 pub mod ast;
+mod braces;
 mod expressions;
 mod habits;
 mod items;
@@ -23,7 +24,10 @@ pub fn parse<'source>(source: &'source str, limits: &Limits) -> Outcome<ast::Mod
         return Err(Diagnostic::new(ErrorKind::Limit, message).help("pass large tables as `data` parameters"));
     }
     let start = source.len() - source.trim_start_matches('\u{feff}').len();
-    Parser::new(source, start..source.len(), false, limits.nesting).module()
+    let mut parser = Parser::new(source, start..source.len(), false, limits.nesting);
+    parser
+        .module()
+        .map_err(|error| braces::unclosed(&parser).filter(|_| error.kind == ErrorKind::Syntax).unwrap_or(error))
 }
 
 /// Parses the items in one range of the prelude.

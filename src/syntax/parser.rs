@@ -27,6 +27,10 @@ impl<'source> Parser<'source> {
         Self { source, in_prelude, allows_struct: true, lexemes, position: 0, nesting_limit, depth: 0, lowest: 0 }
     }
 
+    pub fn lexemes(&self) -> &[Lexeme] {
+        &self.lexemes
+    }
+
     fn lexeme(&self, offset: isize) -> Lexeme {
         self.lexemes[self.position.saturating_add_signed(offset).min(self.lexemes.len() - 1)]
     }

@@ -9,20 +9,19 @@ use crate::source::Span;
 impl<'source> Parser<'source> {
     pub fn block(&mut self) -> Outcome<Expr<'source>> {
         let start = self.expect(Token::OpenBrace, "`{`")?.span;
-        let kind = self.with_structs(true, |parser| parser.statements(start))?;
+        let kind = self.with_structs(true, Self::statements)?;
         Ok(Expr { kind, span: self.since(start) })
     }
 
-    fn statements(&mut self, open: Span) -> Outcome<ExprKind<'source>> {
+    fn statements(&mut self) -> Outcome<ExprKind<'source>> {
         let mut statements = Vec::new();
         while !self.eat(Token::CloseBrace) {
             match self.peek() {
                 Token::Semicolon => drop(self.advance()),
                 Token::Let => statements.push(self.let_statement()?),
-                Token::End => return Err(self.error(open, "this `{` is never closed", "add the missing `}`")),
+                Token::End => return Err(self.unexpected("`}`")),
                 Token::Fn | Token::Struct | Token::Enum | Token::Const => {
-                    let help =
-                        "move it to the top level, or close the block above; inside one, `let f = |x| ...;` works";
+                    let help = "move it to the top level; inside a function, `let f = |x| ...;` works";
                     return Err(self.error(self.span(), "an item cannot be inside a function", help));
                 }
                 _ => {

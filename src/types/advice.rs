@@ -8,6 +8,8 @@ use crate::error::Diagnostic;
 use crate::source::{LINE_ENDS, Span, quoted};
 use crate::syntax::ast::{self, ExprKind as Written};
 
+const RENAME_LOCAL: &str = "this local hides the function of the same name: rename the local";
+
 impl Checker<'_, '_> {
     /// What is known of a type so far.
     pub fn show(&self, ty: Ty) -> String {
@@ -49,6 +51,14 @@ pub fn mismatch(checker: &Checker, expected: Ty, found: Ty, span: Span) -> Diagn
     let text = span.text(checker.items.source);
     let began_as_literal = checker.scope.get(text).is_some_and(|name| checker.literal_locals.contains(&name.local));
     let help = match (wanted, given) {
+        (Head::Function, Head::Unknown(_)) | (Head::Unknown(_), Head::Function)
+            if table.is_circular(expected, found) =>
+        {
+            "a function cannot take or return itself: to recur, write a `fn`".to_owned()
+        }
+        _ if table.is_circular(expected, found) => {
+            "both `_` are one type, so one side is nested too deeply, as `[x]` is beside `x`".to_owned()
+        }
         (Head::Real, Head::Int) => convert("real"),
         (Head::Int, Head::Real) if began_as_literal => {
             format!("an earlier use made `{text}` a real: write `real({text})` there, and it stays an int")
@@ -149,13 +159,17 @@ pub fn not_callable(checker: &Checker, ty: Ty, span: Span) -> Diagnostic {
     let help = if checker.scope.contains_key(span.text(checker.items.source))
         && checker.items.global(span.text(checker.items.source)).is_some()
     {
-        Some("this local hides the function of the same name: rename the local")
+        Some(RENAME_LOCAL)
     } else if head == Head::Array {
         Some("an element of an array is `a[i]`, counted from 0")
     } else {
         checker.table.is_number(head).then_some("a product needs its `*`: `a * (b + c)`")
     };
     type_error(span, format!("{} is {}, not a function", checker.excerpt(span), checker.show(ty))).maybe_help(help)
+}
+
+pub fn hidden_function(checker: &Checker, callee: Span) -> Diagnostic {
+    type_error(callee, format!("{} is a local here, not a function", checker.excerpt(callee))).help(RENAME_LOCAL)
 }
 
 pub fn wrong_count(checker: &Checker, callee: Span, parameters: &[Ty], given: usize) -> Diagnostic {

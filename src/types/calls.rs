@@ -59,6 +59,9 @@ impl<'source> Checker<'_, 'source> {
 
     pub fn unknown_name(&self, name: Name) -> Diagnostic {
         let globals = self.items.visible(|scope| scope.functions.keys().chain(scope.constructors.keys()));
+        let is_own =
+            |global: &&str| self.items.functions.contains_key(global) || self.items.constructors.contains_key(global);
+        let globals = globals.filter(|global| is_own(global) || suggest::is_slip_for(global, name.text));
         let help = match self.items.types.get(name.text) {
             Some(_) => {
                 Some("this is a type: build a struct with `P { x: 1.0 }`, an enum with a constructor".to_owned())
@@ -239,10 +242,19 @@ impl<'source> Checker<'_, 'source> {
 
     fn call_named(
         &mut self,
-        meaning: Meaning,
+        mut meaning: Meaning,
         name: Name,
         arguments: Arguments<'_, 'source>,
     ) -> Outcome<(ExprKind, Ty)> {
+        if let Meaning::Local(binding) = meaning
+            && self.table.head(self.local_type(binding.local)) != Head::Function
+            && let Some(Global::Function(hidden)) = self.items.global(name.text)
+        {
+            self.doubtful_call.get_or_insert(name.span);
+            if self.calls_hidden_functions {
+                meaning = Meaning::Function(hidden);
+            }
+        }
         if let Meaning::Variant(Variant { index, fields, ty }) = meaning {
             return Ok((ExprKind::Variant(index, self.arguments(name.span, &fields, arguments)?), ty));
         }
@@ -290,7 +302,7 @@ impl<'source> Checker<'_, 'source> {
     }
 
     fn assertion(&mut self, mut arguments: Arguments<'_, 'source>) -> Outcome<(ExprKind, Ty)> {
-        let mut message = "assertion failed".to_owned();
+        let mut message = String::new();
         if let [rest @ .., ast::Expr { kind: Written::Text(text), .. }] = arguments.others {
             (arguments.others, message) = (rest, text.clone());
         }
@@ -301,6 +313,9 @@ impl<'source> Checker<'_, 'source> {
             );
         }
         let condition = Box::new(self.arguments(span, &[Ty::BOOL], arguments)?.remove(0));
+        if message.is_empty() {
+            message = self.excerpt(condition.span);
+        }
         Ok((ExprKind::Assert { condition, message }, Ty::UNIT))
     }
 }

@@ -33,6 +33,10 @@ pub struct Checker<'a, 'source> {
     pub uses: Vec<FunctionId>,
     /// Whether control cannot get from the start of the current block to here.
     pub diverges: bool,
+    /// The first call of a local that hides a function, and was not known to be one itself.
+    pub doubtful_call: Option<Span>,
+    /// Whether such calls go to the hidden function, to learn if that is what was meant.
+    pub calls_hidden_functions: bool,
     /// The function, then each closure around the current expression.
     frames: Vec<Frame>,
     /// Each name in scope with what it hides, in the order of binding.
@@ -78,6 +82,8 @@ impl<'a, 'source> Checker<'a, 'source> {
             scope: FxHashMap::default(),
             uses: Vec::new(),
             diverges: false,
+            doubtful_call: None,
+            calls_hidden_functions: false,
             frames: Vec::new(),
             hidden: Vec::new(),
             closures: 0,
@@ -86,6 +92,21 @@ impl<'a, 'source> Checker<'a, 'source> {
 
     /// Returns the function, and the functions and constants that it names.
     pub fn function(mut self) -> Outcome<(Function, Vec<FunctionId>)> {
+        match (self.infer_function(), self.doubtful_call) {
+            (Ok(function), _) => Ok((function, self.uses)),
+            // The call made the local a function, and the fault may have shown at any other use of its value.
+            (Err(_), Some(call)) if self.passes_calling_hidden_functions() => Err(advice::hidden_function(&self, call)),
+            (Err(error), _) => Err(error),
+        }
+    }
+
+    fn passes_calling_hidden_functions(&self) -> bool {
+        Self { calls_hidden_functions: true, ..Self::new(self.items, self.declaration, self.budget) }
+            .infer_function()
+            .is_ok()
+    }
+
+    fn infer_function(&mut self) -> Outcome<Function> {
         let syntax = &self.declaration.syntax;
         let span = syntax.name.span;
         let ty = match &self.declaration.ty {
@@ -120,7 +141,7 @@ impl<'a, 'source> Checker<'a, 'source> {
             rule,
         };
         self.settle(&mut function)?;
-        Ok((function, self.uses))
+        Ok(function)
     }
 
     /// Binds the parameters. One that is a pattern gets a name, and a `let` that takes it apart.
@@ -156,6 +177,12 @@ impl<'a, 'source> Checker<'a, 'source> {
     fn default_entry(&mut self, parameters: &[Ty], result: Ty) -> Outcome<()> {
         let (mut pending, mut seen) = (parameters.to_vec(), FxHashSet::default());
         while let Some(ty) = pending.pop() {
+            // An entry takes no function.
+            if let (Head::Function, Some(call), false) =
+                (self.table.head(ty), self.doubtful_call, self.calls_hidden_functions)
+            {
+                return Err(advice::hidden_function(self, call));
+            }
             if seen.insert(self.table.root(ty)) {
                 self.default_to_real(ty)?;
                 pending.extend(self.table.parts(ty));

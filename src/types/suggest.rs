@@ -4,12 +4,42 @@ use crate::source::quoted;
 
 /// Suggests the nearest of `names`, if one is near.
 pub fn nearest<'a>(name: &str, names: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let length = name.chars().count();
-    let (lowercase, most) = (name.to_lowercase(), (length + 1) / 3);
-    let plausible = names.into_iter().filter(|other| length <= 60 && other.chars().count().abs_diff(length) <= most);
-    let distances = plausible.map(|other| (strsim::osa_distance(&lowercase, &other.to_lowercase()), other));
-    let (_, best) = distances.filter(|&(distance, other)| distance <= most && other != name).min()?;
+    let (_, best) = names.into_iter().filter_map(|other| Some((distance(name, other)?, other))).min()?;
     Some(format!("did you mean {}?", quoted(best)))
+}
+
+/// The edits between two different names, case aside, if they are few.
+fn distance(written: &str, other: &str) -> Option<usize> {
+    let length = written.chars().count();
+    let most = (length + 1) / 3;
+    let is_plausible = written != other && length <= 60 && other.chars().count().abs_diff(length) <= most;
+    is_plausible
+        .then(|| strsim::osa_distance(&written.to_lowercase(), &other.to_lowercase()))
+        .filter(|&edits| edits <= most)
+}
+
+fn start_alike(a: &str, b: &str) -> bool {
+    a.chars().take(1).flat_map(char::to_lowercase).eq(b.chars().take(1).flat_map(char::to_lowercase))
+}
+
+/// Whether a `key` of the input is so like `name` that it should not be passed over. `id` is not like `sd`, nor `date`
+/// like `rate`.
+pub fn may_be_meant(name: &str, key: &str) -> bool {
+    start_alike(name, key) && distance(key, name).is_some_and(|edits| edits == 0 || key.len().max(name.len()) > 2)
+}
+
+/// Whether `written` is a slip of the fingers for `name`. In mathematics one letter makes another function, as in `det`
+/// and `dot` or `gelu` and `relu`, so only a long name may have a wrong one.
+pub fn is_slip_for(name: &str, written: &str) -> bool {
+    let letters = |name: &str| {
+        let mut letters: Vec<char> = name.to_lowercase().replace('_', "").chars().collect();
+        letters.dedup_by(|a, b| a == b && a.is_alphabetic());
+        letters.sort_unstable();
+        letters
+    };
+    distance(written, name).is_some_and(|edits| {
+        edits <= 1 && (letters(name) == letters(written) || name.len() >= 6 && start_alike(name, written))
+    })
 }
 
 /// Suggests the nearest of a few `names`, or else lists them.
@@ -45,7 +75,7 @@ pub fn foreign_name(name: &str) -> Option<&'static str> {
             "remove it: `map`, `fold`, `sum` and `for` work on arrays themselves"
         }
         "clone" | "copy" | "to_vec" | "to_owned" => "remove it: assignment already acts as a copy",
-        "powi" | "powf" | "power" | "square" => "a power is written `x^2`",
+        "powi" | "powf" | "power" | "square" | "sqr" => "a power is written `x^2`",
         "recip" => "write `1 / x`",
         "mul_add" => "write `a * b + c`",
         "signum" => "write `sign`",
@@ -75,7 +105,20 @@ pub fn foreign_name(name: &str) -> Option<&'static str> {
         "cumsum" => "write `scan(a, 0.0, |total, x| total + x)`",
         "mean" => "write `sum(a) / real(len(a))`",
         "prod" => "write `product(a)`",
-        "inv" => "to apply an inverse, write `solve(m, b)`",
+        "det" | "logdet" | "slogdet" => {
+            "there is no determinant; for a positive definite matrix, square the product of `cholesky(m)`'s diagonal"
+        }
+        "trace" => "write `sum(build(len(m), |i| m[i][i]))`",
+        "outer" => "write `map(a, |x| x * b)`",
+        "cot" | "sec" | "csc" => "write `1 / tan(x)`, `1 / cos(x)` or `1 / sin(x)`",
+        "coth" | "sech" | "csch" => "write `1 / tanh(x)`, `1 / cosh(x)` or `1 / sinh(x)`",
+        "rsqrt" => "write `1 / sqrt(x)`",
+        "exp2" | "exp10" => "write `2^x` or `10^x`",
+        "logit" => "write `log(p) - log1p(-p)`",
+        "logsubexp" | "logdiffexp" => "write `a + log(-expm1(b - a))`",
+        "softmin" => "write `softmax(-a)`",
+        "trigamma" => "write `deriv(digamma, x)`",
+        "inv" | "inverse" => "to apply an inverse, write `solve(m, b)`",
         "T" => "write `transpose(m)`",
         "rand" | "randn" | "random" => "write `uniform(seed, i)` or `normal(seed, i)`",
         "unwrap" | "unwrap_or" | "expect" | "is_some" | "is_none" => "take an `Option` apart with `match`",

@@ -1,6 +1,7 @@
 //! Types under inference: a union-find graph whose unknowns wake the constraints that wait on them.
 //!
-//! There is no occurs check, which would make inference quadratic. A cycle is found when the type is settled.
+//! A full occurs check would make inference quadratic, so only a short cycle is refused as it is made. A long one is
+//! found when the type is settled.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -190,6 +191,9 @@ impl<'a> Table<'a> {
             match (self.head(left), self.head(right)) {
                 _ if left == right => {}
                 (Head::Unknown(narrow), Head::Unknown(wide)) if narrow >= wide => self.bind(right, left),
+                (Head::Unknown(Class::Any), _) | (_, Head::Unknown(Class::Any)) if self.is_circular(left, right) => {
+                    return false;
+                }
                 (Head::Unknown(Class::Any), _) => self.bind(left, right),
                 (_, Head::Unknown(Class::Any)) => self.bind(right, left),
                 (Head::Unknown(_), other) if self.is_number(other) => self.bind(left, right),
@@ -205,6 +209,29 @@ impl<'a> Table<'a> {
             self.nodes[self.root(left).0 as usize].parent.set(self.root(right));
         }
         true
+    }
+
+    /// Whether the two types differ in that one has an unknown where the other has a type that holds it.
+    pub fn is_circular(&self, left: Ty, right: Ty) -> bool {
+        let mut room = 64;
+        self.either_holds_other(self.root(left), self.root(right), &mut room)
+    }
+
+    fn either_holds_other(&self, left: Ty, right: Ty, room: &mut usize) -> bool {
+        match (self.head(left), self.head(right)) {
+            (Head::Unknown(_), _) => self.holds(right, left, room),
+            (_, Head::Unknown(_)) => self.holds(left, right, room),
+            (one, other) => {
+                let mut pairs = self.parts(left).iter().zip(self.parts(right)).take(*room);
+                one == other
+                    && pairs.any(|(&a, &b)| spend(room) && self.either_holds_other(self.root(a), self.root(b), room))
+            }
+        }
+    }
+
+    fn holds(&self, whole: Ty, unknown: Ty, room: &mut usize) -> bool {
+        let mut parts = self.parts(whole).iter().take(*room);
+        parts.any(|&part| spend(room) && (self.root(part) == unknown || self.holds(part, unknown, room)))
     }
 
     fn bind(&mut self, unknown: Ty, target: Ty) {
@@ -231,4 +258,8 @@ impl<'a> Table<'a> {
         *parts -= 1;
         head.with(self.parts(ty).iter().map(|&part| self.sketch(part, parts)).collect())
     }
+}
+
+fn spend(room: &mut usize) -> bool {
+    room.checked_sub(1).map(|rest| *room = rest).is_some()
 }
