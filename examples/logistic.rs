@@ -1,6 +1,6 @@
 //! Logistic regression with `argmin`, by L-BFGS and by a trust-region Newton method, on data bound without a copy.
 
-use argmin::core::{Error, Executor};
+use argmin::core::Error;
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
 use argmin::solver::trustregion::{Steihaug, TrustRegion};
@@ -21,24 +21,24 @@ fn main() -> Result<(), Error> {
 
     let mut context = jit::grad(SOURCE)?.context();
     context.bind("xs", &xs)?.bind("ys", &ys)?;
-    let lbfgs = Executor::new(Objective::from(context), LBFGS::new(MoreThuenteLineSearch::new(), 7))
-        .configure(|state| state.param(vec![0.0; 4]).max_iters(100))
-        .run()?;
-    report("L-BFGS", lbfgs.state.iter, lbfgs.state.best_param);
+    let lbfgs = Objective::from(context).minimize(LBFGS::new(MoreThuenteLineSearch::new(), 7), |run| {
+        run.configure(|state| state.param(vec![0.0; 4]).max_iters(100))
+    })?;
+    report("L-BFGS", lbfgs.iter, lbfgs.best_param)?;
 
     let mut context = jit::hessian(SOURCE)?.context();
     context.bind("xs", &xs)?.bind("ys", &ys)?;
-    let newton = Executor::new(Objective::from(context), TrustRegion::new(Steihaug::new()))
-        .configure(|state| state.param(vec![0.0; 4]).max_iters(9))
-        .run()?;
-    report("Newton", newton.state.iter, newton.state.best_param);
-    Ok(())
+    let newton = Objective::from(context).minimize(TrustRegion::new(Steihaug::new()), |run| {
+        run.configure(|state| state.param(vec![0.0; 4]).max_iters(9))
+    })?;
+    report("Newton", newton.iter, newton.best_param)
 }
 
-fn report(solver: &str, iterations: u64, weights: Option<Vec<f64>>) {
-    let weights = weights.expect("the solver took a step");
+fn report(solver: &str, iterations: u64, weights: Option<Vec<f64>>) -> Result<(), Error> {
+    let weights = weights.ok_or_else(|| Error::msg("the loss is NaN at the start"))?;
     println!("{solver}: {weights:.6?} after {iterations} iterations");
     assert!(weights.iter().zip(TRUE_WEIGHTS).all(|(found, wanted)| (found - wanted).abs() < 1e-5));
+    Ok(())
 }
 
 #[test]

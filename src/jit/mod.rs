@@ -26,7 +26,7 @@ mod host;
 mod native;
 mod options;
 mod runner;
-#[cfg(any(feature = "argmin", feature = "levenberg-marquardt", feature = "nuts-rs"))]
+#[cfg(any(feature = "argmin", feature = "levenberg-marquardt", feature = "nlopt", feature = "nuts-rs"))]
 pub mod solvers;
 mod stack;
 mod value;
