@@ -1,6 +1,7 @@
 //! The command, run as a user runs it.
 #![cfg(feature = "cli")]
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
@@ -52,6 +53,34 @@ fn arguments_come_from_a_file_or_standard_input_and_words_override_them() {
     let mut child = spawn(&["run", source, "--input", "-", "a=4"]);
     child.stdin.take().unwrap().write_all(br#"{"b": 3}"#).unwrap();
     assert_eq!(finish(child), (Some(0), "12\n".into(), String::new()));
+}
+
+#[test]
+fn a_file_may_hold_spare_keys_and_bad_values_that_are_overridden() {
+    let (source, input) = ("|xs: [real], i: int| xs[i]", file("spare.json", r#"{"xs": [1, NaN], "i": "?", "j": 0}"#));
+    assert_eq!(printed(&["run", "-e", source, "--input", input, "i=1.0"]), "\"NaN\"\n");
+    fails(&["run", "-e", source, "--input", input], 1, "argument `i`: expected `int`");
+    fails(&["run", "-e", source, "--input", input, "i=2"], 1, r#"no parameter takes the input's "j""#);
+    assert_eq!(printed(&["run", "-e", "|limit: Option<int>| limit"]), "\"None\"\n");
+}
+
+#[test]
+fn a_bare_carriage_return_ends_a_line() {
+    let source = file("classic.gl", "// Picks.\rfn main(xs: [real]) -> real {\r\r  abs(xs[1])\r}\r");
+    fails(&["run", source, "xs=[]"], 1, "classic.gl:4:7");
+    fails(&["check", source, "xs=[0, 0]"], 1, "classic.gl:4:3");
+    fails(&["run", source, "--input", file("classic.json", "{\r\"xs\": [1,\r2 3]\r}")], 1, "line 3 column 3");
+}
+
+#[test]
+fn an_assert_without_a_message_shows_its_condition() {
+    for assertion in ["assert((x + 1) > 3)", r#"assert((x + 1) > 3, "")"#] {
+        fails(
+            &["run", "-e", &format!("|x| {{ {assertion}; x }}"), "x=1"],
+            1,
+            "error: assertion failed: `(x + 1) > 3`\n",
+        );
+    }
 }
 
 #[test]
@@ -107,10 +136,19 @@ fn a_closed_pipe_is_no_failure() {
 }
 
 #[test]
-fn bench_gives_three_times() {
-    let timings: serde_json::Value = printed(&["bench", "-e", "|x: [real]| norm(x)", "x=[3, 4]"]).parse().unwrap();
-    assert_eq!(Vec::from_iter(timings.as_object().unwrap().keys()), ["compile_ns", "value_ns", "grad_ns"]);
-    assert!(timings.as_object().unwrap().values().all(|time| time.as_f64().unwrap() > 0.0));
+fn bench_times_the_derivative_that_the_entry_has() {
+    for (source, memory, derivative) in [
+        ("|x: [real]| norm(x)", "1G", Some("grad_ns")),
+        ("|x: [real]| (x * x, norm(x))", "1G", Some("jacobian_ns")),
+        ("|x: [real]| len(x)", "1G", None),
+        ("|x: [real]| [x[0]; 200000]", "3M", None),
+    ] {
+        let timings = printed(&["bench", "-e", source, "x=[3, 4]", "--max-memory", memory]);
+        let timings: BTreeMap<&str, f64> = serde_json::from_str(&timings).unwrap();
+        let names = ["compile_ns"].into_iter().chain(derivative).chain(["value_ns"]);
+        assert!(timings.keys().copied().eq(names) && timings.values().all(|&time| time > 0.0), "{timings:?}");
+    }
+    fails(&["bench", "-e", "|x| [x, y]", "x=1"], 1, "`y` is not defined");
 }
 
 #[test]

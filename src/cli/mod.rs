@@ -38,38 +38,42 @@ fn execute(command: &Command) -> Result<(), Failure> {
     | Command::Check(job)
     | Command::Bench(job)
     | Command::Emit { job, .. }) = command;
-    let arguments = job.arguments().unwrap_or_else(|wrong_usage| wrong_usage.exit());
-    let (source, options) = (read_source(job)?, job.options());
+    let words = job.arguments().unwrap_or_else(|wrong_usage| wrong_usage.exit());
+    let (source, mut arguments) = (read_source(job)?, Arguments { job, words, spare_keys: Vec::new() });
+    perform(command, &job.options(), &source, &mut arguments).map_err(|failure| arguments.annotate(failure))
+}
+
+fn perform(command: &Command, options: &jit::Options, source: &str, arguments: &mut Arguments) -> Result<(), Failure> {
     match command {
         Command::Run(_) => {
-            let result = bound(options.program(&source)?.context(), job, &arguments)?.run()?;
+            let result = arguments.bind(options.program(source)?.context())?.run()?;
             print(|output| result.write_json(output))
         }
         Command::Grad(_) => {
-            let result = bound(options.grad(&source)?.context(), job, &arguments)?.run()?;
+            let result = arguments.bind(options.grad(source)?.context())?.run()?;
             print(|output| result.write_json(output))
         }
         Command::Check(_) => {
-            let findings = match options.grad(&source) {
+            let findings = match options.grad(source) {
                 Ok(function) => {
-                    let mut context = bound(function.context(), job, &arguments)?;
+                    let mut context = arguments.bind(function.context())?;
                     context.check(&context.point()?)?
                 }
                 // A result that is not one real has no gradient, but can be checked all the same.
                 Err(_) => {
-                    let mut context = bound(options.function(&source)?.context(), job, &arguments)?;
+                    let mut context = arguments.bind(options.function(source)?.context())?;
                     context.check(&context.point()?)?
                 }
             };
             let report: Vec<_> = findings.iter().map(jit::Finding::to_string).collect();
             if report.is_empty() { Ok(()) } else { Err(Failure(report.join("\n\n"))) }
         }
-        Command::Bench(_) => {
-            let timings = bench::measure(&options, &source, |context| bound(context, job, &arguments))?;
+        Command::Bench(job) => {
+            let timings = bench::measure(options, source, arguments, job.limits().memory_bytes)?;
             print(|output| Ok(serde_json::to_writer(output, &timings)?))
         }
         Command::Emit { stage, .. } => {
-            let text = options.emit(&source, (*stage).into())?;
+            let text = options.emit(source, (*stage).into())?;
             print(|output| output.write_all(text.trim_end().as_bytes()))
         }
     }
@@ -82,23 +86,34 @@ fn read_source(job: &Job) -> Result<String, Failure> {
     }
 }
 
-/// Binds the arguments of `--input`, then those on the command line.
-fn bound<F>(
-    mut context: jit::Context<'static, F>,
-    job: &Job,
-    arguments: &[(&str, &str)],
-) -> Result<jit::Context<'static, F>, Failure> {
-    if let Some(path) = &job.input {
-        let (limit, flag) = (job.limits().memory_bytes, "--max-memory");
-        context.bind_json_object(&match path == Path::new("-") {
-            true => read(Ok(io::stdin()), Path::new("standard input"), limit, flag)?,
-            false => read(File::open(path), path, limit, flag)?,
-        })?;
+/// Those of `--input`, and those on the command line, which override them.
+struct Arguments<'job> {
+    job: &'job Job,
+    words: Vec<(&'job str, &'job str)>,
+    spare_keys: Vec<String>,
+}
+
+impl Arguments<'_> {
+    fn bind<F>(&mut self, mut context: jit::Context<'static, F>) -> Result<jit::Context<'static, F>, Failure> {
+        let (limit, flag) = (self.job.limits().memory_bytes, "--max-memory");
+        let object = match &self.job.input {
+            Some(path) if path == Path::new("-") => read(Ok(io::stdin()), Path::new("standard input"), limit, flag)?,
+            Some(path) => read(File::open(path), path, limit, flag)?,
+            None => "{}".to_owned(),
+        };
+        self.spare_keys = context.bind_json_object_with(&object, &self.words)?;
+        Ok(context)
     }
-    for (name, json) in arguments {
-        context.bind_json(name, json)?;
+
+    /// Names the keys that were passed over, since one of them may have been meant for a parameter.
+    fn annotate(&self, Failure(mut message): Failure) -> Failure {
+        let shown: Vec<_> = self.spare_keys.iter().take(12).map(|key| format!("{:?}", format!("{key:.60}"))).collect();
+        if !shown.is_empty() {
+            let more = if self.spare_keys.len() > shown.len() { ", ..." } else { "" };
+            message += &format!("\nnote: no parameter takes the input's {}{more}", shown.join(", "));
+        }
+        Failure(message)
     }
-    Ok(context)
 }
 
 /// Reads text of at most `limit` bytes, so that an endless stream is refused too.

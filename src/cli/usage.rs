@@ -29,7 +29,7 @@ pub enum Command {
     Grad(Job),
     /// Report ties, kinks and the first NaN or infinity on this input; status 1 if there are any
     Check(Job),
-    /// Time the compiler, the value and the gradient, in nanoseconds
+    /// Time the compiler, the value and the gradient or Jacobian, in nanoseconds
     Bench(Job),
     /// Print a stage of compiling the entry's gradient, or the entry itself if it has none
     Emit {

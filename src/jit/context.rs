@@ -7,7 +7,7 @@ use gradlift_runtime::{Canceller, Counters};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::bindings::Binding;
+use super::bindings::{Binding, Bindings};
 use super::compiled::Compiled;
 use super::host::{Argument, Datum, Decoder, Discrete, Expected, Typed, input};
 use super::runner::Runner;
@@ -105,12 +105,33 @@ impl<'data, F> Context<'data, F> {
         self.bind_decoded(name, |decoder, parameter| decoder.json(parameter, json))
     }
 
-    /// Binds each member of a JSON object to the parameter of its name. After an error, nothing has changed.
+    /// Binds each member of a JSON object to the parameter of its name, and passes over the others. An `Option` that is
+    /// left out, and has no value yet, is `None`. After an error, nothing has changed.
     pub fn bind_json_object(&mut self, json: &str) -> Result<&mut Self, Error> {
-        self.bind_all(|decoder, _| {
-            let members = decoder.json_object(json)?.into_iter().enumerate();
-            Ok(members.filter_map(|(index, datum)| Some((index, datum?))).collect())
-        })
+        self.bind_json_object_with(json, &[])?;
+        Ok(self)
+    }
+
+    /// As [`bind_json_object`](Self::bind_json_object), with `overrides`: each is a parameter's name, and JSON that
+    /// takes the place of whatever the object has for it. Gives the object's keys that name no parameter.
+    ///
+    /// ```
+    /// let mut context = gradlift::jit::program("|x, y| x * y")?.context();
+    /// let spare = context.bind_json_object_with(r#"{"x": 2, "y": "to do", "unit": "m"}"#, &[("y", "3")])?;
+    /// assert_eq!((context.run()?.to_string(), spare), ("6.0".into(), vec!["unit".into()]));
+    /// # Ok::<(), gradlift::Error>(())
+    /// ```
+    pub fn bind_json_object_with(&mut self, json: &str, overrides: &[(&str, &str)]) -> Result<Vec<String>, Error> {
+        let overrides = overrides.iter().map(|&(name, json)| Ok((self.state.compiled.parameter(name)?, json)));
+        let (overrides, mut spare_keys) = (overrides.collect::<Outcome<Vec<_>>>()?, Vec::new());
+        self.bind_all(|decoder, parameters, Bindings(bound)| {
+            let members = decoder.json_object(json, &overrides)?;
+            spare_keys = members.spare_keys;
+            let omitted = |index: usize| decoder.omitted(&parameters[index]).filter(|_| bound[index].is_none());
+            let values = members.values.into_iter().enumerate();
+            Ok(values.filter_map(|(index, value)| Some((index, value.or_else(|| omitted(index))?))).collect())
+        })?;
+        Ok(spare_keys)
     }
 
     fn bind_decoded(
@@ -119,19 +140,19 @@ impl<'data, F> Context<'data, F> {
         decode: impl FnOnce(&Decoder, &Parameter) -> Outcome<Datum>,
     ) -> Result<&mut Self, Error> {
         let index = self.state.compiled.parameter(name)?;
-        self.bind_all(|decoder, parameters| Ok(vec![(index, decode(decoder, &parameters[index])?)]))
+        self.bind_all(|decoder, parameters, _| Ok(vec![(index, decode(decoder, &parameters[index])?)]))
     }
 
     fn bind_all(
         &mut self,
-        decode: impl FnOnce(&Decoder, &[Parameter]) -> Outcome<Vec<(usize, Datum)>>,
+        decode: impl FnOnce(&Decoder, &[Parameter], &Bindings) -> Outcome<Vec<(usize, Datum)>>,
     ) -> Result<&mut Self, Error> {
         let State { compiled, runner } = &mut *self.state;
         let limits = &compiled.options.limits;
         on_large_stack(limits, || {
+            let decoder = Decoder::new(&compiled.layouts, &compiled.parameters, limits.nesting);
+            let decoded = decode(&decoder, &compiled.parameters, runner.bindings());
             let bind = |(index, datum)| runner.bind(index, Binding::new(compiled, index, datum, None));
-            let decoded =
-                decode(&Decoder::new(&compiled.layouts, &compiled.parameters, limits.nesting), &compiled.parameters);
             decoded.map(|decoded| decoded.into_iter().for_each(bind))
         })?
         .map_err(|fault| compiled.error(fault))?;

@@ -65,6 +65,9 @@ fn ints_and_bools_are_bound_again_without_compiling() {
     assert_eq!(context.bind("l", [7]).unwrap().value(&[2.0]).unwrap(), 11.0);
     assert_eq!(context.bind("n", 4).unwrap().bind("flip", true).unwrap().value(&[2.0]).unwrap(), -13.0);
 
+    assert_eq!(context.bind("n", 4.0).unwrap().bind("flip", 1).unwrap().value(&[2.0]).unwrap(), -13.0);
+
+    refused(context.bind("n", 1e19), Input, "expected `int`");
     refused(context.bind("n", 2.5), Input, "argument `n`: expected `int`, found 2.5");
     refused(context.bind("n", u64::MAX), Input, "expected `int`");
     refused(context.bind("keep", [[true]]), Input, "argument `keep[0]`: expected `bool`");

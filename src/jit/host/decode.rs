@@ -1,154 +1,150 @@
 //! Reads arguments from JSON text or from Rust values. The parameter's layout directs the reading, so a fault is found
 //! where it is, and no other tree is built from the text.
 
-use std::cell::RefCell;
 use std::fmt;
 
 use serde::Serialize;
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::datum::{Datum, Numbers};
+use super::json::Json;
+use super::source::{Fault, Reading, Source, Token};
 use super::{NON_FINITE, describe, input, unknown_name};
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::lower::Parameter;
-use crate::lower::layout::{Enum, Kind, LayoutId, Layouts};
-use crate::source::Location;
+use crate::lower::layout::{Enum, Kind, LayoutId, Layouts, Struct};
+use crate::source::quoted;
+use crate::types::suggest;
 
-/// One reading. It recurs, so it belongs on the large stack.
+/// Its readings recur, so they belong on the large stack.
 pub struct Decoder<'a> {
     layouts: &'a Layouts,
     parameters: &'a [Parameter],
     nesting: usize,
-    /// Serde's errors hold only text, so the fault waits here while one unwinds the reading.
-    fault: RefCell<Option<Diagnostic>>,
-    /// The steps to the fault, innermost first.
-    path: RefCell<Vec<String>>,
+}
+
+/// What an object holds.
+pub struct Members {
+    /// For each name that was looked for.
+    pub values: Vec<Option<Datum>>,
+    pub spare_keys: Vec<String>,
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(layouts: &'a Layouts, parameters: &'a [Parameter], nesting: usize) -> Self {
-        Self { layouts, parameters, nesting, fault: RefCell::default(), path: RefCell::default() }
+        Self { layouts, parameters, nesting }
     }
 
     pub fn json(&self, parameter: &Parameter, text: &str) -> Outcome<Datum> {
-        self.within(|| parameter.name.clone(), parse(text, self.place(parameter)))
-            .map_err(|e| self.explain_json(text, &e))
+        let datum = Json::read(text, |json| self.place(parameter).read(json));
+        within(|| parameter.name.clone(), datum).map_err(|fault| self.explain(*fault))
     }
 
-    /// Reads an object keyed by parameter name, and gives what it holds for each parameter.
-    pub fn json_object(&self, text: &str) -> Outcome<Vec<Option<Datum>>> {
-        parse(text, Arguments(self)).map_err(|error| self.explain_json(text, &error))
+    /// Reads an object keyed by parameter name. Its values for the parameters that have `overrides` are passed over.
+    pub fn json_object(&self, text: &str, overrides: &[(usize, &str)]) -> Outcome<Members> {
+        let mut given = vec![None; self.parameters.len()];
+        for &(index, text) in overrides {
+            given[index] = Some(self.json(&self.parameters[index], text)?);
+        }
+        let wanted = self.parameters.iter().map(|parameter| (parameter.name.as_str(), self.place(parameter)));
+        let members = Json::read(text, |json| match json.token()? {
+            Token::Object => self.members(json, ("parameter", ""), wanted, given, 0),
+            other => Err(input(format!("expected an object keyed by parameter name, found {other}")).into()),
+        });
+        members.map_err(|fault| self.explain(*fault))
     }
 
     pub fn rust(&self, parameter: &Parameter, value: &(impl Serialize + ?Sized)) -> Outcome<Datum> {
-        let datum = serde_value::to_value(value)
-            .map_err(|error| error.to_string())
-            .and_then(|value| self.place(parameter).deserialize(value).map_err(|error| error.to_string()));
-        self.within(|| parameter.name.clone(), datum).map_err(|reason| self.explain(input(reason)))
+        let value = serde_value::to_value(value).map_err(|error| input(error.to_string()).into());
+        let datum = value.and_then(|value| self.place(parameter).read(&mut &value));
+        within(|| parameter.name.clone(), datum).map_err(|fault| self.explain(*fault))
+    }
+
+    /// What it means to leave out this parameter, if it may be left out.
+    pub fn omitted(&self, parameter: &Parameter) -> Option<Datum> {
+        self.place(parameter).omitted()
     }
 
     fn place(&self, parameter: &Parameter) -> Place<'_> {
         Place { decoder: self, layout: parameter.layout, depth: 0 }
     }
 
-    #[inline(always)]
-    fn within<T, E>(&self, step: impl FnOnce() -> String, outcome: Result<T, E>) -> Result<T, E> {
-        outcome.inspect_err(|_| self.path.borrow_mut().push(step()))
-    }
-
-    #[cold]
-    fn fail<E: de::Error>(&self, fault: Diagnostic) -> E {
-        self.fault.replace(Some(fault));
-        E::custom("see the decoder's fault")
-    }
-
-    fn explain_json(&self, text: &str, error: &serde_json::Error) -> Diagnostic {
-        let (message, text) = (error.to_string(), text.trim_start_matches('\u{feff}'));
-        let Some((reason, _)) = message.rsplit_once(" at line ") else { return self.explain(input(message)) };
-        // serde_json counts line feeds and bytes, where an editor counts lines and characters.
-        let start: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-        let Location { line, column, after, .. } =
-            Location::new(text, (start + error.column().saturating_sub(1)) as u32);
-        let kind = if error.is_data() { "" } else { "invalid JSON: " };
-        let help = match reason {
-            _ if error.is_syntax() && after.starts_with(['/', '#', '`']) => {
-                Some("JSON has no comments or fences; remove this")
-            }
-            "expected value" | "invalid number" => {
-                Some(r#"write numbers like 0.5, and put "NaN", "Infinity" and constructors in quotes"#)
-            }
-            _ => None,
-        };
-        self.explain(input(format!("{kind}{reason} at line {line} column {column}")).maybe_help(help))
-    }
-
-    /// The recorded fault, or else `fallback`, with its path and the place of its parameter.
-    fn explain(&self, fallback: Diagnostic) -> Diagnostic {
+    /// The fault with its path and the place of its parameter.
+    fn explain(&self, Fault { mut diagnostic, mut path }: Fault) -> Diagnostic {
         const ENDS: usize = 12;
-        let (mut fault, mut path) = (self.fault.take().unwrap_or(fallback), self.path.take());
         path.reverse();
         if path.len() > 2 * ENDS {
             path.splice(ENDS..path.len() - ENDS, [" ... ".to_owned()]);
         }
         if let Some(name) = path.first() {
-            fault.span = self.parameters.iter().find(|parameter| parameter.name == *name).map(|found| found.span);
-            fault.message = format!("argument `{}`: {}", path.concat(), fault.message);
+            diagnostic.span = self.parameters.iter().find(|parameter| parameter.name == *name).map(|found| found.span);
+            diagnostic.message = format!("argument `{}`: {}", path.concat(), diagnostic.message);
         }
-        fault
+        diagnostic
     }
 
-    /// Reads the members of an object that are called `names`, in any order.
-    fn members<'de, 'name, M: MapAccess<'de>>(
+    #[inline(always)]
+    fn admit(&self, depth: usize) -> Reading<()> {
+        #[cold]
+        fn refusal(nesting: usize) -> Box<Fault> {
+            Diagnostic::new(ErrorKind::Limit, format!("it is nested deeper than the limit of {nesting} levels")).into()
+        }
+        if depth > self.nesting { Err(refusal(self.nesting)) } else { Ok(()) }
+    }
+
+    /// Passes over a value of any type.
+    fn skip<'s>(&self, source: &mut impl Source<'s>, depth: usize) -> Reading<()> {
+        // A constructor's fields are an array in an object, and count as one level.
+        self.admit(depth / 2)?;
+        match source.token()? {
+            Token::Array => source.elements(|source| self.skip(source, depth + 1)),
+            Token::Object => source.members(|source, _| self.skip(source, depth + 1)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads the `wanted` members of an object, in any order, except those whose values are `given`.
+    fn members<'s, S: Source<'s>>(
         &self,
-        mut map: M,
+        source: &mut S,
         (noun, separator): (&str, &str),
-        names: impl Iterator<Item = &'name str> + Clone,
-        place: impl Fn(usize) -> Place<'a>,
-    ) -> Result<Vec<Option<Datum>>, M::Error> {
-        let (mut members, mut expected) = (vec![None; names.clone().count()], names.clone().enumerate().cycle());
-        while let Some(key) = map.next_key::<String>()? {
+        wanted: impl Iterator<Item = (&'a str, Place<'a>)> + Clone,
+        given: Vec<Option<Datum>>,
+        depth: usize,
+    ) -> Reading<Members> {
+        let (names, step) = (wanted.clone().map(|(name, _)| name), |key: &str| format!("{separator}{key:.60}"));
+        let (mut values, mut spare_keys) = (vec![None; names.clone().count()], Vec::new());
+        let mut expected = wanted.enumerate().cycle();
+        source.members(|source, key| {
             // The search goes on from the last key, so members that are in order take linear time.
-            let found = expected.by_ref().take(members.len()).find(|(_, name)| *name == key);
-            let member = match found.map(|(index, _)| index) {
-                None => Err(self.fail(unknown_name(noun, &key, names.clone()))),
-                Some(index) if members[index].is_some() => Err(self.fail(input("it is given twice"))),
-                Some(index) => map.next_value_seed(place(index)).map(|datum| members[index] = Some(datum)),
+            let member = match expected.by_ref().take(values.len()).find(|(_, (name, _))| *name == key) {
+                None if !S::MAY_HAVE_SPARE_KEYS => Err(unknown_name(noun, key, names.clone()).into()),
+                None => self.skip(source, 2 * depth).map(|()| spare_keys.push(key.to_owned())),
+                Some((index, _)) if matches!(given.get(index), Some(Some(_))) => self.skip(source, 2 * depth),
+                Some((index, _)) if values[index].is_some() => Err(input("it is given twice").into()),
+                Some((index, (_, place))) => place.read(source).map(|datum| values[index] = Some(datum)),
             };
-            self.within(|| format!("{separator}{key:.60}"), member)?;
+            within(|| step(key), member)
+        })?;
+        values.iter_mut().zip(given).filter(|(_, given)| given.is_some()).for_each(|(value, given)| *value = given);
+
+        // To pass over a misspelled key would leave `None`, or an old value, in place of what it holds.
+        for (name, _) in names.zip(&values).filter(|(_, value)| value.is_none()) {
+            if let Some(key) = spare_keys.iter().find(|key| suggest::may_be_meant(name, key)) {
+                let (message, name) = (format!("there is no {noun} named {}", quoted(key)), quoted(name));
+                let help = format!("did you mean {name}? If not, give {name} as well");
+                return within(|| step(key), Err(input(message).help(help).into()));
+            }
         }
-        Ok(members)
+        Ok(Members { values, spare_keys })
     }
 }
 
-fn parse<'de, S: DeserializeSeed<'de>>(text: &'de str, seed: S) -> serde_json::Result<S::Value> {
-    let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-    reader.disable_recursion_limit();
-    let value = seed.deserialize(&mut reader)?;
-    reader.end().map(|()| value)
-}
-
-struct Arguments<'a>(&'a Decoder<'a>);
-
-impl<'de> DeserializeSeed<'de> for Arguments<'_> {
-    type Value = Vec<Option<Datum>>;
-
-    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Self::Value, D::Error> {
-        reader.deserialize_map(self)
+#[inline(always)]
+fn within<T>(step: impl FnOnce() -> String, mut reading: Reading<T>) -> Reading<T> {
+    if let Err(fault) = &mut reading {
+        fault.path.push(step());
     }
-}
-
-impl<'de> Visitor<'de> for Arguments<'_> {
-    type Value = Vec<Option<Datum>>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("the arguments as an object keyed by parameter name")
-    }
-
-    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Self::Value, M::Error> {
-        let Self(decoder) = self;
-        let names = decoder.parameters.iter().map(|parameter| parameter.name.as_str());
-        decoder.members(map, ("parameter", ""), names, |index| decoder.place(&decoder.parameters[index]))
-    }
+    reading
 }
 
 /// Where a value of a known type is expected.
@@ -168,221 +164,185 @@ impl<'a> Place<'a> {
         Self { layout, depth: self.depth + 1, ..self }
     }
 
-    #[cold]
-    fn mismatch<T, E: de::Error>(self, found: impl fmt::Display) -> Result<T, E> {
-        let fault = input(format!("expected `{}`, found {found}", describe(self.decoder.layouts, self.layout)));
-        Err(self.decoder.fail(match self.kind() {
-            Kind::Real => fault.help(r#"a real is a number, "NaN", "Infinity" or "-Infinity""#),
-            Kind::Int => fault.help("an int is a whole number of at most 64 bits, with no point or exponent"),
-            Kind::Struct(_) => fault.help("a struct is an object keyed by field name"),
-            Kind::Enum(choice) if !choice.is_list => {
-                fault.help(r#"a constructor is written like "Empty", {"Leaf": 1.0} or {"Node": [a, b]}"#)
-            }
-            Kind::Bool => fault,
-            Kind::Tuple(_) | Kind::Array(_) | Kind::Enum(_) => fault.help("tuples, arrays and lists are arrays"),
-        }))
-    }
-
-    fn elements<'de, S: SeqAccess<'de>>(
-        self,
-        mut sequence: S,
-        layout: LayoutId,
-    ) -> impl Iterator<Item = Result<Datum, S::Error>> {
-        (0_usize..).map_while(move |index| {
-            self.decoder.within(|| format!("[{index}]"), sequence.next_element_seed(self.inner(layout))).transpose()
-        })
-    }
-
-    /// An array whose elements are read at this place.
-    fn reals<'de, S: SeqAccess<'de>>(self, mut sequence: S) -> Result<Datum, S::Error> {
-        let mut reals = Vec::new();
-        while let Some(real) =
-            self.decoder.within(|| format!("[{}]", reals.len()), sequence.next_element_seed(Real(self)))?
-        {
-            reals.push(real);
+    fn read<'s, S: Source<'s>>(self, source: &mut S) -> Reading<Datum> {
+        self.decoder.admit(self.depth)?;
+        let kind = self.kind();
+        match kind {
+            Kind::Real => return self.real(source).map(Datum::Real),
+            Kind::Int => return self.int(source).map(Datum::Int),
+            Kind::Enum(choice) if !choice.is_list => return self.variant(source, choice),
+            _ => {}
         }
-        Ok(Datum::Reals(Numbers::Owned(reals)))
-    }
-
-    /// The tag of the constructor `name`, with the layouts of its fields.
-    fn constructor<E: de::Error>(self, choice: &'a Enum, name: &str) -> Result<(u32, &'a [LayoutId]), E> {
-        let names = choice.variants.iter().map(|variant| variant.name.as_str());
-        let tag = names.clone().position(|known| known == name);
-        let tag = tag.ok_or_else(|| self.decoder.fail(unknown_name("constructor", name, names)))?;
-        Ok((tag as u32, &choice.variants[tag].fields))
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Place<'_> {
-    type Value = Datum;
-
-    #[inline]
-    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Datum, D::Error> {
-        if self.depth > self.decoder.nesting {
-            let message = format!("it is nested deeper than the limit of {} levels", self.decoder.nesting);
-            return Err(self.decoder.fail(Diagnostic::new(ErrorKind::Limit, message)));
-        }
-        reader.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Place<'_> {
-    type Value = Datum;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "`{}`", describe(self.decoder.layouts, self.layout))
-    }
-
-    fn visit_bool<E: de::Error>(self, truth: bool) -> Result<Datum, E> {
-        if matches!(self.kind(), Kind::Bool) { Ok(Datum::Bool(truth)) } else { self.mismatch(truth) }
-    }
-
-    fn visit_i64<E: de::Error>(self, int: i64) -> Result<Datum, E> {
-        match self.kind() {
-            Kind::Int => Ok(Datum::Int(int)),
-            Kind::Real => Ok(Datum::Real(int as f64)),
-            _ => self.mismatch(int),
-        }
-    }
-
-    fn visit_u64<E: de::Error>(self, int: u64) -> Result<Datum, E> {
-        match i64::try_from(int) {
-            Ok(int) => self.visit_i64(int),
-            Err(_) => self.visit_f64(int as f64),
-        }
-    }
-
-    #[inline(always)]
-    fn visit_f64<E: de::Error>(self, real: f64) -> Result<Datum, E> {
-        if matches!(self.kind(), Kind::Real) { Ok(Datum::Real(real)) } else { self.mismatch(format_args!("{real:?}")) }
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Datum, E> {
-        match (self.kind(), NON_FINITE.iter().find(|(name, _)| *name == text)) {
-            (Kind::Real, Some(&(_, real))) => Ok(Datum::Real(real)),
-            (Kind::Enum(choice), _) if !choice.is_list => match self.constructor(choice, text)? {
-                (tag, []) => Ok(Datum::Variant(tag, Vec::new())),
-                _ => self.mismatch(format_args!("`{text}` without its fields")),
+        Ok(match (kind, source.token()?) {
+            (Kind::Bool, Token::Bool(truth)) => Datum::Bool(truth),
+            (Kind::Bool, number) if let Some(bit @ (0 | 1)) = whole_number(&number) => Datum::Bool(bit == 1),
+            (Kind::Tuple(fields), Token::Null) if fields.is_empty() => Datum::Items(Vec::new()),
+            (Kind::Tuple(fields), Token::Array) => Datum::Items(self.fields(source, fields)?),
+            (&Kind::Array(element), Token::Array) => match self.inner(element).kind() {
+                Kind::Real => Datum::Reals(Numbers::Owned(self.inner(element).each(source, Self::real)?)),
+                Kind::Int => Datum::Ints(Numbers::Owned(self.inner(element).each(source, Self::int)?)),
+                _ => Datum::Items(self.inner(element).each(source, Self::read)?),
             },
-            _ => self.mismatch(format_args!("the string \"{text:.60}\"")),
-        }
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<Datum, E> {
-        match self.kind() {
-            Kind::Tuple(fields) if fields.is_empty() => Ok(Datum::Items(Vec::new())),
-            _ => self.mismatch("null"),
-        }
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Datum, E> {
-        if matches!(self.kind(), Kind::Enum(_)) { self.visit_str("None") } else { self.mismatch("`None`") }
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, reader: D) -> Result<Datum, D::Error> {
-        let Kind::Enum(choice) = self.kind() else { return self.mismatch("`Some`") };
-        let (tag, layouts) = self.constructor(choice, "Some")?;
-        Ok(Datum::Variant(tag, Fields { place: self, layouts }.deserialize(reader)?))
-    }
-
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, reader: D) -> Result<Datum, D::Error> {
-        self.deserialize(reader)
-    }
-
-    fn visit_seq<S: SeqAccess<'de>>(self, sequence: S) -> Result<Datum, S::Error> {
-        Ok(match self.kind() {
-            Kind::Tuple(layouts) => Datum::Items(Fields { place: self, layouts }.visit_seq(sequence)?),
-            &Kind::Array(element) if matches!(self.inner(element).kind(), Kind::Real) => {
-                self.inner(element).reals(sequence)?
+            (Kind::Enum(list), Token::Array) => {
+                Datum::Items(self.inner(list.variants[1].fields[0]).each(source, Self::read)?)
             }
-            &Kind::Array(element) => Datum::array(self.inner(element).kind(), self.elements(sequence, element))?,
-            Kind::Enum(list) if list.is_list => {
-                Datum::Items(self.elements(sequence, list.variants[1].fields[0]).collect::<Result<_, _>>()?)
-            }
-            _ => return self.mismatch("an array"),
+            (Kind::Struct(record), Token::Object) => Datum::Items(self.record(source, record)?),
+            (_, found) => return Err(self.mismatch(found)),
         })
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Datum, M::Error> {
-        let decoder = self.decoder;
-        match self.kind() {
-            Kind::Struct(record) => {
-                let names = record.fields.iter().map(|(name, _)| name.as_str());
-                let place = |index: usize| self.inner(record.fields[index].1);
-                let members = decoder.members(map, ("field", "."), names.clone(), place)?;
-                let given = |(member, name): (Option<Datum>, &str)| {
-                    decoder.within(|| format!(".{name}"), member.ok_or_else(|| decoder.fail(input("it is missing"))))
-                };
-                members.into_iter().zip(names).map(given).collect::<Result<_, _>>().map(Datum::Items)
-            }
-            Kind::Enum(choice) if !choice.is_list => {
-                let Some(name) = map.next_key::<String>()? else { return self.mismatch("an empty object") };
-                let (tag, layouts) = self.constructor(choice, &name)?;
-                let fields = map.next_value_seed(Fields { place: self, layouts });
-                let fields = decoder.within(|| format!(".{name}"), fields)?;
-                match map.next_key::<String>()? {
-                    Some(_) => self.mismatch("an object with more than one key"),
-                    None => Ok(Datum::Variant(tag, fields)),
-                }
-            }
-            _ => self.mismatch("an object"),
+    #[inline(always)]
+    fn real<'s>(self, source: &mut impl Source<'s>) -> Reading<f64> {
+        match source.real_token()? {
+            Token::Real(real) => Ok(real),
+            Token::Int(int) => Ok(int as f64),
+            Token::Text(text) if let Some(&(_, real)) = NON_FINITE.iter().find(|(name, _)| *name == text) => Ok(real),
+            found => Err(self.mismatch(found)),
         }
     }
-}
-
-/// A place for a real, which gives it bare.
-struct Real<'a>(Place<'a>);
-
-impl<'de> DeserializeSeed<'de> for Real<'_> {
-    type Value = f64;
 
     #[inline(always)]
-    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<f64, D::Error> {
-        // A real has nothing to drop, and the call that would find that out costs a tenth of the reading.
-        let Datum::Real(real) = *std::mem::ManuallyDrop::new(self.0.deserialize(reader)?) else {
-            unreachable!("its kind is real")
+    fn int<'s>(self, source: &mut impl Source<'s>) -> Reading<i64> {
+        let token = source.token()?;
+        whole_number(&token).ok_or_else(|| self.mismatch(token))
+    }
+
+    /// Reads each element of an array at this place.
+    #[inline(always)]
+    fn each<'s, S: Source<'s>, T>(self, source: &mut S, read: impl Fn(Self, &mut S) -> Reading<T>) -> Reading<Vec<T>> {
+        let mut elements = Vec::new();
+        let reading = source.elements(|source| {
+            let element = self.decoder.admit(self.depth).and_then(|()| read(self, source));
+            elements.push(within(|| format!("[{}]", elements.len()), element)?);
+            Ok(())
+        });
+        reading.map(|()| elements)
+    }
+
+    /// Reads the array that holds the fields of a tuple or constructor.
+    fn fields<'s>(self, source: &mut impl Source<'s>, layouts: &[LayoutId]) -> Reading<Vec<Datum>> {
+        let miscounted = |found: &dyn fmt::Display| input(format!("expected {} fields, found {found}", layouts.len()));
+        let mut fields = Vec::with_capacity(layouts.len());
+        source.elements(|source| {
+            let &layout = layouts.get(fields.len()).ok_or_else(|| miscounted(&"more"))?;
+            fields.push(within(|| format!("[{}]", fields.len()), self.inner(layout).read(source))?);
+            Ok(())
+        })?;
+        if fields.len() == layouts.len() { Ok(fields) } else { Err(miscounted(&fields.len()).into()) }
+    }
+
+    fn record<'s>(self, source: &mut impl Source<'s>, record: &'a Struct) -> Reading<Vec<Datum>> {
+        let wanted = record.fields.iter().map(|(name, layout)| (name.as_str(), self.inner(*layout)));
+        let members = self.decoder.members(source, ("field", "."), wanted.clone(), Vec::new(), self.depth + 1)?;
+        let field = |(value, (name, place)): (Option<Datum>, (&str, Self))| {
+            let value = value.or_else(|| place.omitted()).ok_or_else(|| input("it is missing").into());
+            within(|| format!(".{name}"), value)
         };
-        Ok(real)
+        members.values.into_iter().zip(wanted).map(field).collect()
+    }
+
+    /// The spelling of a constructor goes before a bare value, so that what is printed reads back as itself.
+    fn variant<'s, S: Source<'s>>(self, source: &mut S, choice: &'a Enum) -> Reading<Datum> {
+        let (start, is_option) = (source.clone(), is_option(choice));
+        match source.token()? {
+            Token::None => self.without_fields(choice, "None"),
+            Token::Some => self.with_fields(source, choice, "Some"),
+            Token::Null if is_option => self.without_fields(choice, "None"),
+            Token::Text(name) if !is_option || name == "None" => self.without_fields(choice, &name),
+            Token::Object if !is_option || source.starts_with_key(&["None", "Some"]) => {
+                let mut variant = None;
+                source.members(|source, name| match variant {
+                    Some(_) => Err(self.mismatch("an object with more than one key")),
+                    None => within(|| format!(".{name:.60}"), self.with_fields(source, choice, name))
+                        .map(|datum| variant = Some(datum)),
+                })?;
+                variant.ok_or_else(|| self.mismatch("an empty object"))
+            }
+            _ if is_option => {
+                *source = start;
+                self.with_fields(source, choice, "Some")
+            }
+            found => Err(self.mismatch(found)),
+        }
+    }
+
+    fn without_fields(self, choice: &Enum, name: &str) -> Reading<Datum> {
+        match constructor(choice, name)? {
+            (tag, []) => Ok(Datum::Variant(tag, Vec::new())),
+            _ => Err(self.mismatch(format_args!("`{name}` without its fields"))),
+        }
+    }
+
+    /// A constructor's only field stands by itself.
+    fn with_fields<'s>(self, source: &mut impl Source<'s>, choice: &Enum, name: &str) -> Reading<Datum> {
+        let (tag, layouts) = constructor(choice, name)?;
+        let fields = match layouts {
+            &[only] => vec![self.inner(only).read(source)?],
+            _ => match source.token()? {
+                Token::Array => self.fields(source, layouts)?,
+                found => Err(input(format!("expected an array of {} fields, found {found}", layouts.len())))?,
+            },
+        };
+        Ok(Datum::Variant(tag, fields))
+    }
+
+    fn omitted(self) -> Option<Datum> {
+        match self.kind() {
+            Kind::Enum(choice) if is_option(choice) => self.without_fields(choice, "None").ok(),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn mismatch(self, found: impl fmt::Display) -> Box<Fault> {
+        let help = match self.kind() {
+            Kind::Real => "a real is a number, NaN, Infinity or -Infinity; only an `Option<real>` may be null",
+            Kind::Int => "an int is a whole number of at most 64 bits",
+            Kind::Bool => "a bool is true, false, 1 or 0",
+            Kind::Struct(_) => "a struct is an object keyed by field name",
+            Kind::Enum(choice) if !choice.is_list => {
+                r#"a constructor is written like "Empty", {"Leaf": 1.0} or {"Node": [a, b]}"#
+            }
+            Kind::Tuple(_) | Kind::Array(_) | Kind::Enum(_) => "tuples, arrays and lists are arrays",
+        };
+        input(format!("expected `{}`, found {found}", describe(self.decoder.layouts, self.layout))).help(help).into()
     }
 }
 
-/// The fields of a tuple or constructor.
-struct Fields<'a> {
-    place: Place<'a>,
-    layouts: &'a [LayoutId],
+/// Whether it is the prelude's `Option`, or a program's own copy of that.
+fn is_option(choice: &Enum) -> bool {
+    let constructors = || choice.variants.iter().map(|variant| (variant.name.as_str(), variant.fields.len()));
+    choice.name == "Option"
+        && (constructors().eq([("None", 0), ("Some", 1)]) || constructors().eq([("Some", 1), ("None", 0)]))
 }
 
-/// A constructor's only field stands by itself.
-impl<'de> DeserializeSeed<'de> for Fields<'_> {
-    type Value = Vec<Datum>;
+/// The tag of the constructor `name`, with the layouts of its fields.
+fn constructor<'a>(choice: &'a Enum, name: &str) -> Reading<(u32, &'a [LayoutId])> {
+    let names = choice.variants.iter().map(|variant| variant.name.as_str());
+    let tag = names.clone().position(|known| known == name).ok_or_else(|| unknown_name("constructor", name, names))?;
+    Ok((tag as u32, &choice.variants[tag].fields))
+}
 
-    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Vec<Datum>, D::Error> {
-        match self.layouts {
-            &[only] => Ok(vec![self.place.inner(only).deserialize(reader)?]),
-            _ => reader.deserialize_seq(self),
-        }
+/// The int that a token equals exactly, if there is one.
+#[inline(always)]
+fn whole_number(token: &Token) -> Option<i64> {
+    match *token {
+        Token::Int(int) => Some(int),
+        Token::Real(real) if real.fract() == 0.0 => (real as i128).try_into().ok(),
+        Token::Decimal(text) => text.parse().ok().or_else(|| whole_decimal(text)),
+        _ => None,
     }
 }
 
-impl<'de> Visitor<'de> for Fields<'_> {
-    type Value = Vec<Datum>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "an array of {} fields", self.layouts.len())
+/// Works on the digits, since a real would round those of `9007199254740993.0` and `1.00000000000000001`.
+fn whole_decimal(text: &str) -> Option<i64> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = [whole, fraction].concat();
+    let significant = digits.trim_end_matches('0');
+    if matches!(significant, "" | "-") {
+        return Some(0);
     }
-
-    fn visit_seq<S: SeqAccess<'de>>(self, mut sequence: S) -> Result<Vec<Datum>, S::Error> {
-        let (decoder, wanted) = (self.place.decoder, self.layouts.len());
-        let miscounted = |found: String| decoder.fail(input(format!("expected {wanted} fields, found {found}")));
-        let mut fields = Vec::with_capacity(wanted);
-        for (index, &layout) in self.layouts.iter().enumerate() {
-            let field =
-                decoder.within(|| format!("[{index}]"), sequence.next_element_seed(self.place.inner(layout)))?;
-            fields.push(field.ok_or_else(|| miscounted(index.to_string()))?);
-        }
-        match sequence.next_element::<de::IgnoredAny>()? {
-            Some(_) => Err(miscounted("more".into())),
-            None => Ok(fields),
-        }
-    }
+    let zeros = exponent.parse::<i64>().ok()?.checked_add(whole.len() as i64 - significant.len() as i64)?;
+    significant.parse::<i64>().ok()?.checked_mul(10_i64.checked_pow(zeros.try_into().ok()?)?)
 }

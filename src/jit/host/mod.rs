@@ -5,7 +5,9 @@ mod datum;
 mod decode;
 mod encode;
 mod image;
+mod json;
 mod results;
+mod source;
 
 pub use argument::{Argument, Expected};
 pub use datum::{Datum, Discrete};
