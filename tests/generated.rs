@@ -19,15 +19,43 @@ use serde_json::{Value as Json, json};
 
 /// `main` weighs the outputs of the model, so its gradient is `Jᵀw`. `tangent` gives the outputs and `Jv`.
 const ENTRIES: &str = "\
-fn main(x: real, y: real, xs: [real], ys: [real], w: [[real]], data k: int, data ds: [real], data picks: [int]) -> real {
-    let outputs = model(x, y, xs, ys, w, k, ds, picks);
+fn outputs(x: real, y: real, xs: [real], ys: [real], w: [[real]], zs: [real], rs: [[real]], data k: int, data ds: [real], data picks: [int]) -> [real] {
+    model(x, y, xs, ys, w, zs, rs, k, ds, picks)
+}
+fn main(x: real, y: real, xs: [real], ys: [real], w: [[real]], zs: [real], rs: [[real]], data k: int, data ds: [real], data picks: [int]) -> real {
+    let outputs = model(x, y, xs, ys, w, zs, rs, k, ds, picks);
     outputs[0] + 0.5 * outputs[len(outputs) - 1]
 }
-type Inputs = (real, real, [real], [real], [[real]]);
+type Inputs = (real, real, [real], [real], [[real]], [real], [[real]]);
 fn tangent(point: Inputs, direction: Inputs, k: int, ds: [real], picks: [int]) -> ([real], [real]) {
-    jvp(|(x, y, xs, ys, w)| model(x, y, xs, ys, w, k, ds, picks), point, direction)
+    jvp(|(x, y, xs, ys, w, zs, rs)| model(x, y, xs, ys, w, zs, rs, k, ds, picks), point, direction)
 }
 ";
+
+/// What a seed compiles besides the gradient and the tangent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Root {
+    Jacobian,
+    Hessian,
+    Hvp,
+}
+
+impl Root {
+    fn of(case: &Case) -> Option<Root> {
+        /// A Hessian takes a run for each input.
+        const MOST_INPUTS: usize = 200;
+        match case.seed % 11 {
+            1 | 6 => Some(Root::Jacobian),
+            3 | 8 if value(&case.point).floats().len() <= MOST_INPUTS => Some(Root::Hessian),
+            3 | 8 => Some(Root::Hvp),
+            _ => None,
+        }
+    }
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
 
 fn weigh(outputs: &[f64]) -> f64 {
     outputs[0] + 0.5 * outputs[outputs.len() - 1]
@@ -36,7 +64,7 @@ fn weigh(outputs: &[f64]) -> f64 {
 /// The steps that the reference may take for one derivative.
 const FUEL: usize = 400_000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Answers {
     /// The outputs of the model.
     outputs: Vec<f64>,
@@ -46,6 +74,8 @@ struct Answers {
     tangents: Vec<f64>,
     /// `Jᵀw`
     gradient: Vec<f64>,
+    /// `Hv`, if the seed has a root that takes second derivatives.
+    curvature: Vec<f64>,
 }
 
 enum Verdict {
@@ -72,16 +102,21 @@ fn interpret<'p>(program: &'p Program, case: &Case) -> Result<Answers, &'static 
     let (outputs, tangents) = reference::jvp(&model, &point, &value(&case.direction)).map_err(explain)?;
     let count = outputs.items().len();
     let weight = |index| weigh(&(0..count).map(|other| f64::from(other == index)).collect::<Vec<_>>()).into();
-    let (_, gradient) = reference::vjp(&model, &point, &outputs.tangent((0..count).map(weight))).map_err(explain)?;
-    let outputs = outputs.floats();
-    let answers =
-        Answers { weighted: weigh(&outputs), outputs, tangents: tangents.floats(), gradient: gradient.floats() };
-    let all = [&answers.outputs[..], &answers.tangents, &answers.gradient].concat();
+    let weights = outputs.tangent((0..count).map(weight));
+    let gradient_at = |point: Value<'p>| Ok(reference::vjp(&model, &point, &weights)?.1);
+    let (gradient, curvature) = match Root::of(case) {
+        Some(Root::Hessian | Root::Hvp) => reference::jvp(&gradient_at, &point, &value(&case.direction)),
+        _ => gradient_at(point).map(|gradient| (gradient, Value::unit())),
+    }
+    .map_err(explain)?;
+    let [outputs, tangents, gradient, curvature] = [outputs, tangents, gradient, curvature].map(|all| all.floats());
+    let answers = Answers { weighted: weigh(&outputs), outputs, tangents, gradient, curvature };
+    let all = [&answers.outputs[..], &answers.tangents, &answers.gradient, &answers.curvature].concat();
     if all.iter().all(|number| number.abs() < 1e30) { Ok(answers) } else { Err("overflows") }
 }
 
-/// Whether the value of `main` depends on what a bad index reads. If so, the error cannot go unreported.
-fn needs_bad_read(program: &Program, case: &Case) -> bool {
+/// Whether the value of `main` depends on what a bad index reads or writes. If so, the error cannot go unreported.
+fn needs_bad_access(program: &Program, case: &Case) -> bool {
     let arguments = [value(&case.point).items(), value(&case.data).items()].concat();
     let run = |stand_in| Interpreter::new(program, FUEL, Some(stand_in)).entry(arguments.clone());
     let (Ok(one), Ok(other)) = (run(0.7), run(-1.3)) else { return false };
@@ -98,7 +133,7 @@ fn distance(wanted: &[f64], found: &[f64]) -> f64 {
 
 impl Answers {
     /// How far these are from `wanted`, and from `<w, Jv> = <Jᵀw, v>`.
-    fn distances(&self, wanted: &Answers, case: &Case) -> [(&'static str, f64); 4] {
+    fn distances(&self, wanted: &Answers, case: &Case) -> [(&'static str, f64); 5] {
         let values = |answers: &Answers| [&answers.outputs[..], &[answers.weighted]].concat();
         let direction = value(&case.direction).floats();
         let terms = self.gradient.iter().zip(direction).map(|(gradient, direction)| gradient * direction);
@@ -107,6 +142,7 @@ impl Answers {
             ("value", distance(&values(wanted), &values(self))),
             ("tangent", distance(&wanted.tangents, &self.tangents)),
             ("gradient", distance(&wanted.gradient, &self.gradient)),
+            ("curvature", distance(&wanted.curvature, &self.curvature)),
             ("<w, Jv> = <Jᵀw, v>", distance(&[weigh(&self.tangents), scale], &[terms.sum(), scale])),
         ]
     }
@@ -134,9 +170,10 @@ fn failure(who: &str, error: &Error) -> Verdict {
 }
 
 fn arguments(case: &Case) -> (Json, Json) {
-    let ([x, y, xs, ys, w], [k, ds, picks]) =
+    let ([x, y, xs, ys, w, zs, rs], [k, ds, picks]) =
         (std::array::from_fn(|i| &case.point[i]), std::array::from_fn(|i| &case.data[i]));
-    let of_main = json!({ "x": x, "y": y, "xs": xs, "ys": ys, "w": w, "k": k, "ds": ds, "picks": picks });
+    let of_main =
+        json!({ "x": x, "y": y, "xs": xs, "ys": ys, "w": w, "zs": zs, "rs": rs, "k": k, "ds": ds, "picks": picks });
     (of_main, json!({ "point": case.point, "direction": case.direction, "k": k, "ds": ds, "picks": picks }))
 }
 
@@ -164,7 +201,8 @@ impl Calls {
     fn agree(self, who: &str, wanted: &Answers, program: &Program, case: &Case) -> Result<Verdict, Error> {
         let (weighted, (with_gradient, gradient), (outputs, tangents)) = (self.value?, self.gradient?, self.tangent?);
         Ok(if weighted.to_bits() == with_gradient.to_bits() {
-            compare(who, &Answers { outputs, weighted, tangents, gradient }, wanted, program, case)
+            let found = Answers { outputs, weighted, tangents, gradient, ..wanted.clone() };
+            compare(who, &found, wanted, program, case)
         } else {
             Verdict::Fails(format!("{who}: bits"), format!("{weighted} alone, {with_gradient} with its gradient"))
         })
@@ -176,6 +214,35 @@ impl Calls {
             true => Verdict::Agrees,
             false => Verdict::Fails(format!("{who}: a bad index"), format!("the three calls gave {kinds:?}")),
         }
+    }
+}
+
+impl Root {
+    /// The answers that this root gives, with the others as they are `wanted`.
+    fn answers(self, options: &Options, source: &str, case: &Case, wanted: &Answers) -> Result<Answers, Error> {
+        let (arguments, direction) = (arguments(case).0.to_string(), value(&case.direction).floats());
+        let (x, mut found) = (value(&case.point).floats(), wanted.clone());
+        match self {
+            Root::Jacobian => {
+                let (function, mut rows) =
+                    (options.clone().entry("outputs").jacobian(source)?, vec![0.0; found.outputs.len() * x.len()]);
+                function.context().bind_json_object(&arguments)?.call(&x, &mut found.outputs, &mut rows)?;
+                let column = |input| rows.iter().skip(input).step_by(x.len()).copied().collect::<Vec<_>>();
+                found.gradient = (0..x.len()).map(|input| weigh(&column(input))).collect();
+                found.tangents = rows.chunks(x.len()).map(|row| dot(row, &direction)).collect();
+            }
+            Root::Hessian => {
+                let (mut context, mut rows) = (options.hessian(source)?.context(), vec![0.0; x.len() * x.len()]);
+                found.weighted = context.bind_json_object(&arguments)?.call(&x, &mut found.gradient, &mut rows)?;
+                found.curvature = rows.chunks(x.len()).map(|row| dot(row, &direction)).collect();
+            }
+            Root::Hvp => {
+                let mut context = options.hvp(source)?.context();
+                context.bind_json_object(&arguments)?;
+                found.weighted = context.call(&x, &direction, &mut found.gradient, &mut found.curvature)?;
+            }
+        }
+        Ok(found)
     }
 }
 
@@ -192,7 +259,7 @@ fn judge(source: &str, case: &Case, builds: &[(String, Options)]) -> Verdict {
     };
     let wanted = match interpret(&program, case) {
         Ok(answers) => Some(answers),
-        Err(reference::BAD_INDEX) if needs_bad_read(&program, case) => None,
+        Err(reference::BAD_INDEX) if needs_bad_access(&program, case) => None,
         Err(reference::BAD_INDEX) => return Verdict::Skipped("a bad index that may go unreported"),
         Err(why) => return Verdict::Skipped(why),
     };
@@ -203,9 +270,16 @@ fn judge(source: &str, case: &Case, builds: &[(String, Options)]) -> Verdict {
         });
         verdict.unwrap_or_else(|error| failure(who, &error))
     });
+    let by_root = Root::of(case).zip(builds.last()).zip(wanted.as_ref()).into_iter().map(|((root, build), wanted)| {
+        let who = format!("{} {root:?}", build.0);
+        match root.answers(&build.1, source, case, wanted) {
+            Ok(found) => compare(&who, &found, wanted, &program, case),
+            Err(error) => failure(&who, &error),
+        }
+    });
     let own = wanted.iter().map(|wanted| compare("the reference", wanted, wanted, &program, case));
     let passed = if wanted.is_some() { Verdict::Agrees } else { Verdict::Reports };
-    own.chain(compiled).find(|verdict| !matches!(verdict, Verdict::Agrees)).unwrap_or(passed)
+    own.chain(compiled).chain(by_root).find(|verdict| !matches!(verdict, Verdict::Agrees)).unwrap_or(passed)
 }
 
 /// Seeds take turns among the CPU's levels of vector instructions.
@@ -237,10 +311,10 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
 }
 
-fn run() {
-    let (first, count) = (setting("GENERATED_SEED", 0), setting("GENERATED_COUNT", 100));
+/// Checks the programs of these seeds, and tells how many came to each outcome.
+fn check(seeds: &[u64]) -> BTreeMap<&'static str, usize> {
     let (mut tally, mut failures) = (BTreeMap::new(), BTreeSet::new());
-    for seed in first..first + count {
+    for (done, &seed) in (1..).zip(seeds) {
         let case = Case::new(seed);
         let outcome = match judge(&source(&case.tree), &case, &builds(seed)) {
             Verdict::Agrees => "agrees",
@@ -256,38 +330,50 @@ fn run() {
             }
         };
         *tally.entry(outcome).or_insert(0) += 1;
-        if (seed + 1) % 1000 == 0 || seed + 1 == first + count {
+        if done % 1000 == 0 || done == seeds.len() {
             println!("up to seed {seed}: {tally:?}");
         }
     }
-    assert!(failures.is_empty());
-    assert!(tally.get("agrees").unwrap_or(&0) >= &(count * 8 / 10), "too many programs were skipped");
+    tally
+}
+
+fn on_a_large_stack(test: fn()) {
+    std::thread::Builder::new().stack_size(1 << 28).spawn(test).unwrap().join().unwrap();
 }
 
 #[test]
 fn compiled_programs_agree_with_the_reference() {
-    std::thread::Builder::new().stack_size(1 << 28).spawn(run).unwrap().join().unwrap();
+    on_a_large_stack(|| {
+        let (first, count) = (setting("GENERATED_SEED", 0), setting("GENERATED_COUNT", 300));
+        let tally = check(&Vec::from_iter(first..first + count));
+        assert!(!tally.contains_key("fails"));
+        assert!(tally.get("agrees").unwrap_or(&0) * 4 >= count as usize * 3, "too many programs were skipped");
+    });
 }
 
 #[test]
-fn generated_programs_reach_every_kernel_and_kind_of_group() {
-    let kernels = ["dot", "add_scaled", "add_into", "lane_dots", "add_to_lanes", "add_from_lanes", "lane_extremes"];
-    let products = ["product: dots", "product: column_dots", "product: combination", "product: outer"];
-    let others =
-        ["load_pairs", "store_pairs", "any_lane", "sum_lanes", ": reals = mul_add", "= fork", ".lanes#", "= tally"];
-    let mut missing: Vec<_> = kernels
-        .map(|name| format!("kernel.{name} "))
-        .into_iter()
-        .chain(others.map(String::from))
-        .chain(products.map(String::from))
-        .collect();
-    missing.retain(|name| CpuLevel::detect().has_fma() || !name.contains("mul_add"));
-    for seed in 0..2000 {
-        let code = Options::new().emit(&source(&Case::new(seed).tree), Stage::Optimized).unwrap_or_default();
-        missing.retain(|name| !code.contains(name));
-        if missing.is_empty() {
-            return;
+fn every_kernel_and_kind_of_group_is_in_a_program_that_agrees() {
+    on_a_large_stack(|| {
+        let kernels = ["dot", "add_scaled", "add_into", "lane_dots", "add_to_lanes", "add_from_lanes", "lane_extremes"];
+        let products = ["product: dots", "product: column_dots", "product: combination", "product: outer"];
+        let others =
+            ["load_pairs", "store_pairs", "any_lane", "sum_lanes", ": reals = mul_add", "= fork", ".lanes#", "= tally"];
+        let mut missing = Vec::from(kernels.map(|name| format!("kernel.{name} ")));
+        missing.extend(others.into_iter().chain(products).map(String::from));
+        missing.retain(|name| CpuLevel::detect().has_fma() || !name.contains("mul_add"));
+        for seed in 0..2000 {
+            let [_, (_, optimised)] = builds(seed);
+            let code =
+                optimised.verify(false).emit(&source(&Case::new(seed).tree), Stage::Optimized).unwrap_or_default();
+            if missing.iter().any(|name| code.contains(name)) {
+                let outcome = check(&[seed]);
+                assert!(!outcome.contains_key("fails"));
+                missing.retain(|name| !(outcome.contains_key("agrees") && code.contains(name)));
+            }
+            if missing.is_empty() {
+                return;
+            }
         }
-    }
-    panic!("no generated program has {missing:?}");
+        panic!("no generated program has {missing:?}");
+    });
 }

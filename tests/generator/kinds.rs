@@ -8,6 +8,11 @@ pub struct Kind {
     pub parts: Vec<Kind>,
 }
 
+/// The kinds that stand for a form of code, and that no variable has.
+const FORMS: [&str; 13] = [
+    "program", "outputs", "stmt", "size", "near", "lane", "digest", "fn2", "trial", "start", "table", "nest", "corner",
+];
+
 /// What the variables of one rule stand for.
 pub type Bindings = Vec<(&'static str, Kind)>;
 
@@ -55,8 +60,7 @@ impl Kind {
 
     /// Whether the variable `name` may stand for this.
     fn suits(&self, name: &str) -> bool {
-        let is_value =
-            !self.holds(&["program", "outputs", "stmt", "size", "near", "lane", "digest", "fn2"]) && self.depth() < 6;
+        let is_value = !self.holds(&FORMS) && self.depth() < 6;
         match name {
             "K" | "L" => true,
             "V" | "W" => self.is_leafwise(),
@@ -137,8 +141,11 @@ impl Kind {
         let part = |index: usize| self.parts[index].spell();
         match self.head {
             "vec" | "arr" | "any" => format!("[{}]", part(self.parts.len() - 1)),
-            "idx" | "size" | "near" => "int".to_owned(),
-            "lane" | "digest" => "real".to_owned(),
+            "start" => "[real]".to_owned(),
+            "table" => "[[real]]".to_owned(),
+            "nest" => "stmt".to_owned(),
+            "idx" | "size" | "near" | "corner" => "int".to_owned(),
+            "lane" | "digest" | "trial" => "real".to_owned(),
             "tup" => format!("({}, {})", part(0), part(1)),
             "fn" => format!("fn({}) -> {}", part(0), part(1)),
             "point" | "shape" => self.head[..1].to_uppercase() + &self.head[1..],

@@ -14,7 +14,7 @@ pub use tree::Tree;
 pub struct Case {
     pub seed: u64,
     pub tree: Tree,
-    /// `x`, `y`, `xs`, `ys` and `w`, which are differentiated.
+    /// `x`, `y`, `xs`, `ys`, `w`, `zs` and `rs`, which are differentiated. `zs` may be empty, and `rs` ragged or empty.
     pub point: Json,
     /// A tangent of the point.
     pub direction: Json,
@@ -33,9 +33,17 @@ impl Case {
         let m = LENGTHS[rng.usize(..choices)];
         let picks: Vec<usize> = (0..n).map(|_| rng.usize(..m)).collect();
         let data = json!([rng.i64(0..5), reals(&mut rng, n), picks]);
+        let any_length = |rng: &mut Rng| rng.choice([0, 0, 1, 2, 3, 3, 8, 9, 18]).unwrap();
+        let (short, width) = (any_length(&mut rng), any_length(&mut rng));
+        // Runs of equal rows let groups of lanes form between the odd ones.
+        let odd = rng.u8(1..12);
+        let widths: Vec<_> =
+            (0..any_length(&mut rng)).map(|_| if rng.u8(..odd) == 0 { any_length(&mut rng) } else { width }).collect();
         let mut point = || {
             let w: Vec<_> = (0..n).map(|_| reals(&mut rng, m)).collect();
-            json!([reals(&mut rng, 1)[0], reals(&mut rng, 1)[0], reals(&mut rng, n), reals(&mut rng, m), w])
+            let rs: Vec<_> = widths.iter().map(|&width| reals(&mut rng, width)).collect();
+            let [x, y, xs, ys, zs] = [1, 1, n, m, short].map(|count| reals(&mut rng, count));
+            json!([x[0], y[0], xs, ys, w, zs, rs])
         };
         Self { seed, point: point(), direction: point(), data, tree: writer::program(rng, n, m) }
     }

@@ -139,7 +139,7 @@ impl Writer {
         let is_unused = || new > 0 && scope.variables.iter().rev().take(new).all(|variable| variable.uses.get() == 0);
         let mut tree = self.write(kind, scope, size);
         for _ in 0..2 {
-            if is_unused() && !matches!(kind.head, "digest" | "program") {
+            if is_unused() && !matches!(kind.head, "digest" | "program" | "trial" | "nest") {
                 tree = self.write(kind, scope, size.max(2));
             }
         }

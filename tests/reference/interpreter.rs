@@ -35,7 +35,8 @@ struct Frame<'p, 'i> {
 }
 
 impl<'p> Interpreter<'p> {
-    /// `fuel` bounds the number of steps. With a `stand_in`, reading a real at a bad index gives that and does not fail.
+    /// `fuel` bounds the number of steps. With a `stand_in`, reading a real at a bad index gives that, and writing one
+    /// fills its array with that, and neither fails.
     pub fn new(program: &'p Program, fuel: usize, stand_in: Option<f64>) -> Self {
         Self { program, fuel: Cell::new(fuel), stand_in }
     }
@@ -325,13 +326,19 @@ impl<'p> Frame<'p, '_> {
     fn place(&mut self, place: &'p Place) -> Flow<'p, &mut Value<'p>> {
         let indices = place.path.iter().map(|access| match access {
             Access::Field(index) => Ok(*index),
-            Access::Index(index) => self.natural(index),
+            Access::Index(index) => Ok(self.eval(index)?.int() as usize),
         });
-        let indices = indices.collect::<Flow<Vec<_>>>()?;
-        let root = &mut self.locals[place.local.0 as usize];
-        indices
-            .into_iter()
-            .try_fold(root, |whole, index| whole.items_mut().get_mut(index).ok_or(Stop::Failed(BAD_INDEX)))
+        let (indices, stand_in) = (indices.collect::<Flow<Vec<_>>>()?, self.interpreter.stand_in);
+        indices.into_iter().try_fold(&mut self.locals[place.local.0 as usize], |whole, index| {
+            let items = whole.items_mut();
+            match (stand_in, items.first()) {
+                (Some(real), Some(Value::Real(_))) if index >= items.len() => {
+                    items.fill(Value::Real(real.into()));
+                    Ok(&mut items[0])
+                }
+                _ => items.get_mut(index).ok_or(Stop::Failed(BAD_INDEX)),
+            }
+        })
     }
 
     /// Says whether the pattern fits.
