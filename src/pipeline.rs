@@ -12,6 +12,8 @@ pub struct Settings {
     pub optimize: bool,
     /// Whether to check the IR after every pass.
     pub verify: bool,
+    /// Whether generated code tests every access.
+    pub audit: bool,
     /// Whether even the smallest loops go to threads.
     pub eager: bool,
     /// Whether to cut up even short functions.
@@ -53,6 +55,9 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
         clean_up(program, roots, &looping);
     }
     opt::cut_long_functions(program, roots, settings.small_parts);
+    if settings.audit {
+        ir::audit(program, roots);
+    }
     verify(program, "after scheduling")
 }
 

@@ -10,7 +10,7 @@
 //! //! [WORD]               an error or finding that holds WORD, on the line marked `// here` if one is
 //! ```
 //!
-//! Each call is made optimised, unoptimised, with every loop on threads and at each lower CPU level, with the IR
+//! Each call is made optimised, unoptimised, with every loop on threads, with every access tested, and at each lower CPU level, with the IR
 //! verified after every pass. A block of the docs that has no calls must compile. `CASE=text cargo test --test cases`
 //! runs the files whose path holds `text`, and `BUILD=optimised` runs one build.
 
@@ -103,6 +103,7 @@ fn builds() -> Vec<(String, Options)> {
     let limits = Limits { timeout: Some(Duration::from_secs(30)), ..Limits::default() };
     let optimised = Options::new().limits(limits).verify(true);
     let mut builds = vec![("optimised".into(), optimised.clone()), ("plain".into(), optimised.clone().optimize(false))];
+    builds.push(("audited".into(), optimised.clone().audit(true)));
     builds.push(("threaded".into(), optimised.clone().eager(true)));
     for level in CpuLevel::available().filter(|&level| level < CpuLevel::detect()) {
         builds.push((format!("{level:?}").to_lowercase(), optimised.clone().cpu_level(level)));

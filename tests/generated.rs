@@ -80,7 +80,7 @@ struct Answers {
 
 enum Verdict {
     Agrees,
-    /// Every call reported the bad index that the result depends on.
+    /// No call used the bad index, and all reported it if the result depends on it.
     Reports,
     /// The program has no answer that is worth comparing.
     Skipped(&'static str),
@@ -208,9 +208,10 @@ impl Calls {
         })
     }
 
-    fn all_fail(self, who: &str) -> Verdict {
+    /// A bad index that the result does not need may go unreported, but is never used.
+    fn report(self, who: &str, is_needed: bool) -> Verdict {
         let kinds = [self.value.err(), self.gradient.err(), self.tangent.err()].map(|error| Some(error?.kind()));
-        match kinds == [Some(ErrorKind::Runtime); 3] {
+        match kinds.iter().all(|kind| kind.map_or(!is_needed, |kind| kind == ErrorKind::Runtime)) {
             true => Verdict::Agrees,
             false => Verdict::Fails(format!("{who}: a bad index"), format!("the three calls gave {kinds:?}")),
         }
@@ -259,14 +260,14 @@ fn judge(source: &str, case: &Case, builds: &[(String, Options)]) -> Verdict {
     };
     let wanted = match interpret(&program, case) {
         Ok(answers) => Some(answers),
-        Err(reference::BAD_INDEX) if needs_bad_access(&program, case) => None,
-        Err(reference::BAD_INDEX) => return Verdict::Skipped("a bad index that may go unreported"),
+        Err(reference::BAD_INDEX) => None,
         Err(why) => return Verdict::Skipped(why),
     };
     let compiled = builds.iter().map(|(who, options)| {
-        let verdict = Calls::make(options, source, case).and_then(|calls| match &wanted {
+        let options = if wanted.is_some() { options.clone() } else { options.clone().audit(true) };
+        let verdict = Calls::make(&options, source, case).and_then(|calls| match &wanted {
             Some(wanted) => calls.agree(who, wanted, &program, case),
-            None => Ok(calls.all_fail(who)),
+            None => Ok(calls.report(who, needs_bad_access(&program, case))),
         });
         verdict.unwrap_or_else(|error| failure(who, &error))
     });
@@ -289,6 +290,8 @@ fn builds(seed: u64) -> [(String, Options); 2] {
     let limits = Limits { timeout: Some(Duration::from_secs(60)), ..Limits::default() };
     let options =
         Options::new().limits(limits).verify(true).cpu_level(level).eager(seed % 4 == 3).small_parts(seed % 7 == 5);
+    // The tests of accesses come between vector operations, which are otherwise emitted as runs.
+    let options = options.audit(seed % 5 < 2);
     [(format!("unoptimised {level:?}"), options.clone().optimize(false)), (format!("optimised {level:?}"), options)]
 }
 

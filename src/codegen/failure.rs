@@ -84,6 +84,10 @@ impl Cause {
                 real if real.is_nan() => runtime("NaN cannot be converted to an int".into()),
                 real => runtime(format!("{real:e} is out of range for an int")),
             },
+            Cause::Fault(Fault::Unchecked) => {
+                let message = format!("{second} elements from {first} on were reached in an array of {}", shown[2]);
+                Diagnostic::new(ErrorKind::Internal, message)
+            }
             Cause::Fault(Fault::Never) => unreachable!("such a check always passes"),
             Cause::Fault(Fault::Asserted(message)) => {
                 Diagnostic::new(ErrorKind::Assert, format!("assertion failed: {message}"))

@@ -91,6 +91,7 @@ impl Effects {
             | Op::Alloc
             | Op::Own
             | Op::Hold
+            | Op::Track
             | Op::Load
             | Op::LoadPairs
             | Op::Store

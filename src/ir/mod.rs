@@ -6,6 +6,7 @@
 //! A block sees every value defined before it in the blocks around it. A function's signature never changes: a pass
 //! that wants another one adds a function, and whatever the roots do not reach is ignored.
 
+mod audit;
 mod builder;
 mod edit;
 mod effects;
@@ -17,6 +18,7 @@ pub mod shape;
 mod ty;
 mod verify;
 
+pub use audit::audit;
 pub use builder::{Builder, Renaming, Yields};
 pub use effects::{Effect, Effects};
 pub use in_place::Versions;

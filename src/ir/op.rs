@@ -27,6 +27,8 @@ pub enum Op {
     Scale,
     /// [`Op::MulAdd`] with the product of [`Op::Scale`].
     ScaleAdd,
+    /// `(cotangent) -> the same`, or zero if it has all but underflowed.
+    Flush,
     Sqrt,
     Abs,
     Floor,
@@ -151,6 +153,9 @@ pub enum Op {
     /// `(value)`: only keeps a reference alive until here, so that an earlier [`Op::Own`] sees it. Of a shadow, it
     /// says that no other iteration of a loop in blocks has that slot.
     Hold,
+    /// `(array or box)`: marks where a value that may be written gets its shadow. From here on its count decides
+    /// whether that shadow forks, so no pass may stand a copy in for it.
+    Track,
     /// `(array, index) -> element`: an [`Op::Index`] of scalars that keeps its place among the writes.
     Load,
     /// `(array, index, element)`. Does not release what was there.
@@ -280,6 +285,8 @@ pub enum Fault {
     Lengths,
     /// For a guard or assertion that always passes, and is only there to keep the checks behind what it uses.
     Never,
+    /// What [`audit`](super::audit) reports: the start and width of an access that no check stopped, and the length.
+    Unchecked,
     /// Any other check. Each `{}` stands for the next value shown.
     Message(Arc<str>),
 }

@@ -143,7 +143,7 @@ impl Verifier<'_> {
         use self::Kernel::*;
         use Op::*;
         match (op, args, results) {
-            (Neg | Sqrt | Abs | Floor | Ceil | Unary(_), [_], [r])
+            (Neg | Flush | Sqrt | Abs | Floor | Ceil | Unary(_), [_], [r])
             | (Add | Sub | Mul | Div | Scale | Min | Max | Binary(_), [_, _], [r])
             | (MulAdd | ScaleAdd, [_, _, _], [r]) => real(r) && uniform(r),
             (Indexed(_), [a, INT], [r]) => real(r) && a == r,
@@ -168,7 +168,7 @@ impl Verifier<'_> {
             (Kernel(Matrix { product, .. }), [VECTOR, VECTOR, rows, INT, INT, INT], []) => {
                 *rows == if *product == (Product::Outer { shadows: true }) { SHADOW } else { VECTOR }.array()
             }
-            (Hold, [a], []) => a.is_heap(),
+            (Hold | Track, [a], []) => a.is_heap(),
             (Accumulate, [VECTOR, INT, item], []) => real(item),
             (Splat, [one], [all]) | (Lane(_), [all], [one]) => lanes(one, all),
             (Join, [one, ..], [all]) => args.len() == LANES && uniform(one) && lanes(one, all),

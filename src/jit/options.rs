@@ -32,6 +32,7 @@ pub struct Options {
     pub(super) limits: Limits,
     optimize: bool,
     verify: bool,
+    audit: bool,
     eager: bool,
     small_parts: bool,
     level: Level,
@@ -62,6 +63,7 @@ impl Default for Options {
             limits: Limits::default(),
             optimize: true,
             verify: false,
+            audit: false,
             eager: false,
             small_parts: false,
             level: Level::detect(),
@@ -105,6 +107,12 @@ impl Options {
     #[doc(hidden)]
     pub fn verify(self, verify: bool) -> Self {
         Self { verify, ..self }
+    }
+
+    /// Tests every access at run time, and gives an internal error for one that is out of range.
+    #[doc(hidden)]
+    pub fn audit(self, audit: bool) -> Self {
+        Self { audit, ..self }
     }
 
     /// Gives even the smallest loops to threads.
@@ -222,8 +230,8 @@ impl Options {
     }
 
     pub(super) fn settings(&self) -> pipeline::Settings {
-        let Self { optimize, verify, eager, small_parts, limits, .. } = *self;
-        pipeline::Settings { optimize, verify, eager, small_parts, fma: self.level.has_fma(), limits }
+        let Self { optimize, verify, audit, eager, small_parts, limits, .. } = *self;
+        pipeline::Settings { optimize, verify, audit, eager, small_parts, fma: self.level.has_fma(), limits }
     }
 
     pub(super) fn codegen(&self) -> codegen::Options {

@@ -1,7 +1,8 @@
 //! Moves checks that are affine in a loop's index out of the loop, by testing the first and last iterations.
 //!
 //! Such a check holds everywhere if it holds at both ends, and if it fails at either the loop would have failed. The
-//! tests pass the loop's count through, so they stay as long as the loop does.
+//! tests pass the loop's count through, so they stay as long as the loop does. A loop of tests may have nothing left to
+//! do once its own have moved, so the int that it passes on goes through them too.
 
 use super::analysis::may_assert;
 use super::edit::rewrite;
@@ -24,6 +25,7 @@ pub fn check_ends(func: &mut Func, effects: &Effects) -> bool {
         if !matches!(inst.op, Op::For(_)) {
             return editor.b.push(inst);
         }
+        let tokens = tokens(&inst);
         let body = &mut inst.blocks[0];
         let mut kinds: FxHashMap<_, _> = body.params.iter().map(|&carry| (carry, Kind::Unknown)).collect();
         kinds.insert(body.params[0], Kind::Affine(Some(1)));
@@ -41,9 +43,19 @@ pub fn check_ends(func: &mut Func, effects: &Effects) -> bool {
             let (b, count, index) = (&mut editor.b, inst.args[0], inst.blocks[0].params[0]);
             let ends = [b.int(0), b.offset(count, -1)].map(|end| Renaming::from_iter([(index, end)]));
             inst.args[0] = Tests { b, ends, implied }.write(&steps, count);
+            tokens.iter().for_each(|&k| inst.args[k] = b.tie(inst.args[k], inst.args[0]));
         });
     });
     changed
+}
+
+/// The arguments of a loop that it only passes through checks.
+fn tokens(the_loop: &Inst) -> Vec<usize> {
+    let mut sources = Renaming::default();
+    for check in the_loop.blocks[0].insts.iter().filter(|inst| inst.op.is_check()) {
+        sources.insert(check.result(), *sources.get(&check.args[0]).unwrap_or(&check.args[0]));
+    }
+    (1..).zip(the_loop.carries()).filter(|(_, it)| sources.get(&it.next) == Some(&it.param)).map(|(k, _)| k).collect()
 }
 
 /// How a value changes from one iteration to the next.

@@ -24,7 +24,7 @@ pub fn scalarize(func: &mut Func, _: &Effects) -> bool {
 
 /// Whether a function tells shared arrays from unshared ones, so that they must stay as they are.
 pub fn observes_sharing(func: &Func) -> bool {
-    func.body.any(&mut |inst| inst.op == Op::Own)
+    func.body.any(&mut |inst| matches!(inst.op, Op::Own | Op::Track))
 }
 
 /// The results to split, with their shapes.

@@ -103,7 +103,7 @@ impl Costs {
             Op::Join => (0.0, 2.0),
             Op::SumLanes => (0.0, 3.0),
             Op::Splat | Op::Lane(_) => (0.0, 0.5),
-            Op::Hold | Op::Len => (0.0, 0.0),
+            Op::Hold | Op::Track | Op::Len => (0.0, 0.0),
             // It goes into an address.
             Op::Int(IntOp::Add) if values.is_constant(inst.args[1]) => (0.0, 0.0),
             Op::Int(_) => (0.2, 0.0),

@@ -13,6 +13,7 @@ mod joint;
 mod primal;
 mod residuals;
 mod transpose;
+mod underflow;
 mod writes;
 
 pub use writes::Writes;
@@ -187,7 +188,8 @@ impl<'a, 'b> Reverse<'a, 'b> {
         self.joints.insert(key.clone(), id);
         let (mut sweep, name, body) = self.begin(&key.0, inside_term);
         let seed = |result| (result, sweep.b.param(sweep.b.ty(result)));
-        let seeds: Vec<_> = picked(&body.results, &key.0.wanted).map(seed).collect();
+        let mut seeds: Vec<_> = picked(&body.results, &key.0.wanted).map(seed).collect();
+        seeds.iter_mut().for_each(|(_, seed)| *seed = sweep.flush_in_recursion(key.0.func, *seed));
         sweep.joint_insts(body.insts, &seeds)?;
         let mut results = body.results;
         results.extend(sweep.reals(&body.params, &key.0.given).iter().map(|&param| sweep.take_or_zero(param)));
@@ -218,6 +220,7 @@ impl<'a, 'b> Reverse<'a, 'b> {
         sweep.b.open();
         for result in sweep.reals(&body.results, &request.wanted) {
             let seed = sweep.b.param(Ty::REAL);
+            let seed = sweep.flush_in_recursion(request.func, seed);
             sweep.give(result, seed);
         }
         sweep.transpose(&mut forward.insts)?;

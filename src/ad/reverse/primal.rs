@@ -2,7 +2,8 @@
 //!
 //! A write keeps the shadow's slot if nothing else holds the array, since nobody can read the old element again.
 //! Otherwise it copies the array and forks the slot. The reference count tells which, so a read of an array that may be
-//! written holds it, even if the optimiser finds that the value read is not needed.
+//! written holds it, even if the optimiser finds that the value read is not needed. And all that share its shadow must
+//! go on sharing the array, which [`Op::Track`] tells the later passes.
 
 use super::{Note, Sweep, boundary};
 use crate::ad::companions::Companions;
@@ -35,6 +36,9 @@ impl Companions for Sweep<'_, '_, '_> {
     }
 
     fn fresh(&mut self, value: Value) -> Value {
+        if self.written.possible.contains(value) {
+            self.b.effect(Op::Track, &[value]);
+        }
         boundary::fresh_shadow(self.reverse.expander, &mut self.b, value)
     }
 

@@ -205,7 +205,8 @@ impl Sweep<'_, '_, '_> {
         let counters = counters_at(&mut self.b, inst, index);
         let mut next = List::new();
         let gathered = self.scoped(|this| {
-            carries.iter().zip(carried).for_each(|(carry, cotangent)| this.give(carry.next, cotangent));
+            this.flush_rebuilt_arrays(inst, step);
+            carries.iter().zip(&carried).for_each(|(carry, &cotangent)| this.give(carry.next, cotangent));
             for (term, total) in inst.sums() {
                 seed_of.get(&total).into_iter().for_each(|&seed| this.give(term, seed));
             }
@@ -215,6 +216,7 @@ impl Sweep<'_, '_, '_> {
             }
             this.transpose(&mut inst.blocks[0].insts)?;
             next.extend(carries.iter().map(|carry| this.take_or_zero(carry.param)));
+            this.flush_carries(count, step, &carried, &mut next);
             Ok(())
         })?;
 

@@ -86,10 +86,10 @@ impl Emitter<'_, '_> {
         let on_lanes = || inst.args.iter().chain(&inst.results).any(|&value| self.ty(value).is_lanes());
         match inst.op {
             Splat | Int(_) | Checked(_) | ToReal | Bound | Len | Slice | Field(_) | Guard(_) | SameLength | Hold
-            | SliceShadow | Cells => Width::Scalar,
+            | Track | SliceShadow | Cells => Width::Scalar,
             Load | Store | Accumulate if !on_lanes() => Width::Barrier,
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max
-            | Compare(_) | And | Or | Not | Select | Join | Tally | Index | Load | Store | Accumulate => {
+            | Flush | Compare(_) | And | Or | Not | Select | Join | Tally | Index | Load | Store | Accumulate => {
                 if on_lanes() {
                     Width::Parts
                 } else {

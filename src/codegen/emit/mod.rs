@@ -104,6 +104,7 @@ impl Emitter<'_, '_> {
                 smallvec![self.arithmetic(inst)]
             }
             Unary(_) | Binary(_) | Indexed(_) | Uniform | Normal => self.special_function(inst),
+            Flush => smallvec![self.flush(inst.args[0])],
             Tally => smallvec![self.tally(inst)],
             Splat => self.splat(inst.args[0]),
             Join => self.join_pair(&inst.args),
@@ -119,7 +120,7 @@ impl Emitter<'_, '_> {
             Pack | PackShadow | Field(_) | FieldCell(_) | IsNull => self.boxed(inst),
             NewShadow | Fork | Rejoin | Extend | SliceShadow | Cells | Collect => self.shadow(inst),
             Probe => self.probe(inst),
-            Hold | Endless => Words::new(),
+            Hold | Track | Endless => Words::new(),
             If | For(_) | While | Call(_) | Split(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient => {
                 unreachable!("{:?} is not a plain operation", inst.op)
             }

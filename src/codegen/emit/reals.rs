@@ -13,6 +13,8 @@ use gradlift_runtime::pool::LINE;
 use smallvec::smallvec;
 
 const SIGN: u64 = 1 << 63;
+/// The bits of the least real that has six digits left.
+const FAINTEST: u64 = 1 << 20;
 
 impl Emitter<'_, '_> {
     pub(super) fn arithmetic(&mut self, inst: &Inst) -> Word {
@@ -65,6 +67,15 @@ impl Emitter<'_, '_> {
                 self.narrow(ty, extreme)
             }
         }
+    }
+
+    pub(super) fn flush(&mut self, value: Value) -> Word {
+        let word = self.all_words(&[value])[0];
+        let (reals, magnitude, least) = (self.widen(word), self.constant(F64X2, !SIGN), self.constant(F64X2, FAINTEST));
+        let size = self.b.ins().band(reals, magnitude);
+        let is_faint = self.mask(FloatCC::LessThan, size, least);
+        let flushed = self.b.ins().band_not(reals, is_faint);
+        self.narrow(self.type_of(word), flushed)
     }
 
     /// What a real is the negation of.

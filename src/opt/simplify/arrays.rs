@@ -30,6 +30,7 @@ impl Simplifier<'_> {
             (Op::Screen, &[value]) => match bits {
                 Some(bits) if !f64::from_bits(bits).is_nan() => value,
                 _ if self.args_of(value, &Op::Screen).is_some() => value,
+                _ if self.tracked.contains(value) => return None,
                 _ => {
                     let screened: List =
                         self.short_elements(value)?.iter().map(|&x| self.op(Op::Screen, &[x])).collect();
@@ -109,7 +110,7 @@ impl Simplifier<'_> {
         }
         let inst = self.def(array)?;
         match (&inst.op, &inst.args[..]) {
-            (Op::Array, elements) => {
+            (Op::Array, elements) if !self.tracked.contains(array) => {
                 let (start, length) = (self.position(start)?, self.position(length).filter(|&n| n <= SHORT)?);
                 let elements = List::from(elements.get(start..start + length)?);
                 Some(self.typed(Op::Array, &elements, ty))

@@ -13,7 +13,7 @@ use super::analysis::SHORT;
 use super::edit::Replacements;
 use crate::ir::{Block, Builder, Compare, Effects, Func, Inst, Op, Ty, Value};
 use crate::source::Span;
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use std::mem::take;
@@ -29,6 +29,7 @@ pub fn simplify(func: &mut Func, effects: &Effects, growth: &mut usize) -> bool 
         checked: Replacements::default(),
         assumed: Vec::new(),
         seen: FxHashMap::with_capacity_and_hasher(func.body.insts.len() + 16, Default::default()),
+        tracked: EntitySet::new(),
         growth,
         unfinished: false,
     };
@@ -55,6 +56,8 @@ struct Simplifier<'a> {
     assumed: Vec<(Value, Option<Value>)>,
     /// Earlier instructions by their hash.
     seen: FxHashMap<u64, Place>,
+    /// The arrays that must not be copied: see [`Op::Track`].
+    tracked: EntitySet<Value>,
     growth: &'a mut usize,
     unfinished: bool,
 }
@@ -90,6 +93,10 @@ impl Simplifier<'_> {
             Op::For(_) | Op::While => self.repeat(inst),
             Op::Take => self.take(inst),
             Op::Assert(_) => self.assert(inst),
+            Op::Track => {
+                self.tracked.insert(inst.args[0]);
+                self.append(inst);
+            }
             _ if inst.is_fused_term(&self.b.values) => _ = self.append(inst),
             _ => match self.fold(&mut inst) {
                 Some(value) => self.replaced.set(inst.result(), value),
@@ -107,7 +114,7 @@ impl Simplifier<'_> {
         use Op::*;
         match inst.op {
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max
-            | Unary(_) | Binary(_) | Indexed(_) | ToReal | Uniform | Normal => self.fold_real(&inst.op, &inst.args, ty),
+            | Flush | Unary(_) | Binary(_) | Indexed(_) | ToReal | Uniform | Normal => self.fold_real(&inst.op, &inst.args, ty),
             Int(op) => self.fold_int(op, false, inst.args[0], inst.args[1]),
             Checked(op) => self.fold_int(op, true, inst.args[0], inst.args[1]),
             ToInt | Compare(_) | And | Or | Not | Select => self.fold_logic(&inst.op, &inst.args, ty),

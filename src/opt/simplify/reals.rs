@@ -35,6 +35,7 @@ impl Simplifier<'_> {
             (Op::Add, &[x, y]) if let Some(y) = self.negated(y) => self.op(Op::Sub, &[x, y]),
             (Op::Add, &[x, y]) if let Some(x) = self.negated(x) => self.op(Op::Sub, &[y, x]),
             (Op::Sub, &[x, y]) if let Some(y) = self.negated(y) => self.op(Op::Add, &[x, y]),
+            (Op::Flush, &[x]) if self.real(x).is_some() => x,
             (Op::Neg, &[x]) => self.negated(x)?,
             (Op::Abs, &[x]) if let Some(x) = self.negated(x) => self.op(Op::Abs, &[x]),
             (Op::Mul | Op::Div, &[x, one]) if is(one, 1.0) => x,

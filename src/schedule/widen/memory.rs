@@ -115,6 +115,14 @@ impl Widener<'_> {
         Some(())
     }
 
+    /// Interleaves an array once, before it has several holders. A copy for each would hide that they share a shadow.
+    pub(super) fn track(&mut self, array: Value) -> Option<()> {
+        let interleaved = self.laid_out(array, Layout::Interleaved)?[0];
+        self.forms.insert(array, (Form::Interleaved(interleaved), self.place(array)));
+        self.b.effect(Op::Track, &[interleaved]);
+        Some(())
+    }
+
     /// Makes or changes an array of the lanes' own.
     fn update(&mut self, inst: &Inst, ty: Ty) -> Option<()> {
         let ty = if inst.op == Op::Array { self.b.ty(inst.result()) } else { ty };

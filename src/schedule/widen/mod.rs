@@ -148,6 +148,7 @@ impl<'a> Widener<'a> {
             (If, _) => return self.branch(inst),
             (For(_) | While, _) => return self.inner_loop(inst),
             (Put, _) => return self.put(inst),
+            (Track, _) => return self.track(inst.args[0]),
             (Alloc | NewShadow | Own | Fork | Rejoin | Extend | Collect | Load | Store | Accumulate, _) => {
                 return self.memory(inst);
             }

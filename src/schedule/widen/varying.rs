@@ -126,6 +126,7 @@ impl Spreader<'_> {
                 Op::Field(k) if self.is_packed(inst.args[0]) => self.field(k, inst),
                 Op::IsNull if self.is_packed(inst.args[0]) => {}
                 Op::Store if (from_args || masked) && self.local.contains(&inst.args[0]) => self.mark(inst.args[0]),
+                Op::Track => self.mark(inst.args[0]),
                 Op::NewShadow => self.mark(inst.result()),
                 Op::Guard(_) if !masked => self.flow(inst.args[0], inst.result()),
                 Op::Own => self.flow(inst.args[0], inst.result()),
