@@ -130,8 +130,11 @@ fn perform(case: &Case, call: &Call, options: &Options) -> Result<Result<String,
             let result = context.run()?.to_string();
             let x = context.point()?;
             let (with_gradient, alone) = (context.call(&x, &mut vec![0.0; x.len()])?, context.value(&x)?);
-            if with_gradient.to_bits() != alone.to_bits() && !(with_gradient.is_nan() && alone.is_nan()) {
-                broken = Some(format!("the value is {alone:e} alone, but {with_gradient:e} with its gradient"));
+            let run: f64 =
+                options.program(&case.source)?.context().bind_json_object(call.arguments)?.run()?.deserialize()?;
+            let differs = |value: f64| value.to_bits() != alone.to_bits() && !(value.is_nan() && alone.is_nan());
+            if differs(with_gradient) || differs(run) {
+                broken = Some(format!("the value is {alone:e}, but {with_gradient:e} by `grad` and {run:e} by `run`"));
             } else if context.run()?.to_string() != result {
                 broken = Some("a warm call gives other bits than the first".into());
             } else if context.counters().live_bytes > 0 {

@@ -33,6 +33,7 @@ pub struct Compiled {
     pub layouts: Arc<Layouts>,
     pub parameters: Vec<Parameter>,
     pub result: LayoutId,
+    pub has_gradient: bool,
     pub input: Flat,
     pub output: Flat,
     /// One for each root.
@@ -84,6 +85,7 @@ impl Compiled {
             layouts: Arc::new(lowered.layouts),
             parameters: lowered.parameters,
             result: lowered.result,
+            has_gradient: lowered.has_gradient,
             input: lowered.input,
             output: lowered.output,
             instrumented: Default::default(),

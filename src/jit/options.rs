@@ -8,7 +8,6 @@ use super::{Function, Grad, Hessian, Hvp, Jacobian, Program};
 use crate::codegen::{self, Listing};
 use crate::error::{Error, Outcome};
 use crate::limits::Limits;
-use crate::lower::layout::Kind;
 use crate::lower::{Goal, Lowered, lower};
 use crate::{deadline, ir, opt, pipeline, types};
 
@@ -175,9 +174,7 @@ impl Options {
     pub fn emit(&self, source: &str, stage: Stage) -> Result<String, Error> {
         self.run(source, |typed| {
             let mut lowered = lower(typed, Goal::Run, &self.limits)?;
-            let has_gradient = matches!(lowered.layouts[lowered.result].kind, Kind::Real)
-                && lowered.parameters.iter().any(|parameter| parameter.is_differentiated);
-            let goal = if has_gradient && stage != Stage::FirstOrder { Goal::Gradient } else { Goal::Run };
+            let goal = if lowered.has_gradient && stage != Stage::FirstOrder { Goal::Gradient } else { Goal::Run };
             if goal != Goal::Run {
                 lowered = lower(typed, goal, &self.limits)?;
             }
@@ -186,7 +183,7 @@ impl Options {
                 Stage::Adjoint => self.transform(&mut lowered, pipeline::Stage::Adjoint)?,
                 _ => _ = self.finish(&mut lowered, goal)?,
             }
-            let shown = [lowered.roots.gradient.unwrap_or(lowered.roots.value)];
+            let shown = [lowered.roots.gradient.unwrap_or(lowered.entry)];
             let listing = match stage {
                 Stage::Clif => Some(Listing::Clif),
                 Stage::Asm => Some(Listing::Asm),

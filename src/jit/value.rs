@@ -56,8 +56,12 @@ impl fmt::Debug for Value {
 impl Context<'_, Program> {
     /// Runs the entry on the bound values. Every parameter must have one.
     pub fn run(&mut self) -> Result<Value, Error> {
+        let x = self.state.compiled.has_gradient.then(|| self.point()).transpose()?;
         let State { compiled, runner } = &mut *self.state;
-        let datum = runner.run(compiled)?;
+        let datum = match x {
+            Some(x) => Datum::Real(runner.objective(compiled, &x, None)?),
+            None => runner.run(compiled)?,
+        };
         Ok(Value { layouts: compiled.layouts.clone(), layout: compiled.result, datum, limits: compiled.options.limits })
     }
 }

@@ -21,9 +21,13 @@ pub struct Entry {
 
 /// These run in a [`Body`] of the entry's instance.
 impl Body<'_, '_> {
+    pub fn has_gradient(&self, entry: &Entry) -> bool {
+        matches!(self.layout(entry.result).kind, Kind::Real) && entry.parameters.iter().any(|it| it.is_differentiated)
+    }
+
     pub fn roots(&mut self, entry: &Entry, goal: Goal) -> Flow<Roots> {
         let value = match goal {
-            Goal::Run => self.func(Code::Instance(self.instance)),
+            Goal::Run if !self.has_gradient(entry) => self.func(Code::Instance(self.instance)),
             _ => self.function("value", |this| this.value_root(entry, goal))?,
         };
         let mut roots = Roots { value, gradient: None, jacobian: None, hvp: None, hessian: None };

@@ -63,7 +63,7 @@ use sets::Node;
 /// What to compile. It settles which [`Roots`] exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
-    /// The entry as it is written.
+    /// The entry as it is written. One that has a gradient gets the value root of that goal, so both round alike.
     Run,
     /// Its root cannot be differentiated.
     Function,
@@ -77,6 +77,10 @@ pub enum Goal {
 pub struct Lowered {
     pub program: ir::Program,
     pub roots: Roots,
+    /// `(leaves of every parameter) -> leaves of the result`
+    pub entry: FuncId,
+    /// Whether it takes a real that is differentiated, and gives one real.
+    pub has_gradient: bool,
     pub layouts: Layouts,
     pub parameters: Vec<Parameter>,
     pub result: LayoutId,
@@ -87,7 +91,7 @@ pub struct Lowered {
 /// The functions that the host calls.
 #[derive(Clone, Copy, Debug)]
 pub struct Roots {
-    /// `(x, bound) -> y`. For [`Goal::Run`], `(leaves of every parameter) -> leaves of the result`.
+    /// `(x, bound) -> y`. For [`Goal::Run`], the entry itself unless it has a gradient.
     pub value: FuncId,
     /// `(x, bound) -> (value, gradient)`, for [`Goal::Gradient`], [`Goal::Hvp`] and [`Goal::Hessian`].
     pub gradient: Option<FuncId>,
@@ -140,13 +144,14 @@ pub fn lower(typed: &typed::Program, goal: Goal, limits: &Limits) -> Outcome<Low
     let entry = lowering.entry(instance)?;
     let (scratch, mut roots) = (lowering.program.reserve(), None);
     lowering.define(scratch, "roots", (instance, typed.function(typed.entry).span), |body| {
-        roots = Some(body.roots(&entry, goal)?);
+        roots = Some((body.roots(&entry, goal)?, body.func(Code::Instance(instance)), body.has_gradient(&entry)));
         Ok(List::new())
     })?;
     lowering.write_queued()?;
     lowering.reject_endless_nesting()?;
     let (Lowering { program, layouts, .. }, Entry { parameters, result, input, output }) = (lowering, entry);
-    Ok(Lowered { program, roots: roots.expect("just written"), layouts, parameters, result, input, output })
+    let (roots, entry, has_gradient) = roots.expect("just written");
+    Ok(Lowered { program, roots, entry, has_gradient, layouts, parameters, result, input, output })
 }
 
 /// What all the functions being written share.

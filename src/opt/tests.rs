@@ -11,7 +11,7 @@ fn optimized(source: &str) -> Func {
     let limits = Limits::default();
     let typed = types::check(source, None, &limits).unwrap_or_else(|error| panic!("{}", error.message));
     let lowered = lower(&typed, Goal::Run, &limits).unwrap_or_else(|error| panic!("{}", error.message));
-    let (mut program, root) = (lowered.program, lowered.roots.value);
+    let (mut program, root) = (lowered.program, lowered.entry);
     Optimizer::new(true, true, limits).finish(&mut program, &[root]);
     println!("{}", program.show(&[root]));
     program.funcs[root].clone()
