@@ -277,13 +277,14 @@ impl<'a> Expander<'a> {
 
     /// Turns what only mattered to derivatives into plain code. Says whether there was any.
     fn remove_markers(&mut self, func: FuncId) -> bool {
+        let expanded = slopes::expand_quotients(&mut self.program.funcs[func]);
         let body = &mut self.program.funcs[func].body;
         let mut stopped = FxHashMap::default();
         let changed = remove_markers(body, &self.expansions, &mut stopped);
         if !stopped.is_empty() {
             body.replace_uses(&mut |value| stopped.get(&value).copied().unwrap_or(value));
         }
-        changed
+        changed || expanded
     }
 }
 

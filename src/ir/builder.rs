@@ -264,7 +264,8 @@ impl Op {
         let lanes_of = |ty| if ty == Ty::BOOL { Ty::BOOLS } else { Ty::REALS };
         Some(match self {
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max => arg(0),
-            Flush | Unary(_) | Binary(_) | Indexed(_) | And | Or | Not | Slice | Set | Push | StopGradient | Screen => arg(0),
+            Flush | Over => arg(0),
+            Unary(_) | Binary(_) | Indexed(_) | And | Or | Not | Slice | Set | Push | StopGradient | Screen => arg(0),
             Int(_) | Checked(_) | ToInt | Bound | SameLength | Guard(_) | Len | ArgExtreme { .. } => Ty::INT,
             ToReal | Uniform | Normal | Probe | SumLanes | Kernel(super::Kernel::Dot) => Ty::REAL,
             Compare(_) if arg(0) == Ty::REALS => Ty::BOOLS,

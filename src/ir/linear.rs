@@ -168,7 +168,7 @@ impl Checker<'_> {
             }
             Op::Mul | Op::Scale => times(args[0], args[1], span),
             Op::MulAdd | Op::ScaleAdd => either(times(args[0], args[1], span), args[2], span),
-            Op::Div => times(args[0], curved(&args[1..], span), span),
+            Op::Div | Op::Over => times(args[0], curved(&args[1..], span), span),
             Op::Add | Op::Sub | Op::Neg | Op::Flush | Op::Select | Op::Screen | Op::StopGradient => joined(&args),
             Op::Array | Op::Index | Op::Slice | Op::Set | Op::Take | Op::Push | Op::Own => joined(&args),
             Op::Pack | Op::Field(_) => joined(&args),

@@ -117,6 +117,9 @@ pub enum Op {
     Checkpoint(FuncId),
     /// `(value) -> value`
     StopGradient,
+    /// `(a, b)`: the [`Op::Scale`] of `a` and `1 / b`, with the slopes of a quotient. Those of the reciprocal alone
+    /// would hold the square of `b`.
+    Over,
 
     /// `(real or array of reals) -> the same`, on each output of a derivative. Unguarded code runs [`Op::Scale`] as a
     /// plain product and gives up here on a NaN, so that the call is run again guarded. Guarded code does nothing.

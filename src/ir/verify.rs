@@ -144,7 +144,7 @@ impl Verifier<'_> {
         use Op::*;
         match (op, args, results) {
             (Neg | Flush | Sqrt | Abs | Floor | Ceil | Unary(_), [_], [r])
-            | (Add | Sub | Mul | Div | Scale | Min | Max | Binary(_), [_, _], [r])
+            | (Add | Sub | Mul | Div | Over | Scale | Min | Max | Binary(_), [_, _], [r])
             | (MulAdd | ScaleAdd, [_, _, _], [r]) => real(r) && uniform(r),
             (Indexed(_), [a, INT], [r]) => real(r) && a == r,
             (Compare(_), [Ty::REALS, Ty::REALS], [Ty::BOOLS]) => true,

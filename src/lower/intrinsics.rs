@@ -34,6 +34,7 @@ impl Body<'_, '_> {
             "uniform" => Op::Uniform,
             "normal" => Op::Normal,
             "_scale" => Op::Scale,
+            "_over" => Op::Over,
             "_select" => Op::Select,
             "_same_length" => Op::SameLength,
             "_multiply_add" => {
@@ -85,6 +86,10 @@ impl Body<'_, '_> {
                     |&a| shape::walk(&OnReals::<true>, &mut self.lowering.program, &mut self.b, &[a, factor.leaves[0]]);
                 Ok(a.leaves.iter().flat_map(scale).collect())
             }
+            ("_magnitudes", [a]) => {
+                let magnitudes = |&a| shape::walk(&Magnitudes, &mut self.lowering.program, &mut self.b, &[a]);
+                Ok(a.leaves.iter().flat_map(magnitudes).collect())
+            }
             ("_distance", [a, b]) => Ok(smallvec![self.distance(&a.leaves, &b.leaves)?]),
             ("_flat_function", [x, bound]) => {
                 let func = self.lowering.flat_function.expect("a flat goal");
@@ -130,5 +135,25 @@ impl<const SCALES: bool> shape::Walk for OnReals<SCALES> {
             Ty::REAL => Some(smallvec![b.op(if SCALES { Op::Scale } else { Op::Add }, values)]),
             ty => (!program.boxes.holds_reals(ty)).then(|| values[..1].into()),
         }
+    }
+}
+
+/// The absolute value of each real, and infinity for NaN.
+struct Magnitudes;
+
+impl shape::Walk for Magnitudes {
+    const NAME: &'static str = "magnitudes";
+
+    fn output(&self, _: &mut Program, ty: Ty) -> Option<Ty> {
+        Some(ty)
+    }
+
+    fn leaf(&self, program: &mut Program, b: &mut Builder, values: &[Value]) -> Option<List> {
+        if b.ty(values[0]) != Ty::REAL {
+            return (!program.boxes.holds_reals(b.ty(values[0]))).then(|| values.into());
+        }
+        let (size, infinity) = (b.op(Op::Abs, values), b.real(f64::INFINITY));
+        let is_finite = b.compare(Compare::Lt, size, infinity);
+        Some(smallvec![b.op(Op::Select, &[is_finite, size, infinity])])
     }
 }

@@ -79,7 +79,8 @@ impl Hoister<'_> {
     /// What can give a NaN stays under its branch, where it would not have to be screened.
     fn lift(&mut self, editor: &mut Editor, block: &mut Block, is_top: bool) {
         let lifted = block.insts.extract_if(.., |inst| {
-            let is_tame = || !is_costly(inst) && !inst.any(&mut |inst| matches!(inst.op, Op::Div | Op::Sqrt));
+            let is_tame =
+                || !is_costly(inst) && !inst.any(&mut |inst| matches!(inst.op, Op::Div | Op::Over | Op::Sqrt));
             let moves = !inst.op.is_loop()
                 && self.is_invariant(inst)
                 && self.effects.of(inst) == Effect::Total

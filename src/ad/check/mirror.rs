@@ -87,7 +87,7 @@ impl Companions for Mirror<'_, '_> {
         shape::zero_like(self.checker.expander.program, &mut self.b, value)
     }
 
-    fn inst(&mut self, inst: Inst) -> Outcome<()> {
+    fn inst(&mut self, mut inst: Inst) -> Outcome<()> {
         let on_reals = inst.args.first().is_some_and(|&arg| self.b.ty(arg) == Ty::REAL);
         match &inst.op {
             Op::If | Op::For(_) | Op::While => self.mirror_region(inst)?,
@@ -100,6 +100,10 @@ impl Companions for Mirror<'_, '_> {
             Op::StopGradient => self.stop_gradient(inst),
             Op::ArgExtreme { .. } => self.contest(inst),
             Op::MulAdd | Op::ScaleAdd => self.fused(inst),
+            Op::Over => {
+                let reciprocal = slopes::split_quotient(&mut inst, &mut self.b.values);
+                [reciprocal, inst].into_iter().try_for_each(|step| self.inst(step))?;
+            }
             op => match action(op).filter(|_| on_reals) {
                 Some(action) => {
                     self.b.push(inst.clone());

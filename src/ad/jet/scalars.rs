@@ -44,7 +44,7 @@ impl Jet<'_, '_> {
         // An operation needs a recurrence of its own if its slope is made from its result, or leads back to it.
         let (name, varying) = match (&inst.op, given) {
             (Op::Mul | Op::Scale, [Some(_), Some(_)]) => ("product", 2),
-            (Op::Div, [_, Some(_)]) => ("quotient", 2),
+            (Op::Div | Op::Over, [_, Some(_)]) => ("quotient", 2),
             (Op::Sqrt, _) => ("sqrt", 1),
             (Op::Binary(Binary::Pow), [_, None]) => ("pow", 1),
             (Op::Binary(Binary::Pow), _) => ("pow_varying", 2),
@@ -64,19 +64,31 @@ impl Jet<'_, '_> {
     fn by_chain_rule(&mut self, inst: &Inst, given: &[Option<Value>], constant: Value) -> Value {
         let (one, mut terms) = (self.b.real(1.0), Vec::new());
         for (k, series) in given.iter().enumerate().filter_map(|(k, series)| Some((k, (*series)?))) {
-            self.b.open();
-            let slope = slopes::scale(&mut self.b, inst, k, one);
-            self.b.close(&[]).insts.into_iter().for_each(|step| self.scalar(step));
-            self.b.rounding = Rounding::Written;
-            terms.push(match self.known(slope) {
-                Some(slope) => (one, self.recurrence("chain", &[constant, slope, series])),
-                None => (slope, series),
-            });
+            if !inst.op.is_special() && !matches!(inst.op, Op::MulAdd | Op::ScaleAdd) {
+                terms.push((self.scale(inst, k, one), series));
+                continue;
+            }
+            // The slope varies, and its series alone may be out of range. So it is applied to the rate of change.
+            let rate = self.recurrence("rate", &[series]);
+            let change = self.constant_term(rate);
+            self.bind(change, rate);
+            let scaled = self.scale(inst, k, change);
+            let scaled = self.companion(scaled);
+            terms.push((one, self.recurrence("integral", &[constant, scaled])));
         }
         if let [(factor, series)] = terms[..] {
             return self.recurrence("scaled", &[constant, factor, series]);
         }
         let combine = |(a, x), (b, z)| (one, self.recurrence("combined", &[constant, a, x, b, z]));
         terms.into_iter().reduce(combine).expect("an argument has a series").1
+    }
+
+    /// Writes [`slopes::scale`] together with its series.
+    fn scale(&mut self, inst: &Inst, k: usize, change: Value) -> Value {
+        self.b.open();
+        let scaled = slopes::scale(&mut self.b, inst, k, change);
+        self.b.close(&[]).insts.into_iter().for_each(|step| self.scalar(step));
+        self.b.rounding = Rounding::Written;
+        scaled
     }
 }

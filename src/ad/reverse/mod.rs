@@ -12,6 +12,7 @@ mod inner;
 mod joint;
 mod primal;
 mod residuals;
+mod rewind;
 mod transpose;
 mod underflow;
 mod writes;
@@ -25,6 +26,7 @@ use crate::error::Outcome;
 use crate::ir::{Block, Builder, Derivative, Effects, Func, FuncId, List, Mask, Mode, Op, Ty, Value, shape};
 use crate::source::Span;
 use cranelift_entity::EntitySet;
+use rewind::{History, Rewound};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -113,11 +115,13 @@ struct Reverse<'a, 'b> {
 struct Split {
     /// `(parameters..., given shadows...) -> (results..., wanted shadows..., residuals...)`
     primal: FuncId,
-    /// `(resupplied..., residuals..., cotangents of wanted reals...) -> cotangents of given reals...`
+    /// `(resupplied..., residuals..., rewound results..., cotangents of wanted reals...) ->
+    /// (cotangents of given reals..., rewound parameters...)`
     transposed: FuncId,
     /// The primal block's arguments that the caller passes again, since it often has them for nothing.
     resupplied: Mask,
     residuals: Vec<Ty>,
+    rewound: Vec<Rewound>,
 }
 
 /// Differentiates one function. The primal code keeps its values, so whatever is known of them stays true.
@@ -126,11 +130,14 @@ struct Sweep<'r, 'a, 'b> {
     b: Builder,
     activity: Activity,
     written: Written,
+    history: History,
     /// Versions of an array that a loop updates in place, and that all have one shadow.
     unshared: EntitySet<Value>,
     shadows: FxHashMap<Value, Value>,
     /// The reads, additions and subtractions so far, of which an increment is made.
     updates: FxHashMap<Value, (Op, [Value; 2])>,
+    /// The reals that are divided by, whose reciprocals the transposed code has anyway.
+    divisors: EntitySet<Value>,
     /// What the primal code tells the transposed code about an instruction, by its first result.
     notes: FxHashMap<Value, Note>,
     /// The cotangents gathered so far in the block being transposed.
@@ -147,7 +154,7 @@ enum Note {
     /// A write of the old element plus or minus a term, which leaves the cell as it is.
     Added { term: Value, negated: bool },
     /// A call of a primal block.
-    Called { request: Request, transposed: FuncId, args: List },
+    Called { request: Request, transposed: FuncId, args: List, rewound: Vec<Rewound> },
     /// A sum that stored nothing, and runs again when its cotangent is known.
     Replay,
     /// An instruction that already ran together with its transpose.
@@ -163,9 +170,11 @@ impl<'a, 'b> Reverse<'a, 'b> {
             b: Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)),
             activity,
             written: self.writes.written(request.func),
+            history: History::default(),
             unshared: EntitySet::new(),
             shadows: FxHashMap::default(),
             updates: FxHashMap::default(),
+            divisors: EntitySet::new(),
             notes: FxHashMap::default(),
             cotangents: BTreeMap::new(),
             inside_term,
@@ -194,6 +203,11 @@ impl<'a, 'b> Reverse<'a, 'b> {
         let mut results = body.results;
         results.extend(sweep.reals(&body.params, &key.0.given).iter().map(|&param| sweep.take_or_zero(param)));
         let func = sweep.b.finish(format!("{name}.joint"), &results);
+        self.define(id, func)
+    }
+
+    fn define(&mut self, id: FuncId, mut func: Func) -> Outcome<FuncId> {
+        slopes::expand_quotients(&mut func);
         self.expander.define(id, func)
     }
 
@@ -208,24 +222,37 @@ impl<'a, 'b> Reverse<'a, 'b> {
         let tape = self.recursive.contains(&request.func).then(|| Ty::boxed(program.boxes.reserve()));
         let (mut sweep, name, body) = self.begin(request, inside_term);
         let params = sweep.b.current().params.clone();
-        let resupplied = params.iter().map(|&p| sweep.can_hold(p) && (tape.is_none() || sweep.b.ty(p) != Ty::REAL));
-        let mut split = Split { primal, transposed, resupplied: resupplied.collect(), residuals: Vec::from_iter(tape) };
+        let resupplied = params.iter().map(|&p| tape.is_none() || sweep.can_hold(p) && sweep.b.ty(p) != Ty::REAL);
+        let mut split = Split {
+            primal,
+            transposed,
+            resupplied: resupplied.collect(),
+            residuals: Vec::from_iter(tape),
+            rewound: Vec::new(),
+        };
         sweep.reverse.splits.insert(key.clone(), split.clone());
 
         body.insts.into_iter().try_for_each(|inst| sweep.mirror(inst))?;
         let mut results = body.results.clone();
         results.extend(sweep.on_heap(&body.results, &request.wanted).iter().map(|&result| sweep.companion(result)));
         let mut forward = sweep.b.close(&results);
+        split.rewound = sweep.record_writes(&mut forward, |_| tape.is_none());
+        sweep.reverse.evidently_linear &= split.rewound.is_empty();
 
         sweep.b.open();
+        for found in &split.rewound {
+            let last = sweep.b.param(sweep.b.ty(results[found.result]));
+            sweep.history.at_hand.insert(results[found.result], last);
+        }
         for result in sweep.reals(&body.results, &request.wanted) {
             let seed = sweep.b.param(Ty::REAL);
             let seed = sweep.flush_in_recursion(request.func, seed);
             sweep.give(result, seed);
         }
         sweep.transpose(&mut forward.insts)?;
-        let gradients: List =
+        let mut gradients: List =
             sweep.reals(&body.params, &request.given).iter().map(|&p| sweep.take_or_zero(p)).collect();
+        gradients.extend(split.rewound.iter().map(|found| sweep.restored(params[found.param])));
         let mut backward = sweep.b.close(&gradients);
 
         let plan =
@@ -264,13 +291,13 @@ impl<'a, 'b> Reverse<'a, 'b> {
             forward.results.extend(stored);
         }
         let known: List = picked(&params, &split.resupplied).chain(loaded).collect();
-        let linear = (0..known.len() + backward.params.len()).map(|k| k >= known.len()).collect();
+        let linear = (0..known.len() + backward.params.len()).map(|k| k >= known.len() + split.rewound.len()).collect();
         backward.params.insert_many(0, known);
 
         let func =
             |suffix, body| Func { name: format!("{name}.{suffix}"), values: b.values.clone(), body, ..Func::default() };
-        self.expander.define(primal, func("primal", forward))?;
-        self.expander.define(transposed, Func { linear, ..func("transposed", backward) })?;
+        self.define(primal, func("primal", forward))?;
+        self.define(transposed, Func { linear, ..func("transposed", backward) })?;
         self.splits.insert(key, split.clone());
         Ok(split)
     }
@@ -332,8 +359,9 @@ impl Sweep<'_, '_, '_> {
 
     /// Runs `inner` on a nested block, and gives the cotangents that it leaves for values from outside.
     fn scoped(&mut self, inner: impl FnOnce(&mut Self) -> Outcome<()>) -> Outcome<BTreeMap<Value, Value>> {
-        let outer = std::mem::take(&mut self.cotangents);
+        let (outer, at_hand) = (std::mem::take(&mut self.cotangents), self.history.at_hand.clone());
         inner(self)?;
+        self.history.at_hand = at_hand;
         Ok(std::mem::replace(&mut self.cotangents, outer))
     }
 }

@@ -51,6 +51,7 @@ impl Companions for Sweep<'_, '_, '_> {
         if matches!(inst.op, Op::Index | Op::Add | Op::Sub) {
             self.updates.insert(inst.result(), (inst.op.clone(), [inst.args[0], inst.args[1]]));
         }
+        self.divisors.extend((inst.op == Op::Div).then(|| inst.args[1]));
         let of_reals = self.b.ty(inst.result()) == Ty::VECTOR;
         match inst.op {
             Op::For(_) if self.should_replay(&inst) => {
@@ -170,6 +171,7 @@ impl Sweep<'_, '_, '_> {
             grown.extend(versions.grows.then_some(carry.last));
         }
         self.mirror_region(inst)?;
+        self.record_loop_writes();
         grown.into_iter().for_each(|array| self.cover(array));
         Ok(())
     }
@@ -196,7 +198,10 @@ impl Sweep<'_, '_, '_> {
         let residuals: List = split.residuals.iter().map(|&ty| self.b.values.fresh(ty)).collect();
         let args = crate::ad::picked(&inst.args, &split.resupplied).chain(residuals.iter().copied()).collect();
         inst.results.extend(residuals);
-        self.notes.insert(inst.result(), Note::Called { request, transposed: split.transposed, args });
+        self.notes.insert(
+            inst.result(),
+            Note::Called { request, transposed: split.transposed, args, rewound: split.rewound },
+        );
         self.b.push(inst);
         Ok(())
     }

@@ -11,6 +11,7 @@ use crate::ir::{
     Base, Builder, Derivative, Func, Inst, IntOp, List, Loop, Mask, Mode, Op, Order, Renaming, Rounding, Rule, Ty,
     Value, Yields, shape,
 };
+use gradlift_runtime::math::Unary;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -26,9 +27,11 @@ impl Sweep<'_, '_, '_> {
                     copied.then(|| b.effect(Op::Rejoin, &[shadow]));
                     List::new()
                 });
-            } else if self.activity.concerns(inst) {
+            } else if self.activity.concerns(inst) || !inst.blocks.is_empty() && !self.rewound_results(inst).is_empty()
+            {
                 self.transpose_inst(inst)?;
             }
+            self.undo(inst);
         }
         Ok(())
     }
@@ -46,18 +49,25 @@ impl Sweep<'_, '_, '_> {
                 let cotangent = if negated { self.b.op(Op::Neg, &[cell]) } else { cell };
                 self.give(term, cotangent);
             }
-            (_, Some(Note::Called { request, transposed, mut args })) => {
+            (_, Some(Note::Called { request, transposed, args, rewound })) => {
+                let lent = args.into_iter().chain(rewound.iter().map(|found| inst.results[found.result]));
+                let mut args: List = lent.map(|value| self.restored(value)).collect();
                 let wanted = picked(&inst.results, &request.wanted).zip(picked(&seeds, &request.wanted));
                 for (result, seed) in wanted {
                     args.extend((self.b.ty(result) == Ty::REAL).then(|| seed.unwrap_or_else(|| self.b.real(0.0))));
                 }
                 let reals = self.reals(&inst.args, &request.given);
-                let cotangents = self.b.inst(Op::Call(transposed), &args, Vec::new(), &self.b.values.types(&reals));
-                reals.into_iter().zip(cotangents).for_each(|(arg, cotangent)| self.give(arg, cotangent));
+                let arrays: List = rewound.iter().map(|found| inst.args[found.param]).collect();
+                let types = self.b.values.types(&[&reals[..], &arrays].concat());
+                let mut results = self.b.inst(Op::Call(transposed), &args, Vec::new(), &types).into_iter();
+                reals.into_iter().zip(&mut results).for_each(|(arg, cotangent)| self.give(arg, cotangent));
+                self.history.at_hand.extend(arrays.into_iter().zip(results));
             }
             (Op::If, _) => self.transpose_branch(inst, &seeds)?,
             (Op::For(_) | Op::While, _) => self.transpose_loop(inst, &seeds)?,
-            (Op::Checkpoint(_) | Op::Ruled(_) | Op::Derive(_), _) => self.transpose_opaque(inst, seeds)?,
+            (Op::Checkpoint(_) | Op::Ruled(_) | Op::Derive(_), _) => {
+                self.with_restored(&inst.args, |this| this.transpose_opaque(inst, seeds))?;
+            }
             (Op::Set, _) if self.b.ty(result) == Ty::VECTOR => self.overwritten(result, inst.args[1], inst.args[2]),
             (Op::Array, _) if self.b.ty(result) == Ty::VECTOR => {
                 let cells = self.of_shadow(Op::Collect, result);
@@ -90,6 +100,10 @@ impl Sweep<'_, '_, '_> {
         let (cells, index) = match inst.op {
             Op::Index => (self.of_shadow(Op::Cells, inst.args[0]), inst.args[1]),
             Op::Field(k) => (self.of_shadow(Op::FieldCell(k), inst.args[0]), self.b.int(0)),
+            Op::Unary(Unary::Log) if self.divisors.contains(inst.args[0]) => {
+                let cotangent = self.b.op(Op::Over, &[seed, inst.args[0]]);
+                return self.give(inst.args[0], cotangent);
+            }
             _ if let Some(base) = slopes::squared(inst) => {
                 let doubled = slopes::add(&mut self.b, Some(seed), seed);
                 let cotangent = slopes::scale(&mut self.b, inst, 0, doubled);
@@ -124,13 +138,18 @@ impl Sweep<'_, '_, '_> {
 
     fn transpose_branch(&mut self, inst: &mut Inst, seeds: &[Option<Value>]) -> Outcome<()> {
         let (mut blocks, mut gathered) = (Vec::new(), Vec::new());
+        let rewound = self.rewound_results(inst);
         for primal in &mut inst.blocks {
             self.b.open();
+            let mut restored = List::new();
             gathered.push(self.scoped(|this| {
                 this.give_seeds(&primal.results, seeds);
-                this.transpose(&mut primal.insts)
+                this.history.at_hand.extend(rewound.iter().map(|&(k, later, _)| (primal.results[k], later)));
+                this.transpose(&mut primal.insts)?;
+                restored.extend(rewound.iter().map(|&(_, _, earlier)| this.restored(earlier)));
+                Ok(())
             })?);
-            blocks.push(self.b.close(&[]));
+            blocks.push(self.b.close(&restored));
         }
         let exported = inst.results.len();
         for (side, backward) in blocks.iter_mut().enumerate() {
@@ -148,7 +167,9 @@ impl Sweep<'_, '_, '_> {
                 inst.results[place]
             });
         }
-        let branch = Inst { op: Op::If, args: inst.args.clone(), blocks, results: List::new(), ..*inst };
+        let results: List = rewound.iter().map(|&(_, later, _)| self.b.values.fresh(self.b.ty(later))).collect();
+        self.history.at_hand.extend(rewound.iter().map(|&(_, _, earlier)| earlier).zip(results.clone()));
+        let branch = Inst { op: Op::If, args: inst.args.clone(), blocks, results, ..*inst };
         self.push_branch(branch, &gathered);
         Ok(())
     }
@@ -184,12 +205,15 @@ impl Sweep<'_, '_, '_> {
 
     fn transpose_loop(&mut self, inst: &mut Inst, seeds: &[Option<Value>]) -> Outcome<()> {
         let count = if inst.op == Op::While { inst.count_iterations(&mut self.b.values) } else { inst.args[0] };
-        let serial = inst.carries().any(|carry| self.activity.is_active(carry.param));
+        let rewound = self.rewound_carries(inst);
+        let serial = !rewound.is_empty() || inst.carries().any(|carry| self.activity.is_active(carry.param));
         let is_active_real = |this: &Self, value| this.activity.is_active(value) && this.b.ty(value) == Ty::REAL;
         let seed_of: BTreeMap<_, _> =
             inst.results.iter().zip(seeds).filter_map(|(&result, &seed)| Some((result, seed?))).collect();
         let carries: Vec<_> = inst.carries().filter(|carry| is_active_real(self, carry.param)).collect();
-        let initial: List = carries.iter().map(|c| seed_of.get(&c.last).copied().unwrap_or(self.b.real(0.0))).collect();
+        let mut initial: List =
+            carries.iter().map(|c| seed_of.get(&c.last).copied().unwrap_or(self.b.real(0.0))).collect();
+        initial.extend(rewound.iter().map(|carry| self.restored(carry.last)));
         let builds: Vec<_> =
             inst.builds().filter(|&(e, a)| is_active_real(self, e) && self.activity.is_active(a)).collect();
         let builds: Vec<_> = builds.into_iter().map(|(e, array)| (e, self.of_shadow(Op::Collect, array))).collect();
@@ -206,7 +230,9 @@ impl Sweep<'_, '_, '_> {
         let mut next = List::new();
         let gathered = self.scoped(|this| {
             this.flush_rebuilt_arrays(inst, step);
-            carries.iter().zip(&carried).for_each(|(carry, &cotangent)| this.give(carry.next, cotangent));
+            let (carried, versions) = carried.split_at(carries.len());
+            this.history.at_hand.extend(rewound.iter().map(|carry| carry.next).zip(versions.iter().copied()));
+            carries.iter().zip(carried).for_each(|(carry, &cotangent)| this.give(carry.next, cotangent));
             for (term, total) in inst.sums() {
                 seed_of.get(&total).into_iter().for_each(|&seed| this.give(term, seed));
             }
@@ -216,7 +242,8 @@ impl Sweep<'_, '_, '_> {
             }
             this.transpose(&mut inst.blocks[0].insts)?;
             next.extend(carries.iter().map(|carry| this.take_or_zero(carry.param)));
-            this.flush_carries(count, step, &carried, &mut next);
+            this.flush_carries(count, step, carried, &mut next);
+            next.extend(rewound.iter().map(|carry| this.restored(carry.param)));
             Ok(())
         })?;
 
@@ -241,7 +268,9 @@ impl Sweep<'_, '_, '_> {
         let yields = Yields { carries: next, terms: gathered.values().copied().collect(), elements: List::new() };
         let outputs = self.b.close_for(count, &initial, Order::Any, yields);
         self.inherit_blocks(inst);
-        carries.iter().zip(outputs.carries).for_each(|(carry, cotangent)| self.give(carry.initial, cotangent));
+        let mut lasts = outputs.carries.into_iter();
+        carries.iter().zip(&mut lasts).for_each(|(carry, cotangent)| self.give(carry.initial, cotangent));
+        self.history.at_hand.extend(rewound.iter().map(|carry| carry.initial).zip(lasts));
         gathered.into_keys().zip(outputs.terms).for_each(|(value, total)| self.give(value, total));
         Ok(())
     }

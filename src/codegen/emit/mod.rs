@@ -121,7 +121,7 @@ impl Emitter<'_, '_> {
             NewShadow | Fork | Rejoin | Extend | SliceShadow | Cells | Collect => self.shadow(inst),
             Probe => self.probe(inst),
             Hold | Track | Endless => Words::new(),
-            If | For(_) | While | Call(_) | Split(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient => {
+            If | For(_) | While | Call(_) | Split(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient | Over => {
                 unreachable!("{:?} is not a plain operation", inst.op)
             }
         };

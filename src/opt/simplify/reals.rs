@@ -47,6 +47,11 @@ impl Simplifier<'_> {
                 let factor = usable.then(|| self.real_constant(ty, divisor.recip()))?;
                 self.op(Op::Mul, &[x, factor])
             }
+            (Op::Over, &[x, _]) if is_zero(x) => self.real_constant(ty, 0.0),
+            (Op::Over, &[x, y]) if let Some(divisor) = self.real(y) => {
+                let factor = self.real_constant(ty, divisor.recip());
+                self.op(Op::Scale, &[x, factor])
+            }
             (Op::Scale, &[x, y]) if is_zero(x) || is_zero(y) => self.real_constant(ty, 0.0),
             (Op::Scale, &[x, y]) if is_factor(x) || is_factor(y) || x == y => self.op(Op::Mul, args),
             (Op::Mul | Op::Div | Op::Scale, &[x, y]) => self.op(op.clone(), &[self.negated(x)?, self.negated(y)?]),
