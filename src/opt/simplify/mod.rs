@@ -113,8 +113,10 @@ impl Simplifier<'_> {
         let ty = self.b.ty(result);
         use Op::*;
         match inst.op {
-            Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max
-            | Flush | Over | Unary(_) | Binary(_) | Indexed(_) | ToReal | Uniform | Normal => self.fold_real(&inst.op, &inst.args, ty),
+            Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max | Flush
+            | Over | Unary(_) | Binary(_) | Indexed(_) | ToReal | Uniform | Normal => {
+                self.fold_real(&inst.op, &inst.args, ty)
+            }
             Int(op) => self.fold_int(op, false, inst.args[0], inst.args[1]),
             Checked(op) => self.fold_int(op, true, inst.args[0], inst.args[1]),
             ToInt | Compare(_) | And | Or | Not | Select => self.fold_logic(&inst.op, &inst.args, ty),
