@@ -1,6 +1,7 @@
 //! Native gradients of programs that are only known at run time. Start at [`jit::grad`].
 
 mod ad;
+mod analysis;
 mod codegen;
 mod deadline;
 mod error;

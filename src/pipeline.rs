@@ -89,14 +89,14 @@ fn clean_up(program: &mut Program, roots: &[FuncId], funcs: &[FuncId]) {
 
 struct Passes {
     optimizer: Optimizer,
-    splitter: schedule::Splitter,
+    parallelizer: schedule::Parallelizer,
     settings: Settings,
 }
 
 impl Passes {
     fn new(settings: Settings) -> Passes {
         let optimizer = Optimizer::new(settings.optimize, settings.verify, settings.limits);
-        Passes { optimizer, splitter: schedule::Splitter::new(settings.eager), settings }
+        Passes { optimizer, parallelizer: schedule::Parallelizer::new(settings.eager), settings }
     }
 }
 
@@ -106,13 +106,13 @@ impl ad::Passes for Passes {
         self.optimizer.run(program, root);
     }
 
-    fn settle(&mut self, program: &mut Program, func: FuncId, in_lanes: bool) {
+    fn fix_rounding(&mut self, program: &mut Program, func: FuncId, in_lanes: bool) {
         self.optimizer.tighten(program, func);
         let nested = in_lanes || self.optimizer.recurs(func) || !self.settings.optimize;
-        self.splitter.choose(program, self.optimizer.effects(), func, nested);
+        self.parallelizer.choose(program, self.optimizer.effects(), func, nested);
         let func = &mut program.funcs[func];
         let Settings { optimize, fma, .. } = self.settings;
-        schedule::settle(func, &mut program.boxes, optimize && !in_lanes, optimize && fma);
+        schedule::fix_rounding(func, &mut program.boxes, optimize && !in_lanes, optimize && fma);
     }
 
     fn verify_transposed(&self, program: &Program, transposed: FuncId) -> Outcome<()> {

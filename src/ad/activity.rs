@@ -4,8 +4,8 @@
 //! travels with a companion: its tangent, or its shadow. So does a constant one that may take an active one's place,
 //! in a branch or a row; it gets its companion where it is made, so that a join never costs more than O(1).
 
-use super::flow::{Direction, Graph, flows};
 use super::picked;
+use crate::analysis::{Direction, Graph, flows};
 use crate::ir::{Block, FuncId, Inst, Mask, Op, Program, Renaming, Value};
 use cranelift_entity::{EntityRef, EntitySet};
 use rustc_hash::FxHashMap;

@@ -1,7 +1,7 @@
 //! The derivatives that a loop takes at one point, in a new direction each time, as a Jacobian or a Hessian does.
 
-use super::reverse::Writes;
 use super::{Expander, picked, spread};
+use crate::analysis::Writes;
 use crate::error::Outcome;
 use crate::ir::{Block, Builder, FuncId, List, Mask, Op, Value};
 use crate::opt::{self, Halves, Knowledge};

@@ -46,7 +46,7 @@ impl Walk for Screen {
 
     fn leaf(&self, program: &mut Program, b: &mut Builder, values: &[Value]) -> Option<List> {
         match b.ty(values[0]) {
-            Ty::REAL | Ty::VECTOR => Some(smallvec![b.op(Op::Screen, values)]),
+            Ty::REAL | Ty::REAL_ARRAY => Some(smallvec![b.op(Op::Screen, values)]),
             ty => (!program.boxes.holds_reals(ty)).then(|| values.into()),
         }
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 /// The function that does what [`Mode::Jacobian`] says.
 pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> Outcome<FuncId> {
-    let tangent = settled_tangent(expander, derivative)?;
+    let tangent = fixed_tangent(expander, derivative)?;
     let source = &expander.program.funcs[derivative.func];
     let (name, mut b) = (format!("{}.jacobian", source.name), Builder::new(span));
     let params = b.params(&source.param_types());
@@ -25,7 +25,7 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
     let (primal, linear) = if is_linearized { (halves.shared, halves.rest) } else { (derivative.func, tangent) };
     if expander.called(linear).len() > 1 {
         let outer = std::mem::replace(&mut expander.in_lanes, true);
-        expander.settle(linear)?;
+        expander.fix_rounding(linear)?;
         expander.in_lanes = outer;
     }
 
@@ -52,7 +52,7 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
         let transpose = Op::Derive(Arc::new(Derivative { func, wrt, mode: Mode::Reverse { seeded: vec![true] } }));
         b.build(outputs, |b, row| {
             let args = [&point[..], &[unit(b, outputs, row)]].concat();
-            List::from(&b.inst(transpose, &args, Vec::new(), &[Ty::VECTOR; 2])[1..])
+            List::from(&b.inst(transpose, &args, Vec::new(), &[Ty::REAL_ARRAY; 2])[1..])
         })
     });
     let id = expander.program.reserve();
@@ -60,14 +60,14 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
 }
 
 /// A forward derivative whose primal code has the same bits wherever it is copied to, and is not optimised further.
-fn settled_tangent(expander: &mut Expander, derivative: &Derivative) -> Outcome<FuncId> {
-    expander.settle(derivative.func)?;
+fn fixed_tangent(expander: &mut Expander, derivative: &Derivative) -> Outcome<FuncId> {
+    expander.fix_rounding(derivative.func)?;
     let known = std::mem::take(&mut expander.tangents);
     let tangent = forward::with_tangents(expander, Request::new(derivative.func, derivative.wrt.clone(), vec![true]))?;
     let written: FxHashSet<_> = std::mem::replace(&mut expander.tangents, known).into_values().collect();
     for rule in expander.called(tangent) {
-        if !written.contains(&rule) && !expander.settled.contains(rule) {
-            expander.settle(rule)?;
+        if !written.contains(&rule) && !expander.fixed.contains(rule) {
+            expander.fix_rounding(rule)?;
         }
     }
     Ok(tangent)

@@ -8,7 +8,6 @@ mod activity;
 pub mod check;
 mod companions;
 mod directions;
-mod flow;
 mod forward;
 mod jacobian;
 mod jet;
@@ -33,7 +32,7 @@ pub trait Passes {
 
     /// Fixes the rounding of a function, so that its value has the same bits alone and beside its gradient.
     /// Callers come first. With `in_lanes`, it will run in a loop that fills the lanes.
-    fn settle(&mut self, program: &mut Program, func: FuncId, in_lanes: bool);
+    fn fix_rounding(&mut self, program: &mut Program, func: FuncId, in_lanes: bool);
 
     /// Whether primal and transposed code may run together, where that spares the tape.
     fn joins_sweeps(&self) -> bool;
@@ -99,7 +98,7 @@ struct Expander<'a> {
     depth: usize,
     /// Functions that have no forward derivative or jet left.
     pure: EntitySet<FuncId>,
-    settled: EntitySet<FuncId>,
+    fixed: EntitySet<FuncId>,
     expansions: FxHashMap<Arc<Derivative>, FuncId>,
     sweeps: FxHashMap<Arc<Derivative>, FuncId>,
     tangents: FxHashMap<Request, FuncId>,
@@ -123,7 +122,7 @@ impl<'a> Expander<'a> {
             budget,
             depth: 0,
             pure: EntitySet::new(),
-            settled: EntitySet::new(),
+            fixed: EntitySet::new(),
             expansions: FxHashMap::default(),
             sweeps: FxHashMap::default(),
             tangents: FxHashMap::default(),
@@ -143,7 +142,7 @@ impl<'a> Expander<'a> {
         let mut pending: Vec<_> = roots.iter().rev().map(|&root| (root, false)).collect();
         while let Some((root, in_lanes)) = pending.pop() {
             self.in_lanes = in_lanes;
-            for func in self.settle(root)?.into_iter().filter(|&func| seen.insert(func)) {
+            for func in self.fix_rounding(root)?.into_iter().filter(|&func| seen.insert(func)) {
                 funcs.push(func);
                 let swept = directions::swept(&self.program.funcs[func].body);
                 for inst in self.find(func, |op| matches!(op, Op::Derive(_) | Op::Ruled(_))) {
@@ -208,10 +207,10 @@ impl<'a> Expander<'a> {
     }
 
     /// Prepares what `root` calls, and fixes its rounding. Gives those functions.
-    fn settle(&mut self, root: FuncId) -> Outcome<Vec<FuncId>> {
+    fn fix_rounding(&mut self, root: FuncId) -> Outcome<Vec<FuncId>> {
         let funcs = self.prepare(root)?;
-        for &func in funcs.iter().rev().filter(|&&func| self.settled.insert(func)) {
-            self.passes.settle(self.program, func, self.in_lanes);
+        for &func in funcs.iter().rev().filter(|&&func| self.fixed.insert(func)) {
+            self.passes.fix_rounding(self.program, func, self.in_lanes);
         }
         Ok(funcs)
     }

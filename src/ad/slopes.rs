@@ -10,7 +10,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E};
 
 /// `change` times the slope of a scalar operation in its argument `k`.
 pub fn scale(b: &mut Builder, inst: &Inst, k: usize, change: Value) -> Value {
-    b.rounding = Rounding::Loose;
+    b.rounding = Rounding::Relaxed;
     match inst.op {
         Op::Add | Op::Screen => change,
         Op::Sub if k == 0 => change,
@@ -22,9 +22,9 @@ pub fn scale(b: &mut Builder, inst: &Inst, k: usize, change: Value) -> Value {
             b.op(Op::Select, &args)
         }
         _ => {
-            b.rounding = Rounding::Written;
+            b.rounding = Rounding::Strict;
             let scaled = Formula { b, change }.scaled(inst, k);
-            b.rounding = Rounding::Loose;
+            b.rounding = Rounding::Relaxed;
             scaled
         }
     }
@@ -54,7 +54,7 @@ pub fn split_quotient(inst: &mut Inst, values: &mut Values) -> Inst {
     let (one, reciprocal) = (values.constant(ty, 1f64.to_bits()), values.fresh(ty));
     let args = smallvec![one, std::mem::replace(&mut inst.args[1], reciprocal)];
     inst.op = Op::Scale;
-    let rounding = Rounding::Written;
+    let rounding = Rounding::Strict;
     Inst { op: Op::Div, args, blocks: Vec::new(), results: smallvec![reciprocal], span: inst.span, rounding }
 }
 
@@ -75,7 +75,7 @@ pub fn linear_coefficient(inst: &Inst, k: usize) -> Option<Option<Value>> {
 
 /// The sum of two changes, of which the first may be absent.
 pub fn add(b: &mut Builder, total: Option<Value>, change: Value) -> Value {
-    b.rounding = Rounding::Loose;
+    b.rounding = Rounding::Relaxed;
     total.map_or(change, |total| b.op(Op::Add, &[total, change]))
 }
 
@@ -145,7 +145,7 @@ impl<C: Operand, D: Operand> Operand for Per<C, D> {
 }
 
 fn loosely(b: &mut Builder, op: Op, args: [Value; 2]) -> Value {
-    let outer = std::mem::replace(&mut b.rounding, Rounding::Loose);
+    let outer = std::mem::replace(&mut b.rounding, Rounding::Relaxed);
     let result = b.op(op, &args);
     b.rounding = outer;
     result

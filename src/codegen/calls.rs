@@ -37,7 +37,7 @@ impl CallGraph {
                     if let Op::Call(callee) = inst.op {
                         graph.called.insert(callee);
                         deep |= graph.recurs(func, callee) && !graph.is_tail_call(inst);
-                    } else if let Op::Split(split) = &inst.op {
+                    } else if let Op::Parallel(split) = &inst.op {
                         graph.splits[split.func] = Some(split.clone());
                     }
                 });

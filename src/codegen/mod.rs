@@ -85,7 +85,7 @@ pub fn words(ty: Ty) -> usize {
     match ty.base {
         _ if ty.is_array() => ARRAY_WORDS,
         Base::Shadow => SHADOW_WORDS,
-        Base::Reals | Base::Bools => LANES,
+        Base::RealLanes | Base::BoolLanes => LANES,
         _ => 1,
     }
 }

@@ -96,9 +96,9 @@ fn scalars_lanes_and_constants_agree_at_every_level() {
 fn lanes_that_overlap_in_memory_keep_their_order() {
     let mut shift = Harness::new(Program::default(), Options::default(), &[Ty::REAL; 8], |b, args| {
         let [zero, one, length] = [0, 1, 9].map(|int| b.int(int));
-        let (array, lanes) = (b.typed(Op::Alloc, &[length], Ty::VECTOR), b.op(Op::Join, args));
+        let (array, lanes) = (b.typed(Op::Alloc, &[length], Ty::REAL_ARRAY), b.op(Op::Join, args));
         b.effect(Op::Store, &[array, zero, lanes]);
-        let loaded = b.typed(Op::Load, &[array, zero], Ty::REALS);
+        let loaded = b.typed(Op::Load, &[array, zero], Ty::REAL_LANES);
         b.effect(Op::Store, &[array, one, loaded]);
         (0..9)
             .map(|index| {
@@ -115,11 +115,11 @@ fn own_copies_exactly_when_an_old_version_is_still_used() {
     for held in [false, true] {
         let mut copied = Harness::new(Program::default(), Options::default(), &[Ty::REAL], |b, args| {
             let (zero, one) = (b.int(0), b.int(1));
-            let row = b.typed(Op::Array, &[args[0]; 2], Ty::VECTOR);
-            let rows = b.typed(Op::Array, &[row], Ty::VECTOR.array());
+            let row = b.typed(Op::Array, &[args[0]; 2], Ty::REAL_ARRAY);
+            let rows = b.typed(Op::Array, &[row], Ty::REAL_ARRAY.array());
             let row = b.op(Op::Index, &[rows, zero]);
             let tail = b.op(Op::Slice, &[row, one, one]);
-            let owned = b.inst(Op::Own, &[tail], Vec::new(), &[Ty::VECTOR, Ty::BOOL]);
+            let owned = b.inst(Op::Own, &[tail], Vec::new(), &[Ty::REAL_ARRAY, Ty::BOOL]);
             if held {
                 b.effect(Op::Hold, &[rows]);
             }

@@ -194,7 +194,7 @@ impl Unit<'_> {
         let mut deepest = 0;
         self.program.funcs[assembled.func].body.visit(&mut |inst| match &inst.op {
             Op::Call(callee) => deepest = stacks[*callee].max(deepest),
-            Op::Split(split) => deepest = (stacks[split.func] + RUNTIME_STACK).max(deepest),
+            Op::Parallel(split) => deepest = (stacks[split.func] + RUNTIME_STACK).max(deepest),
             _ => {}
         });
         assembled.frame + deepest

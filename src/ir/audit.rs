@@ -70,7 +70,7 @@ fn audit_inst(b: &mut Builder, inst: &Inst) {
                 _ => None,
             };
             for (k, &array) in operands.iter().enumerate() {
-                if b.ty(array) == Ty::VECTOR {
+                if b.ty(array) == Ty::REAL_ARRAY {
                     let length = if in_lanes == Some(k) { interleaved(b, *length) } else { *length };
                     within(b, array, zero, length);
                 }

@@ -5,6 +5,9 @@ use crate::source::Span;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+/// A loop needs an [`Op::Flush`] only once in this many iterations.
+pub const FLUSH_PERIOD: i64 = 64;
+
 pub struct Builder {
     pub values: Values,
     /// Given to each new instruction.
@@ -33,7 +36,7 @@ impl Builder {
 
     /// Starts a block that can use, and adds to, the values of an existing function.
     pub fn over(values: Values, span: Span) -> Builder {
-        Builder { values, span, rounding: Rounding::Written, open: vec![Block::default()] }
+        Builder { values, span, rounding: Rounding::Strict, open: vec![Block::default()] }
     }
 
     pub fn finish(mut self, name: impl Into<String>, results: &[Value]) -> Func {
@@ -165,6 +168,12 @@ impl Builder {
         self.op(Op::Guard(Fault::Never), &[int, ok, checked])
     }
 
+    pub fn is_flush_due(&mut self, index: Value) -> Value {
+        let (period, last) = (self.int(FLUSH_PERIOD), self.int(FLUSH_PERIOD - 1));
+        let phase = self.int_op(IntOp::Rem, index, period);
+        self.compare(Compare::Eq, phase, last)
+    }
+
     /// An [`Op::If`] of two closed blocks.
     pub fn join(&mut self, condition: Value, if_true: Block, if_false: Block) -> List {
         let types = self.values.types(&if_true.results);
@@ -261,21 +270,21 @@ impl Op {
     /// The type of the one result, if the arguments settle it. [`Op::Index`] and [`Op::Load`] give their scalar form.
     pub fn result_type(&self, arg: impl Fn(usize) -> Ty) -> Option<Ty> {
         use Op::*;
-        let lanes_of = |ty| if ty == Ty::BOOL { Ty::BOOLS } else { Ty::REALS };
+        let lanes_of = |ty| if ty == Ty::BOOL { Ty::BOOL_LANES } else { Ty::REAL_LANES };
         Some(match self {
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max => arg(0),
             Flush | Over => arg(0),
             Unary(_) | Binary(_) | Indexed(_) | And | Or | Not | Slice | Set | Push | StopGradient | Screen => arg(0),
             Int(_) | Checked(_) | ToInt | Bound | SameLength | Guard(_) | Len | ArgExtreme { .. } => Ty::INT,
             ToReal | Uniform | Normal | Probe | SumLanes | Kernel(super::Kernel::Dot) => Ty::REAL,
-            Compare(_) if arg(0) == Ty::REALS => Ty::BOOLS,
+            Compare(_) if arg(0) == Ty::REAL_LANES => Ty::BOOL_LANES,
             Compare(_) | IsNull | AnyLane => Ty::BOOL,
             Select => arg(1),
             Index | Load if arg(0).is_array() => arg(0).element(),
             NewShadow | Fork | SliceShadow => Ty::SHADOW,
-            Cells | FieldCell(_) | Collect => Ty::VECTOR,
+            Cells | FieldCell(_) | Collect => Ty::REAL_ARRAY,
             Splat | Join => lanes_of(arg(0)),
-            Lane(_) if arg(0) == Ty::BOOLS => Ty::BOOL,
+            Lane(_) if arg(0) == Ty::BOOL_LANES => Ty::BOOL,
             Lane(_) => Ty::REAL,
             _ => return None,
         })

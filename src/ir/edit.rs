@@ -56,7 +56,7 @@ impl Inst {
     fn gather(&mut self, values: &mut Values, ty: Ty, op: Op, item: Value) -> Value {
         let (initial, param, next) = (values.constant(ty, 0), values.fresh(ty), values.fresh(ty));
         let (args, results) = ([param, item][..].into(), [next][..].into());
-        let step = Inst { op, args, blocks: Vec::new(), results, span: self.span, rounding: Rounding::Written };
+        let step = Inst { op, args, blocks: Vec::new(), results, span: self.span, rounding: Rounding::Strict };
         self.blocks[0].insts.push(step);
         self.add_carry(values, initial, param, next)
     }

@@ -98,7 +98,7 @@ impl Effects {
             | Op::StorePairs
             | Op::Accumulate
             | Op::Probe
-            | Op::Split(_)
+            | Op::Parallel(_)
             | Op::Kernel(_) => Effect::Memory,
             _ => Effect::Total,
         }

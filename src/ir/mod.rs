@@ -10,7 +10,6 @@ mod audit;
 mod builder;
 mod edit;
 mod effects;
-mod in_place;
 mod linear;
 mod op;
 mod print;
@@ -19,9 +18,8 @@ mod ty;
 mod verify;
 
 pub use audit::audit;
-pub use builder::{Builder, Renaming, Yields};
+pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
 pub use effects::{Effect, Effects};
-pub use in_place::Versions;
 pub use linear::find_nonlinearity;
 pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule, Split};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};

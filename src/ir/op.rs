@@ -107,7 +107,7 @@ pub enum Op {
     Endless,
     Call(FuncId),
     /// `(estimated cycles, count, captures...) -> sums...`: a loop in blocks, which only `schedule` makes.
-    Split(Arc<Split>),
+    Parallel(Arc<Split>),
 
     // Derivatives. `ad` removes all of these.
     Derive(Arc<Derivative>),
@@ -257,7 +257,7 @@ pub struct Split {
 /// The order in which a loop adds the terms of its sums, starting from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
-    /// Not settled yet.
+    /// Not fixed yet.
     Any,
     Sequential,
     /// While whole groups of lanes remain, term `i` goes to lane `i % LANES`. The last terms are summed in sequence,
@@ -270,11 +270,11 @@ pub enum Order {
 pub enum Rounding {
     /// As the user wrote it; but additions to a variable that a loop never otherwise reads may become a sum.
     #[default]
-    Written,
+    Strict,
     /// Part of a sum or of arithmetic on tangents: it may be reordered and fused, and the sign of a zero is free.
-    Loose,
-    /// Settled. The value and its gradient both come from this code, and must give the same bits.
-    Settled,
+    Relaxed,
+    /// No pass may change it: the value and its gradient both come from this code, and must give the same bits.
+    Fixed,
 }
 
 /// Why a check failed.
@@ -340,7 +340,7 @@ impl Op {
     pub fn callees(&self) -> impl Iterator<Item = FuncId> + use<> {
         match self {
             Op::Call(func) | Op::Checkpoint(func) => [Some(*func), None, None, None],
-            Op::Split(split) => [Some(split.func), None, None, None],
+            Op::Parallel(split) => [Some(split.func), None, None, None],
             Op::Derive(derivative) => [Some(derivative.func), None, None, None],
             Op::Ruled(rule) => [Some(rule.func), Some(rule.tangent), rule.pullback, rule.jet],
             _ => [None; 4],

@@ -7,6 +7,8 @@ impl Display for Ty {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let base = match self.base {
             Base::Box(id) => id.to_string(),
+            Base::RealLanes => "reals".into(),
+            Base::BoolLanes => "bools".into(),
             base => snake_case(&base),
         };
         let depth = self.depth as usize;
@@ -55,8 +57,8 @@ impl Printer<'_> {
             (None, _) => value.to_string(),
             (Some(_), _) if ty.is_array() => "[]".into(),
             (Some(_), Base::Box(_) | Base::Shadow) => "null".into(),
-            (Some(bits), Base::Real | Base::Reals) => format!("{:?}", f64::from_bits(bits)),
-            (Some(bits), Base::Bool | Base::Bools) => (bits != 0).to_string(),
+            (Some(bits), Base::Real | Base::RealLanes) => format!("{:?}", f64::from_bits(bits)),
+            (Some(bits), Base::Bool | Base::BoolLanes) => (bits != 0).to_string(),
             (Some(bits), Base::Int | Base::Tag) => bits.cast_signed().to_string(),
         }
     }
@@ -80,8 +82,8 @@ impl Printer<'_> {
 
     fn inst(&mut self, inst: &Inst, depth: usize) {
         let results = if inst.results.is_empty() { String::new() } else { self.declared(&inst.results) + " = " };
-        let loose = if inst.rounding == Rounding::Loose && inst.blocks.is_empty() { "~" } else { "" };
-        let head = format!("{results}{loose}{} {}", self.op(&inst.op), self.used(&inst.args));
+        let relaxed = if inst.rounding == Rounding::Relaxed && inst.blocks.is_empty() { "~" } else { "" };
+        let head = format!("{results}{relaxed}{} {}", self.op(&inst.op), self.used(&inst.args));
         let Some(first) = inst.blocks.first() else { return self.line(depth, format_args!("{}", head.trim_end())) };
         let params =
             if first.params.is_empty() { String::new() } else { format!(" |{}|", self.declared(&first.params)) };
@@ -107,7 +109,7 @@ impl Printer<'_> {
             Op::For(shape) if shape.order == Order::Any => format!("for[sums: {}]", shape.sums),
             Op::For(shape) => format!("for[sums: {}, {}]", shape.sums, snake_case(&shape.order)),
             Op::Call(func) => format!("call {}", self.name(*func)),
-            Op::Split(split) => format!("split[block: {}] {}", split.block, self.name(split.func)),
+            Op::Parallel(split) => format!("split[block: {}] {}", split.block, self.name(split.func)),
             Op::Checkpoint(func) => format!("checkpoint {}", self.name(*func)),
             Op::Ruled(rule) => format!("call[rule: {}] {}", self.name(rule.tangent), self.name(rule.func)),
             Op::Derive(derivative) => {

@@ -22,9 +22,9 @@ pub enum Base {
     /// Where the cotangent of an array of reals accumulates: a counted reference to a slot of cells, and an offset.
     Shadow,
     /// [`LANES`] reals. Never an element.
-    Reals,
+    RealLanes,
     /// [`LANES`] bools. Never an element.
-    Bools,
+    BoolLanes,
 }
 
 /// A base type inside `depth` levels of array.
@@ -40,9 +40,9 @@ impl Ty {
     pub const BOOL: Ty = Ty::scalar(Base::Bool);
     pub const TAG: Ty = Ty::scalar(Base::Tag);
     pub const SHADOW: Ty = Ty::scalar(Base::Shadow);
-    pub const REALS: Ty = Ty::scalar(Base::Reals);
-    pub const BOOLS: Ty = Ty::scalar(Base::Bools);
-    pub const VECTOR: Ty = Ty::REAL.array();
+    pub const REAL_LANES: Ty = Ty::scalar(Base::RealLanes);
+    pub const BOOL_LANES: Ty = Ty::scalar(Base::BoolLanes);
+    pub const REAL_ARRAY: Ty = Ty::REAL.array();
 
     pub const fn scalar(base: Base) -> Ty {
         Ty { base, depth: 0 }
@@ -70,7 +70,7 @@ impl Ty {
     }
 
     pub const fn is_lanes(self) -> bool {
-        matches!(self.base, Base::Reals | Base::Bools)
+        matches!(self.base, Base::RealLanes | Base::BoolLanes)
     }
 
     pub const fn as_box(self) -> Option<BoxId> {

@@ -99,7 +99,7 @@ impl Verifier<'_> {
 
     fn signature(&self, op: &Op, callee: &Func) -> (Vec<Ty>, Vec<Ty>) {
         let (mut params, mut results) = (callee.param_types(), callee.result_types());
-        if let Op::Split(_) = op {
+        if let Op::Parallel(_) = op {
             params[0] = Ty::REAL;
         }
         let Op::Derive(derivative) = op else { return (params, results) };
@@ -117,7 +117,7 @@ impl Verifier<'_> {
                 params.extend(chosen(&results, seeded));
                 results.extend(inputs);
             }
-            Mode::Jacobian => results.push(Ty::VECTOR.array()),
+            Mode::Jacobian => results.push(Ty::REAL_ARRAY.array()),
             Mode::Jet => {
                 params.push(Ty::INT);
                 params.extend(inputs.iter().map(|ty| ty.array()));
@@ -132,13 +132,13 @@ impl Verifier<'_> {
         const INT: Ty = Ty::INT;
         const BOOL: Ty = Ty::BOOL;
         const SHADOW: Ty = Ty::SHADOW;
-        const VECTOR: Ty = Ty::VECTOR;
-        let real = |ty: &Ty| matches!(*ty, REAL | Ty::REALS);
-        let truth = |ty: &Ty| matches!(*ty, BOOL | Ty::BOOLS);
+        const REAL_ARRAY: Ty = Ty::REAL_ARRAY;
+        let real = |ty: &Ty| matches!(*ty, REAL | Ty::REAL_LANES);
+        let truth = |ty: &Ty| matches!(*ty, BOOL | Ty::BOOL_LANES);
         let shown = |ints: &[Ty]| ints.len() <= 3 && ints.iter().all(|&ty| ty == INT);
-        let holds = |array: &Ty, item: &Ty| *array == item.array() || (*array, *item) == (VECTOR, Ty::REALS);
+        let holds = |array: &Ty, item: &Ty| *array == item.array() || (*array, *item) == (REAL_ARRAY, Ty::REAL_LANES);
         let fields = |ty: &Ty| ty.as_box().map_or(&[][..], |id| self.program.boxes.fields(id));
-        let lanes = |one: &Ty, all: &Ty| matches!((*one, *all), (REAL, Ty::REALS) | (BOOL, Ty::BOOLS));
+        let lanes = |one: &Ty, all: &Ty| matches!((*one, *all), (REAL, Ty::REAL_LANES) | (BOOL, Ty::BOOL_LANES));
         let uniform = |result: &Ty| args.iter().all(|ty| ty == result);
         use self::Kernel::*;
         use Op::*;
@@ -147,13 +147,13 @@ impl Verifier<'_> {
             | (Add | Sub | Mul | Div | Over | Scale | Min | Max | Binary(_), [_, _], [r])
             | (MulAdd | ScaleAdd, [_, _, _], [r]) => real(r) && uniform(r),
             (Indexed(_), [a, INT], [r]) => real(r) && a == r,
-            (Compare(_), [Ty::REALS, Ty::REALS], [Ty::BOOLS]) => true,
+            (Compare(_), [Ty::REAL_LANES, Ty::REAL_LANES], [Ty::BOOL_LANES]) => true,
             (Compare(_), [a, b], [BOOL]) => a == b && !a.is_heap() && !a.is_lanes(),
             (Not, [_], [r]) | (And | Or, [_, _], [r]) => truth(r) && uniform(r),
             (Select, [c, a, b], [r]) => truth(c) && a == r && b == r && !r.is_heap() && c.is_lanes() == r.is_lanes(),
             (Guard(_), [INT, BOOL, ints @ ..], [INT]) | (Assert(_), [BOOL, ints @ ..], []) => shown(ints),
             (Array, _, [r]) => r.is_array() && uniform(&r.element()),
-            (Len, [a], [INT]) | (Alloc, [INT] | [INT, VECTOR], [a]) => a.is_array(),
+            (Len, [a], [INT]) | (Alloc, [INT] | [INT, REAL_ARRAY], [a]) => a.is_array(),
             (Index | Load, [a, INT], [item]) | (Store | Put, [a, INT, item], []) => holds(a, item),
             (Slice, [a, INT, INT], [r]) | (Own, [a], [r, BOOL]) => a.is_array() && a == r,
             (Set, [a, INT, item], [r]) | (Push, [a, item], [r]) | (Take, [a, INT], [r, item]) => {
@@ -161,40 +161,40 @@ impl Verifier<'_> {
             }
             (Pack | PackShadow, _, [r]) => r.as_box().is_some() && fields(r) == args,
             (Field(k), [a], [r]) => fields(a).get(*k) == Some(r),
-            (FieldCell(k), [a], [VECTOR]) => fields(a).get(*k).is_some_and(real),
+            (FieldCell(k), [a], [REAL_ARRAY]) => fields(a).get(*k).is_some_and(real),
             (IsNull, [a], [BOOL]) => a.as_box().is_some(),
             (StopGradient | Screen, [a], [r]) => a == r,
             (Probe, [INT, reals @ ..], [REAL]) => reals == [REAL; 7],
-            (Kernel(Matrix { product, .. }), [VECTOR, VECTOR, rows, INT, INT, INT], []) => {
-                *rows == if *product == (Product::Outer { shadows: true }) { SHADOW } else { VECTOR }.array()
+            (Kernel(Matrix { product, .. }), [REAL_ARRAY, REAL_ARRAY, rows, INT, INT, INT], []) => {
+                *rows == if *product == (Product::Outer { shadows: true }) { SHADOW } else { REAL_ARRAY }.array()
             }
             (Hold | Track, [a], []) => a.is_heap(),
-            (Accumulate, [VECTOR, INT, item], []) => real(item),
+            (Accumulate, [REAL_ARRAY, INT, item], []) => real(item),
             (Splat, [one], [all]) | (Lane(_), [all], [one]) => lanes(one, all),
             (Join, [one, ..], [all]) => args.len() == LANES && uniform(one) && lanes(one, all),
             (Int(_) | Checked(_) | Bound | SameLength, [INT, INT], [INT])
             | (ToReal, [INT], [REAL])
             | (ToInt, [REAL], [INT])
             | (Uniform | Normal, [INT, INT], [REAL])
-            | (ArgExtreme { .. }, [VECTOR, INT], [INT])
+            | (ArgExtreme { .. }, [REAL_ARRAY, INT], [INT])
             | (NewShadow, [INT], [SHADOW])
             | (Fork | SliceShadow, [SHADOW, INT], [SHADOW])
             | (Endless, [], [])
             | (Rejoin, [SHADOW], [])
             | (Extend, [SHADOW, INT], [])
-            | (Cells | Collect, [SHADOW], [VECTOR])
-            | (Kernel(Dot), [VECTOR, VECTOR, INT], [REAL])
-            | (Kernel(AddScaled), [VECTOR, REAL, VECTOR, INT], [])
-            | (Kernel(AddInto), [VECTOR, VECTOR, INT], [])
-            | (Kernel(LaneDots { .. }), [VECTOR, VECTOR, INT], [Ty::REALS])
-            | (Kernel(AddToLanes { .. } | AddFromLanes), [VECTOR, Ty::REALS, VECTOR, INT], [])
-            | (Kernel(Normals), [INT, .., INT], [Ty::REALS])
-            | (Kernel(LaneExtremes { .. }), [VECTOR, INT], [Ty::REALS])
-            | (LoadPairs, [VECTOR, INT, INT, INT, INT], [Ty::REALS])
-            | (StorePairs, [VECTOR, INT, INT, INT, INT, Ty::REALS], [])
-            | (Tally, [Ty::REALS, Ty::REALS], [Ty::REALS])
-            | (SumLanes, [Ty::REALS], [REAL])
-            | (AnyLane, [Ty::BOOLS], [BOOL]) => true,
+            | (Cells | Collect, [SHADOW], [REAL_ARRAY])
+            | (Kernel(Dot), [REAL_ARRAY, REAL_ARRAY, INT], [REAL])
+            | (Kernel(AddScaled), [REAL_ARRAY, REAL, REAL_ARRAY, INT], [])
+            | (Kernel(AddInto), [REAL_ARRAY, REAL_ARRAY, INT], [])
+            | (Kernel(LaneDots { .. }), [REAL_ARRAY, REAL_ARRAY, INT], [Ty::REAL_LANES])
+            | (Kernel(AddToLanes { .. } | AddFromLanes), [REAL_ARRAY, Ty::REAL_LANES, REAL_ARRAY, INT], [])
+            | (Kernel(Normals), [INT, .., INT], [Ty::REAL_LANES])
+            | (Kernel(LaneExtremes { .. }), [REAL_ARRAY, INT], [Ty::REAL_LANES])
+            | (LoadPairs, [REAL_ARRAY, INT, INT, INT, INT], [Ty::REAL_LANES])
+            | (StorePairs, [REAL_ARRAY, INT, INT, INT, INT, Ty::REAL_LANES], [])
+            | (Tally, [Ty::REAL_LANES, Ty::REAL_LANES], [Ty::REAL_LANES])
+            | (SumLanes, [Ty::REAL_LANES], [REAL])
+            | (AnyLane, [Ty::BOOL_LANES], [BOOL]) => true,
             _ => false,
         }
     }

@@ -70,7 +70,7 @@ impl Bindings {
             for &leaf in &compiled.layouts[parameter.layout].leaves {
                 match leaf {
                     Ty::REAL => settled += 1,
-                    Ty::VECTOR if !open => open = true,
+                    Ty::REAL_ARRAY if !open => open = true,
                     _ => {
                         let help = "the length of `x` does not settle its shape, so bind a value of that shape";
                         return Err(missing(compiled, parameter).help(help));

@@ -123,13 +123,13 @@ impl Body<'_, '_> {
         }
         self.require_leafwise(element)?;
         let leaves = &array.leaves[..self.layout(element).leaves.len()];
-        let reals: List = leaves.iter().copied().filter(|&leaf| self.b.ty(leaf) == Ty::VECTOR).collect();
+        let reals: List = leaves.iter().copied().filter(|&leaf| self.b.ty(leaf) == Ty::REAL_ARRAY).collect();
         let sums = self.counted(length, &[], |this, index, _| {
             Ok(Yields { terms: reals.iter().map(|&leaf| this.read(leaf, index)).collect(), ..Yields::default() })
         })?;
         let mut sums = sums.terms.into_iter();
         let total = |&leaf| match self.b.ty(leaf) {
-            Ty::VECTOR => Ok(sums.next().expect("a sum for each real")),
+            Ty::REAL_ARRAY => Ok(sums.next().expect("a sum for each real")),
             _ => self.sum_of_arrays(leaf, length),
         };
         leaves.iter().map(total).collect()
@@ -152,7 +152,7 @@ impl Body<'_, '_> {
 
     /// Writes arithmetic that may be reordered and fused.
     pub fn loosely<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
-        let rounding = std::mem::replace(&mut self.b.rounding, Rounding::Loose);
+        let rounding = std::mem::replace(&mut self.b.rounding, Rounding::Relaxed);
         let written = write(self);
         self.b.rounding = rounding;
         written

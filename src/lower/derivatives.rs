@@ -34,7 +34,7 @@ impl Body<'_, '_> {
             ("vjp", [function, x, dy]) => self.vjp(function, &x.leaves, &dy.leaves),
             ("jet", [function, x, dxs]) => self.jet(function, &x.leaves, &dxs.leaves),
             ("value_and_jacobian", [function, x]) => {
-                let (y, rows) = self.derive(function, &x.leaves, Mode::Jacobian, &[], &[Ty::VECTOR.array()])?;
+                let (y, rows) = self.derive(function, &x.leaves, Mode::Jacobian, &[], &[Ty::REAL_ARRAY.array()])?;
                 Ok(y.into_iter().chain(rows).collect())
             }
             ("stop_gradient", [x]) => {

@@ -40,7 +40,7 @@ impl Body<'_, '_> {
     pub fn flat_parameters(&mut self, flat: Flat) -> List {
         match flat {
             Flat::Scalars(count) => self.b.params(&vec![Ty::REAL; count]),
-            Flat::Vector => self.b.params(&[Ty::VECTOR]),
+            Flat::Vector => self.b.params(&[Ty::REAL_ARRAY]),
         }
     }
 
@@ -79,7 +79,7 @@ impl Body<'_, '_> {
         } else if self.is_vector(value.layout) {
             return Ok(value.leaves.clone());
         }
-        let mut cursor = Cursor { source: None, state: self.b.blank(Ty::VECTOR) };
+        let mut cursor = Cursor { source: None, state: self.b.blank(Ty::REAL_ARRAY) };
         self.traverse(value, &mut cursor)?;
         Ok(smallvec![cursor.state])
     }
@@ -132,7 +132,7 @@ impl Body<'_, '_> {
             let count = if stride == 1 { length } else { self.b.op(Op::Checked(IntOp::Mul), &[length, step]) };
             let start = self.advance(source, cursor, count);
             let mut leaves = array.leaves.clone();
-            let reals = leaves.iter_mut().filter(|leaf| self.b.ty(**leaf) == Ty::VECTOR).collect::<Vec<_>>();
+            let reals = leaves.iter_mut().filter(|leaf| self.b.ty(**leaf) == Ty::REAL_ARRAY).collect::<Vec<_>>();
             for (leaf, offset) in reals.into_iter().zip(0..) {
                 let first = self.b.offset(start, offset);
                 *leaf = match stride {

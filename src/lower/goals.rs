@@ -136,7 +136,7 @@ impl Body<'_, '_> {
         (x, bound): (&[Value], &[Value]),
     ) -> Flow<List> {
         let function = self.function("flat", |this| {
-            let vector = this.b.param(Ty::VECTOR);
+            let vector = this.b.param(Ty::REAL_ARRAY);
             let mut args = this.as_flat(entry.input, vector);
             this.parameters()?;
             args.extend_from_slice(&this.b.current().params[1..]);
@@ -159,7 +159,7 @@ impl Body<'_, '_> {
     }
 
     fn as_vector(&mut self, flat: Flat, reals: &[Value]) -> Value {
-        if flat == Flat::Vector { reals[0] } else { self.b.typed(Op::Array, reals, Ty::VECTOR) }
+        if flat == Flat::Vector { reals[0] } else { self.b.typed(Op::Array, reals, Ty::REAL_ARRAY) }
     }
 
     fn as_flat(&mut self, flat: Flat, vector: Value) -> List {

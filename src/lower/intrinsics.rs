@@ -93,7 +93,7 @@ impl Body<'_, '_> {
             ("_distance", [a, b]) => Ok(smallvec![self.distance(&a.leaves, &b.leaves)?]),
             ("_flat_function", [x, bound]) => {
                 let func = self.lowering.flat_function.expect("a flat goal");
-                Ok(self.call_func(func, &[&x.leaves[..], &bound.leaves].concat(), &[Ty::REAL, Ty::VECTOR]))
+                Ok(self.call_func(func, &[&x.leaves[..], &bound.leaves].concat(), &[Ty::REAL, Ty::REAL_ARRAY]))
             }
             _ => self.derivative(name, arguments),
         }
@@ -108,7 +108,7 @@ impl Body<'_, '_> {
         let any = self.b.compare(Compare::Lt, zero, length);
         let message = if largest { "an empty array has no maximum" } else { "an empty array has no minimum" };
         let length = self.guard(length, any, message, &[]);
-        if self.b.ty(array) == Ty::VECTOR {
+        if self.b.ty(array) == Ty::REAL_ARRAY {
             return Ok(smallvec![self.b.op(Op::ArgExtreme { largest }, &[array, length])]);
         }
         let found = self.counted(length, &[zero], |this, index, best| {

@@ -27,7 +27,7 @@ impl Body<'_, '_> {
     pub fn write_out(&mut self, value: &Spread) -> Flow<Value> {
         let zero = self.b.int(0);
         let length = self.put(value, zero, None)?;
-        let target = self.b.typed(Op::Alloc, &[length], Ty::VECTOR);
+        let target = self.b.typed(Op::Alloc, &[length], Ty::REAL_ARRAY);
         self.put(value, zero, Some(target))?;
         Ok(target)
     }

@@ -1,46 +1,45 @@
 //! The optimiser. It works on one function at a time, callees first, before and after differentiation.
 //!
-//! No pass changes the bits of an operation that is not [loose](crate::ir::Rounding::Loose), adds an error, or keeps an
+//! No pass changes the bits of an operation that is not [relaxed](crate::ir::Rounding::Relaxed), adds an error, or keeps an
 //! old version of an array alive past an update.
 
-mod analysis;
-mod cells;
-mod checks;
-mod counters;
-mod dead;
-mod deliver;
-mod edges;
+mod boundary_peeling;
+mod check_elimination;
+mod dce;
+mod deforestation;
+mod destination_passing;
 mod edit;
-mod elements;
-mod ends;
-mod extremes;
-mod flatten;
-mod fuse;
-mod hoist;
+mod in_place_sums;
+mod induction;
 mod inline;
-mod lengths;
-mod merge;
+mod length_propagation;
+mod licm;
+mod linearization;
+mod loop_fusion;
+mod move_out;
 mod outline;
-mod peel;
-mod pick;
-mod previous;
-mod rotate;
-mod scalarize;
-mod share;
+mod predication;
+mod predictive_commoning;
+mod range_narrowing;
+mod reductions;
+mod rematerialization;
+mod returned_arguments;
+mod rotation;
+mod scalar_promotion;
+mod shadow_promotion;
+mod shape_peeling;
 mod simplify;
 mod specialize;
-mod sums;
-mod tail;
-mod take;
+mod sroa;
+mod staging;
+mod tail_calls;
 #[cfg(test)]
 mod tests;
-mod through;
-mod totals;
-mod unswitch;
+mod unswitching;
 
-pub use deliver::{Delivery, deliver};
+pub use destination_passing::{Delivery, deliver};
 pub use outline::cut_long_functions;
-pub use share::{Halves, Knowledge, halve};
+pub use staging::{Halves, Knowledge, halve};
 
 use crate::ir::{self, Effects, Func, FuncId, Op, Program};
 use crate::{Limits, deadline};
@@ -58,48 +57,48 @@ type Pipeline = [(&'static str, Pass)];
 
 /// Repeated until nothing changes. A function is simplified, and loses its dead code, after each change.
 const ROUND: &Pipeline = &[
-    ("tail calls", Pass::Global(|_, program, id| tail::loop_tail_calls(&mut program.funcs[id], id))),
-    ("through", Pass::Global(through::pass_through_checkpoints)),
-    ("rotate", Pass::Local(rotate::rotate_loops)),
-    ("lengths", Pass::Local(lengths::forward_lengths)),
-    ("hoist", Pass::Local(hoist::hoist_costly)),
-    ("counters", Pass::Local(counters::count_loops)),
-    ("checks", Pass::Local(checks::prove_checks)),
-    ("peel", Pass::Local(peel::peel_loops)),
-    ("scalarize", Pass::Local(scalarize::scalarize)),
-    ("take", Pass::Local(take::take_rows)),
-    ("elements", Pass::Local(elements::carry_elements)),
-    ("sums", Pass::Local(sums::find_sums)),
-    ("cells", Pass::Local(cells::build_cells)),
-    ("fuse", Pass::Local(fuse::fuse_builds)),
-    ("pick", Pass::Local(pick::recompute_picks)),
-    ("merge", Pass::Local(merge::merge_loops)),
+    ("tail calls", Pass::Global(|_, program, id| tail_calls::loop_tail_calls(&mut program.funcs[id], id))),
+    ("returned_arguments", Pass::Global(returned_arguments::forward_returned_arguments)),
+    ("rotation", Pass::Local(rotation::rotate_loops)),
+    ("length_propagation", Pass::Local(length_propagation::propagate_lengths)),
+    ("licm", Pass::Local(licm::hoist_costly)),
+    ("induction", Pass::Local(induction::simplify_induction)),
+    ("check_elimination", Pass::Local(check_elimination::eliminate_checks)),
+    ("shape_peeling", Pass::Local(shape_peeling::peel_for_shapes)),
+    ("sroa", Pass::Local(sroa::scalarize)),
+    ("move_out", Pass::Local(move_out::move_rows_out)),
+    ("scalar_promotion", Pass::Local(scalar_promotion::promote_elements)),
+    ("reductions", Pass::Local(reductions::find_reductions)),
+    ("shadow_promotion", Pass::Local(shadow_promotion::promote_shadows)),
+    ("deforestation", Pass::Local(deforestation::deforest)),
+    ("rematerialization", Pass::Local(rematerialization::rematerialize_extremes)),
+    ("loop_fusion", Pass::Local(loop_fusion::fuse_loops)),
     ("specialize", Pass::Global(specialize::specialize_calls)),
 ];
 
 /// Run when fusion is over, since these passes put loops inside branches.
 const TIGHTEN: &Pipeline = &[
-    ("totals", Pass::Local(totals::add_in_place)),
-    ("take", Pass::Local(take::take_rows)),
-    ("checks", Pass::Local(checks::prove_checks_and_wrap)),
-    ("edges", Pass::Local(edges::peel_edges)),
-    ("hoist", Pass::Local(hoist::hoist_all)),
-    ("checks", Pass::Local(checks::prove_checks_and_wrap)),
-    ("elements", Pass::Local(elements::carry_elements_but_totals)),
-    ("lengths", Pass::Local(lengths::forward_lengths)),
-    ("flatten", Pass::Local(flatten::flatten_matrices)),
-    ("previous", Pass::Local(previous::carry_previous)),
-    ("hoist", Pass::Local(hoist::hoist_all)),
-    ("ends", Pass::Local(ends::check_ends)),
-    ("extremes", Pass::Local(extremes::narrow_extremes)),
+    ("in_place_sums", Pass::Local(in_place_sums::add_in_place)),
+    ("move_out", Pass::Local(move_out::move_rows_out)),
+    ("check_elimination", Pass::Local(check_elimination::eliminate_checks_and_remainders)),
+    ("boundary_peeling", Pass::Local(boundary_peeling::peel_boundaries)),
+    ("licm", Pass::Local(licm::hoist_all)),
+    ("check_elimination", Pass::Local(check_elimination::eliminate_checks_and_remainders)),
+    ("scalar_promotion", Pass::Local(scalar_promotion::promote_elements_but_sums)),
+    ("length_propagation", Pass::Local(length_propagation::propagate_lengths)),
+    ("linearization", Pass::Local(linearization::linearize_matrices)),
+    ("predictive_commoning", Pass::Local(predictive_commoning::reuse_previous_stores)),
+    ("licm", Pass::Local(licm::hoist_all)),
+    ("predication", Pass::Local(predication::predicate_loops)),
+    ("range_narrowing", Pass::Local(range_narrowing::narrow_extremes)),
 ];
 
 /// Run once, when no derivative is left to take.
 const FINISH: &Pipeline = &[
-    ("share", Pass::Local(share::share_inner_work)),
-    ("edges", Pass::Local(edges::peel_edges_of_builds)),
-    ("hoist", Pass::Local(hoist::hoist_costly)),
-    ("unswitch", Pass::Local(unswitch::unswitch_loops)),
+    ("staging", Pass::Local(staging::stage_loops)),
+    ("boundary_peeling", Pass::Local(boundary_peeling::peel_boundaries_of_builds)),
+    ("licm", Pass::Local(licm::hoist_costly)),
+    ("unswitching", Pass::Local(unswitching::unswitch_loops)),
 ];
 
 const MAX_ROUNDS: usize = 8;
@@ -228,8 +227,8 @@ impl Optimizer {
             }
         } else {
             // Updates of rows are promised to be in place.
-            take::take_rows(&mut program.funcs[func], &self.effects);
-            self.check("take", program, func);
+            move_out::move_rows_out(&mut program.funcs[func], &self.effects);
+            self.check("move_out", program, func);
         }
         self.effects.summarize(program, &[func]);
         self.records[func].summary = Some(Summary::new(&program.funcs[func], func, self.records[func].recurs));
@@ -253,7 +252,7 @@ impl Optimizer {
         for _ in 0..MAX_ROUNDS {
             let unfinished = simplify::simplify(&mut program.funcs[func], &self.effects, &mut self.growth);
             self.check("simplify", program, func);
-            let narrowed = dead::remove_dead_code(&mut program.funcs[func], &self.effects);
+            let narrowed = dce::remove_dead_code(&mut program.funcs[func], &self.effects);
             self.check("dead code", program, func);
             if !unfinished && !narrowed {
                 break;
@@ -271,5 +270,5 @@ impl Optimizer {
 /// Folds, merges common subexpressions and removes dead code. It keeps the order of memory operations.
 pub fn clean_up(func: &mut Func, effects: &Effects) {
     simplify::simplify(func, effects, &mut 0);
-    dead::remove_dead_code(func, effects);
+    dce::remove_dead_code(func, effects);
 }

@@ -3,9 +3,9 @@
 //! so that such arrays need no tangent arrays or shadows.
 
 use super::Optimizer;
-use super::analysis::Defs;
 use super::edit::{gather, rewrite, spread};
-use super::scalarize::observes_sharing;
+use super::sroa::observes_sharing;
+use crate::analysis::Defs;
 use crate::ir::{Block, Builder, Derivative, Func, FuncId, Inst, List, Mask, Mode, Op, Program, Renaming, Ty, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;

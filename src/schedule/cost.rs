@@ -49,7 +49,7 @@ impl Costs {
         values.as_int(count).map_or_else(|| self.counts.get(&count).copied().unwrap_or(TYPICAL_COUNT), |n| n as f64)
     }
 
-    /// The cost of one group of a widened loop.
+    /// The cost of one group of a vectorized loop.
     pub fn group(&mut self, values: &Values, the_loop: &Inst, head: &Block, body: &Block) -> f64 {
         // The rows that a loss sums over are data, which have no transpose.
         let is_loss =
@@ -59,7 +59,8 @@ impl Costs {
     }
 
     pub fn iteration(&self, values: &Values, body: &Block) -> f64 {
-        let reals = body.results.iter().filter(|&&result| matches!(values.ty(result), Ty::REAL | Ty::REALS)).count();
+        let reals =
+            body.results.iter().filter(|&&result| matches!(values.ty(result), Ty::REAL | Ty::REAL_LANES)).count();
         // No real stays in a register across a call.
         let spills = if body.insts.iter().any(|inst| inst.op.is_special()) { reals as f64 } else { 0.0 };
         self.block(values, body).max(if reals > 0 { LATENCY } else { 0.0 }) + spills + 0.5
@@ -103,7 +104,7 @@ impl Costs {
             Op::Join => (0.0, 2.0),
             Op::SumLanes => (0.0, 3.0),
             Op::Splat | Op::Lane(_) => (0.0, 0.5),
-            Op::Hold | Op::Track | Op::Len => (0.0, 0.0),
+            Op::Flush | Op::Hold | Op::Track | Op::Len => (0.0, 0.0),
             // It goes into an address.
             Op::Int(IntOp::Add) if values.is_constant(inst.args[1]) => (0.0, 0.0),
             Op::Int(_) => (0.2, 0.0),

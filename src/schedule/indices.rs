@@ -1,7 +1,7 @@
 //! Puts indices in the form that lanes and kernels look for: a loop's own index, rising, plus one value from outside.
 
-use super::accesses::Accesses;
 use super::rewrite;
+use crate::analysis::Accesses;
 use crate::ir::{Block, Builder, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -1,19 +1,19 @@
 //! Chooses the loops that fill the lanes, and turns sums into carries.
 //!
-//! Each counted loop is widened on trial, and the wide body is kept if it is cheaper than the best that its inner
+//! Each counted loop is vectorized on trial, and the wide body is kept if it is cheaper than the best that its inner
 //! loops can do by themselves. The last iterations, fewer than the lanes, run in the scalar loop.
 
 use super::cost::Costs;
-use super::kernels::{self, Kernels};
+use super::idioms::{self, Kernels};
 use super::products::Products;
 use super::terms::Term;
-use super::widen::{self, Callees, WideLoop};
+use super::vectorize::{self, Callees, VectorLoop};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 /// A longer body gains little, since it spills, and takes long to compile.
-const MAX_WIDENED_SIZE: usize = 8000;
+const MAX_VECTORIZED_SIZE: usize = 8000;
 
 /// A special function costs about this many times as much on all the lanes as on one.
 const MAX_SCALAR_CALLS: i64 = 2;
@@ -21,14 +21,14 @@ const MAX_SCALAR_CALLS: i64 = 2;
 /// A loop runs wholly in groups if one costs less than this many scalar iterations.
 const MIN_PADDED: f64 = 5.0;
 
-/// Widening multiplies the code, so it must cut the cost to this share.
+/// Vectorization multiplies the code, so it must cut the cost to this share.
 const WORTHWHILE: f64 = 0.7;
 
 /// From this length of its rows on, a matrix goes to kernels.
 const MIN_ROW_LENGTH: i64 = 5;
 const _: () = assert!(MIN_ROW_LENGTH <= LANES as i64);
 
-/// The loops that may be widened.
+/// The loops that may be vectorized.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
     None,
@@ -41,8 +41,8 @@ pub struct Scheduler<'a> {
     callees: &'a mut Callees,
     reach: Reach,
     pub costs: Costs,
-    /// The index of each loop that was widened, and is not inside another.
-    widened: Vec<Value>,
+    /// The index of each loop that was vectorized, and is not inside another.
+    vectorized: Vec<Value>,
     /// The index of each loop that is known to have fewer iterations than the lanes.
     short: FxHashSet<Value>,
 }
@@ -50,13 +50,13 @@ pub struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     pub fn new(b: &'a mut Builder, callees: &'a mut Callees, reach: Reach) -> Self {
         let costs = callees.costs.for_another_function();
-        Scheduler { b, reach, costs, callees, widened: Vec::new(), short: FxHashSet::default() }
+        Scheduler { b, reach, costs, callees, vectorized: Vec::new(), short: FxHashSet::default() }
     }
 
     /// Schedules a block, and gives the index of each loop that fills the lanes.
     pub fn vector_loops(mut self, block: &mut Block) -> Vec<Value> {
         self.block(block);
-        self.widened
+        self.vectorized
     }
 
     pub fn block(&mut self, block: &mut Block) {
@@ -115,18 +115,18 @@ impl<'a> Scheduler<'a> {
         self.b.span = inst.span;
         products.write(self.b, inst);
         std::mem::take(&mut self.b.current().insts).into_iter().for_each(|inst| self.inst(inst));
-        self.widened.extend(products.in_lane_order());
+        self.vectorized.extend(products.in_lane_order());
         let long = self.b.close(&results);
         self.b.push(Inst { blocks: vec![long, short], ..branch });
     }
 
     /// A copy of a loop, with its body scheduled within a smaller reach.
     fn within(&mut self, reach: Reach, original: &Inst) -> Inst {
-        let (mut inst, known) = (original.clone(), self.widened.len());
+        let (mut inst, known) = (original.clone(), self.vectorized.len());
         let outer = std::mem::replace(&mut self.reach, reach);
         self.block(&mut inst.blocks[0]);
         self.reach = outer;
-        self.widened.truncate(known);
+        self.vectorized.truncate(known);
         inst
     }
 
@@ -137,14 +137,15 @@ impl<'a> Scheduler<'a> {
         let is_real = |&value: &Value| self.b.ty(value) == Ty::REAL;
         let computes = inst.blocks[0]
             .any(&mut |inst| matches!(inst.op, Op::Call(_)) || inst.args.iter().chain(&inst.results).any(is_real));
-        let may_widen = in_reach && computes && inst.blocks[0].size() <= MAX_WIDENED_SIZE;
-        let wide =
-            (may_widen && count >= LANES as f64).then(|| widen::widen(self.b, self.callees, &inst, order)).flatten();
-        let may_pad = may_widen && is_nest && inst.results.is_empty() && (wide.is_some() || count < LANES as f64);
-        let padded = may_pad.then(|| widen::padded(self.b, self.callees, &inst)).flatten();
+        let may_vectorize = in_reach && computes && inst.blocks[0].size() <= MAX_VECTORIZED_SIZE;
+        let wide = (may_vectorize && count >= LANES as f64)
+            .then(|| vectorize::vectorize(self.b, self.callees, &inst, order))
+            .flatten();
+        let may_pad = may_vectorize && is_nest && inst.results.is_empty() && (wide.is_some() || count < LANES as f64);
+        let padded = may_pad.then(|| vectorize::padded(self.b, self.callees, &inst)).flatten();
         let wide = wide.map(|wide| (wide, inst.clone()));
         let kernels = Kernels::find(&inst).filter(|kernels| kernels.suit(order));
-        let outer = self.widened.len();
+        let outer = self.vectorized.len();
         self.block(&mut inst.blocks[0]);
         self.b.span = inst.span;
 
@@ -158,13 +159,13 @@ impl<'a> Scheduler<'a> {
         if let Some(whole) =
             padded.filter(|whole| group_cost(whole) < count.min(MIN_PADDED) * scalar_cost / LANES as f64)
         {
-            self.widened.truncate(outer);
+            self.vectorized.truncate(outer);
             return self.b.current().insts.extend(whole.insts);
         }
         match wide {
             Some((wide, original)) => {
-                self.widened.truncate(outer);
-                self.widened.push(inst.blocks[0].params[0]);
+                self.vectorized.truncate(outer);
+                self.vectorized.push(inst.blocks[0].params[0]);
                 self.vector_loop(&original, order, wide, kernels);
             }
             None if order == Order::Lanes => self.scalar_loop_in_lane_order(inst),
@@ -201,7 +202,7 @@ impl<'a> Scheduler<'a> {
         self.b.int_op(IntOp::Mul, groups, lanes)
     }
 
-    fn vector_loop(&mut self, original: &Inst, order: Order, wide: WideLoop, kernels: Option<Kernels>) {
+    fn vector_loop(&mut self, original: &Inst, order: Order, wide: VectorLoop, kernels: Option<Kernels>) {
         // The scalar copies of the body run seldom, so they are kept small.
         let mut inst = self.within(Reach::Innermost, original);
         self.b.span = inst.span;
@@ -225,7 +226,7 @@ impl<'a> Scheduler<'a> {
             let sums = kernels.write(self.b, covered);
             let by_kernels = self.b.close(&sums);
             self.b.open();
-            let results = kernels::by_length(self.b, covered, kernels::MIN_LENGTH, by_kernels, in_lanes);
+            let results = idioms::by_length(self.b, covered, idioms::MIN_LENGTH, by_kernels, in_lanes);
             in_lanes = self.b.close(&results);
         }
         let untouched =
@@ -256,7 +257,7 @@ impl<'a> Scheduler<'a> {
         let body = &inst.blocks[0];
         let is_dear = body.any(&mut |inst| inst.op.is_special() || matches!(inst.op, Op::Call(_)))
             && !body.any(&mut |inst| inst.op.is_loop());
-        let group = is_dear.then(|| widen::last_group(self.b, self.callees, &inst, rest, partial)).flatten();
+        let group = is_dear.then(|| vectorize::last_group(self.b, self.callees, &inst, rest, partial)).flatten();
         let cost = |block: &Block| self.costs.iteration(&self.b.values, block);
         let group = group.filter(|group| cost(group) < (LANES / 2 + 1) as f64 * cost(body));
 

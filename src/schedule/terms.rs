@@ -3,7 +3,7 @@
 //! A product that is to be fused into its sum is written `a * b + -0.0`. That equals the product, and passes through
 //! the optimiser and reverse mode unchanged, so the value and the gradient fuse the same terms.
 
-use super::kernels::Kernels;
+use super::idioms::Kernels;
 use crate::ir::{Block, Builder, Inst, List, Op, Order, Rounding, Ty, Value};
 use smallvec::smallvec;
 
@@ -33,7 +33,7 @@ impl Term {
 
 /// Whether a term is one of cotangents, which may be added in any order whatever its loop says.
 pub fn is_free(body: &Block, term: Value) -> bool {
-    body.insts.iter().any(|inst| inst.rounding == Rounding::Loose && inst.results.contains(&term))
+    body.insts.iter().any(|inst| inst.rounding == Rounding::Relaxed && inst.results.contains(&term))
 }
 
 /// Marks each term of a loop that is a product.
@@ -66,11 +66,11 @@ pub fn separate_dots(b: &mut Builder, block: &mut Block, in_loop: bool) {
     *block = b.close(&block.results);
 }
 
-/// The loop with a sum for each side of a loose addition, and then the additions of their totals.
+/// The loop with a sum for each side of a relaxed addition, and then the additions of their totals.
 fn separate(b: &mut Builder, the_loop: &Inst) -> Option<Vec<Inst>> {
     let (body, first) = (&the_loop.blocks[0], the_loop.carries().count());
-    let is_loose_sum = |inst: &&Inst| inst.op == Op::Add && inst.rounding == Rounding::Loose;
-    let sides = |term| body.insts.iter().filter(is_loose_sum).find(|inst| inst.result() == term);
+    let is_relaxed_sum = |inst: &&Inst| inst.op == Op::Add && inst.rounding == Rounding::Relaxed;
+    let sides = |term| body.insts.iter().filter(is_relaxed_sum).find(|inst| inst.result() == term);
     the_loop.sums().find_map(|(term, _)| sides(term))?;
     let mut insts = vec![the_loop.clone()];
     for (k, (term, total)) in (first..).zip(the_loop.sums()) {

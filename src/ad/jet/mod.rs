@@ -189,7 +189,7 @@ impl<'a, 'b> Jet<'a, 'b> {
         let starts: List = carries.iter().map(|carry| carry.initial).chain(sums.iter().map(|_| zero)).collect();
         let initial: List = starts.into_iter().map(|start| self.companion(start)).collect();
         let mut params: List = carries.iter().map(|carry| self.declare(carry.param)).collect();
-        params.extend(sums.iter().map(|_| self.b.values.fresh(Ty::VECTOR)));
+        params.extend(sums.iter().map(|_| self.b.values.fresh(Ty::REAL_ARRAY)));
 
         let (next, elements) = self.block(&mut inst.blocks[0], |jet| {
             let mut next: List = carries.iter().map(|carry| jet.companion(carry.next)).collect();

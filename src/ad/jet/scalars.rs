@@ -9,7 +9,7 @@ use gradlift_runtime::math::Binary;
 impl Jet<'_, '_> {
     /// Calls the prelude's `_series_` function of this name.
     pub(super) fn recurrence(&mut self, name: &str, args: &[Value]) -> Value {
-        self.b.typed(Op::Call(self.expander.program.series[name]), args, Ty::VECTOR)
+        self.b.typed(Op::Call(self.expander.program.series[name]), args, Ty::REAL_ARRAY)
     }
 
     pub(super) fn constant_term(&mut self, series: Value) -> Value {
@@ -39,7 +39,7 @@ impl Jet<'_, '_> {
         let point: List = point.collect();
         self.b.rounding = inst.rounding;
         let constant = self.b.op(inst.op.clone(), &point);
-        self.b.rounding = Rounding::Written;
+        self.b.rounding = Rounding::Strict;
 
         // An operation needs a recurrence of its own if its slope is made from its result, or leads back to it.
         let (name, varying) = match (&inst.op, given) {
@@ -88,7 +88,7 @@ impl Jet<'_, '_> {
         self.b.open();
         let scaled = slopes::scale(&mut self.b, inst, k, change);
         self.b.close(&[]).insts.into_iter().for_each(|step| self.scalar(step));
-        self.b.rounding = Rounding::Written;
+        self.b.rounding = Rounding::Strict;
         scaled
     }
 }

@@ -45,7 +45,7 @@ pub fn fresh_shadow(expander: &mut Expander, b: &mut Builder, value: Value) -> V
         fn leaf(&self, program: &mut Program, b: &mut Builder, values: &[Value]) -> Option<List> {
             Some(smallvec![match b.ty(values[0]) {
                 Ty::REAL => b.real(0.0),
-                Ty::VECTOR => {
+                Ty::REAL_ARRAY => {
                     let length = b.op(Op::Len, values);
                     b.op(Op::NewShadow, &[length])
                 }
@@ -77,7 +77,7 @@ pub fn collect(program: &mut Program, b: &mut Builder, value: Value, shadow: Val
             let start = b.int(0);
             let cotangent = match b.ty(values[0]) {
                 Ty::REAL => b.op(Op::Load, &[values[1], start]),
-                Ty::VECTOR => {
+                Ty::REAL_ARRAY => {
                     let (cells, length) = (b.op(Op::Collect, &values[1..]), b.op(Op::Len, &values[..1]));
                     b.op(Op::Slice, &[cells, start, length])
                 }
@@ -107,7 +107,7 @@ pub fn scatter(program: &mut Program, b: &mut Builder, cotangent: Value, shadow:
                     let index = b.int(0);
                     b.effect(Op::Accumulate, &[values[1], index, values[0]]);
                 }
-                Ty::VECTOR => {
+                Ty::REAL_ARRAY => {
                     let (cells, length) = (b.op(Op::Cells, &values[1..]), b.op(Op::Len, &values[..1]));
                     b.build(length, |b, index| {
                         let item = b.op(Op::Index, &[values[0], index]);
@@ -121,6 +121,6 @@ pub fn scatter(program: &mut Program, b: &mut Builder, cotangent: Value, shadow:
             Some(List::new())
         }
     }
-    b.rounding = Rounding::Loose;
+    b.rounding = Rounding::Relaxed;
     walk(&Scatter, program, b, &[cotangent, shadow]);
 }

@@ -107,7 +107,7 @@ impl Sweep<'_, '_, '_> {
 
     fn writes_cells(&self, inst: &Inst) -> bool {
         inst.any(&mut |inst| match inst.op {
-            Op::Set | Op::Push => self.needs(inst.result()) && self.b.ty(inst.result()) == Ty::VECTOR,
+            Op::Set | Op::Push => self.needs(inst.result()) && self.b.ty(inst.result()) == Ty::REAL_ARRAY,
             Op::Call(func) => self.activity.concerns(inst) && self.reverse.writes.writes_reals(func),
             _ => false,
         })

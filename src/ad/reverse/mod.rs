@@ -15,13 +15,11 @@ mod residuals;
 mod rewind;
 mod transpose;
 mod underflow;
-mod writes;
-
-pub use writes::Writes;
 
 use super::activity::{Activity, Request};
 use super::companions::Companions;
 use super::{Expander, picked, slopes};
+use crate::analysis::{Writes, Written};
 use crate::error::Outcome;
 use crate::ir::{Block, Builder, Derivative, Effects, Func, FuncId, List, Mask, Mode, Op, Ty, Value, shape};
 use crate::source::Span;
@@ -30,12 +28,11 @@ use rewind::{History, Rewound};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use writes::Written;
 
 /// `(parameters..., a shadow per wrt on the heap..., seeds...) -> (results..., a cotangent per real wrt...)`
 pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Outcome<FuncId> {
     let Mode::Reverse { seeded } = &derivative.mode else { unreachable!("only reverse mode has sweeps") };
-    let mut funcs = expander.settle(derivative.func)?;
+    let mut funcs = expander.fix_rounding(derivative.func)?;
     expander.reversed.push(derivative.func);
     let program = &mut *expander.program;
     let source = &program.funcs[derivative.func];

@@ -7,8 +7,9 @@
 
 use super::{Note, Sweep, boundary};
 use crate::ad::companions::Companions;
+use crate::analysis::Versions;
 use crate::error::Outcome;
-use crate::ir::{Builder, FuncId, Inst, List, Op, Ty, Value, Versions};
+use crate::ir::{Builder, FuncId, Inst, List, Op, Ty, Value};
 use smallvec::smallvec;
 
 impl Companions for Sweep<'_, '_, '_> {
@@ -52,7 +53,7 @@ impl Companions for Sweep<'_, '_, '_> {
             self.updates.insert(inst.result(), (inst.op.clone(), [inst.args[0], inst.args[1]]));
         }
         self.divisors.extend((inst.op == Op::Div).then(|| inst.args[1]));
-        let of_reals = self.b.ty(inst.result()) == Ty::VECTOR;
+        let of_reals = self.b.ty(inst.result()) == Ty::REAL_ARRAY;
         match inst.op {
             Op::For(_) if self.should_replay(&inst) => {
                 self.notes.insert(inst.result(), Note::Replay);
@@ -103,7 +104,7 @@ impl Sweep<'_, '_, '_> {
     /// An array that nothing else holds, with a shadow that no other array has.
     fn own(&mut self, array: Value) -> Value {
         let shadow = self.companion(array);
-        let [owned, copied] = self.b.inst(Op::Own, &[array], Vec::new(), &[Ty::VECTOR, Ty::BOOL])[..] else {
+        let [owned, copied] = self.b.inst(Op::Own, &[array], Vec::new(), &[Ty::REAL_ARRAY, Ty::BOOL])[..] else {
             unreachable!("two types were given")
         };
         let own_shadow = self.b.branch(copied, |b, copied| {

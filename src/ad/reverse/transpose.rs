@@ -20,7 +20,7 @@ impl Sweep<'_, '_, '_> {
     pub(super) fn transpose(&mut self, insts: &mut [Inst]) -> Outcome<()> {
         for inst in insts.iter_mut().rev() {
             self.b.span = inst.span;
-            self.b.rounding = Rounding::Loose;
+            self.b.rounding = Rounding::Relaxed;
             if inst.op == Op::Own {
                 let shadow = self.companion(inst.result());
                 self.b.branch(inst.results[1], |b, copied| {
@@ -68,8 +68,8 @@ impl Sweep<'_, '_, '_> {
             (Op::Checkpoint(_) | Op::Ruled(_) | Op::Derive(_), _) => {
                 self.with_restored(&inst.args, |this| this.transpose_opaque(inst, seeds))?;
             }
-            (Op::Set, _) if self.b.ty(result) == Ty::VECTOR => self.overwritten(result, inst.args[1], inst.args[2]),
-            (Op::Array, _) if self.b.ty(result) == Ty::VECTOR => {
+            (Op::Set, _) if self.b.ty(result) == Ty::REAL_ARRAY => self.overwritten(result, inst.args[1], inst.args[2]),
+            (Op::Array, _) if self.b.ty(result) == Ty::REAL_ARRAY => {
                 let cells = self.of_shadow(Op::Collect, result);
                 for (index, &element) in (0..).zip(&inst.args) {
                     let index = self.b.int(index);
@@ -242,7 +242,7 @@ impl Sweep<'_, '_, '_> {
             }
             this.transpose(&mut inst.blocks[0].insts)?;
             next.extend(carries.iter().map(|carry| this.take_or_zero(carry.param)));
-            this.flush_carries(count, step, carried, &mut next);
+            this.flush_carries(count, carried, &mut next);
             next.extend(rewound.iter().map(|carry| this.restored(carry.param)));
             Ok(())
         })?;

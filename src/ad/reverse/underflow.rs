@@ -6,11 +6,8 @@
 
 use super::Sweep;
 use crate::ad::companions::Companions;
-use crate::ir::{Block, Builder, Compare, FuncId, Inst, IntOp, List, Op, Ty, Value, Values};
+use crate::ir::{Block, Builder, FLUSH_PERIOD, FuncId, Inst, List, Op, Ty, Value, Values};
 use rustc_hash::FxHashMap;
-
-/// A loop flushes once in this many iterations, so that no carry waits for it.
-const PERIOD: i64 = 128;
 
 impl Sweep<'_, '_, '_> {
     pub(super) fn flush_in_recursion(&mut self, func: FuncId, seed: Value) -> Value {
@@ -19,7 +16,7 @@ impl Sweep<'_, '_, '_> {
     }
 
     /// At the end of a transposed loop's body, for each `next` that is a multiple of what was `carried`.
-    pub(super) fn flush_carries(&mut self, count: Value, step: Value, carried: &[Value], next: &mut [Value]) {
+    pub(super) fn flush_carries(&mut self, count: Value, carried: &[Value], next: &mut [Value]) {
         // The values that depend on a carry, each with whether it is scaled on the way.
         let mut scaled: FxHashMap<_, _> = carried.iter().map(|&carry| (carry, false)).collect();
         for inst in &self.b.current().insts {
@@ -29,13 +26,9 @@ impl Sweep<'_, '_, '_> {
             let is_scaled = found.map(|is_scaled| is_scaled || inst.any(&mut |inst| !adds(inst)));
             scaled.extend(inst.results.iter().filter_map(|&result| Some((result, is_scaled?))));
         }
-        let fading: Vec<_> = next.iter_mut().filter(|next| scaled.get(next) == Some(&true)).collect();
-        if !fading.is_empty() && may_be_long(&self.b.values, count) {
-            let is_due = is_due(&mut self.b, step);
-            let flushed = self.b.branch(is_due, |b, is_due| {
-                fading.iter().map(|next| if is_due { b.op(Op::Flush, &[**next]) } else { **next }).collect()
-            });
-            fading.into_iter().zip(flushed).for_each(|(next, flushed)| *next = flushed);
+        if may_be_long(&self.b.values, count) {
+            let fading = next.iter_mut().filter(|next| scaled.get(next) == Some(&true));
+            fading.for_each(|next| *next = self.b.op(Op::Flush, &[*next]));
         }
     }
 
@@ -49,7 +42,7 @@ impl Sweep<'_, '_, '_> {
         let arrays: List = the_loop.carries().map(|carry| carry.next).filter(is_fading).collect();
         if !arrays.is_empty() && (the_loop.op == Op::While || may_be_long(&self.b.values, the_loop.args[0])) {
             let shadows: List = arrays.into_iter().map(|array| self.companion(array)).collect();
-            let is_due = is_due(&mut self.b, step);
+            let is_due = self.b.is_flush_due(step);
             self.b.branch(is_due, |b, is_due| {
                 shadows.iter().filter(|_| is_due).for_each(|&shadow| flush_cells(b, shadow));
                 List::new()
@@ -59,13 +52,7 @@ impl Sweep<'_, '_, '_> {
 }
 
 fn may_be_long(values: &Values, count: Value) -> bool {
-    values.as_int(count).is_none_or(|count| count > PERIOD)
-}
-
-fn is_due(b: &mut Builder, step: Value) -> Value {
-    let (period, last) = (b.int(PERIOD), b.int(PERIOD - 1));
-    let phase = b.int_op(IntOp::Rem, step, period);
-    b.compare(Compare::Eq, phase, last)
+    values.as_int(count).is_none_or(|count| count > FLUSH_PERIOD)
 }
 
 /// Whether a block builds an array with all its rows, so that a pass over them adds only a constant factor.

@@ -50,7 +50,7 @@ impl Emitter<'_, '_> {
         }
         let is_clean = match ty {
             Ty::REAL => self.b.ins().fcmp(FloatCC::Ordered, words[0], words[0]),
-            Ty::REALS => {
+            Ty::REAL_LANES => {
                 let pairs = [0, 2].map(|k| self.b.ins().fcmp(FloatCC::Ordered, words[k], words[k + 1]));
                 let all = self.b.ins().band(pairs[0], pairs[1]);
                 self.b.ins().vall_true(all)
@@ -177,7 +177,7 @@ pub fn is_brief(func: &Func, inst: &Inst) -> bool {
     let is_heavy = body.any(&mut |inst| {
         size += 1;
         let sweeps = matches!(inst.op, Kernel(_) | ArgExtreme { .. } | Screen | NewShadow | Fork | Rejoin);
-        let calls = matches!(inst.op, Call(_) | Split(_) | Unary(_) | Binary(_) | Indexed(_) | Normal | Probe);
+        let calls = matches!(inst.op, Call(_) | Parallel(_) | Unary(_) | Binary(_) | Indexed(_) | Normal | Probe);
         size > BRIEF_BODY || inst.op.is_loop() || sweeps || calls
     });
     let is_short = func.values.as_int(inst.args[0]).is_some_and(|count| count <= SWEEP as i64);

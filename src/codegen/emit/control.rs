@@ -87,7 +87,7 @@ impl Emitter<'_, '_> {
                 Op::While => self.while_loop(inst),
                 Op::Call(callee) if self.unit.calls.is_tail_call(inst) => return self.tail_call(callee, inst),
                 Op::Call(callee) => self.call(callee, inst),
-                Op::Split(ref split) => self.split_loop(split, inst),
+                Op::Parallel(ref split) => self.split_loop(split, inst),
                 _ => self.operation(inst),
             }
             self.count(Point::After(inst));

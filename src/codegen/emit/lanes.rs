@@ -72,7 +72,7 @@ impl Emitter<'_, '_> {
     fn hold_constants(&mut self, run: &[Inst]) -> List {
         let mut held = List::new();
         for &arg in run.iter().flat_map(|inst| &inst.args) {
-            let is_constant = self.ty(arg) == Ty::REALS && self.func.values.is_constant(arg);
+            let is_constant = self.ty(arg) == Ty::REAL_LANES && self.func.values.is_constant(arg);
             if is_constant && held.len() < HELD_CONSTANTS && !held.contains(&arg) {
                 self.bindings[arg] = self.words(arg);
                 held.push(arg);
@@ -88,8 +88,8 @@ impl Emitter<'_, '_> {
             Splat | Int(_) | Checked(_) | ToReal | Bound | Len | Slice | Field(_) | Guard(_) | SameLength | Hold
             | Track | SliceShadow | Cells => Width::Scalar,
             Load | Store | Accumulate if !on_lanes() => Width::Barrier,
-            Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max
-            | Flush | Compare(_) | And | Or | Not | Select | Join | Tally | Index | Load | Store | Accumulate => {
+            Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max | Flush
+            | Compare(_) | And | Or | Not | Select | Join | Tally | Index | Load | Store | Accumulate => {
                 if on_lanes() {
                     Width::Parts
                 } else {

@@ -81,7 +81,7 @@ fn word_types(ty: Ty) -> &'static [Type] {
         _ if ty.is_heap() => &[I64; 3][..super::words(ty)],
         Base::Real => &[F64],
         Base::Bool => &[I8],
-        Base::Reals | Base::Bools => &[F64X2; PARTS],
+        Base::RealLanes | Base::BoolLanes => &[F64X2; PARTS],
         _ => &[I64],
     }
 }
@@ -121,7 +121,8 @@ impl Emitter<'_, '_> {
             NewShadow | Fork | Rejoin | Extend | SliceShadow | Cells | Collect => self.shadow(inst),
             Probe => self.probe(inst),
             Hold | Track | Endless => Words::new(),
-            If | For(_) | While | Call(_) | Split(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient | Over => {
+            If | For(_) | While | Call(_) | Parallel(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient
+            | Over => {
                 unreachable!("{:?} is not a plain operation", inst.op)
             }
         };
@@ -152,7 +153,7 @@ impl Emitter<'_, '_> {
             return self.bindings[value][part.map_or(0..self.bindings[value].len(), |part| part..part + 1)].into();
         };
         let types = self.part_types(self.ty(value));
-        let bits = if self.ty(value) == Ty::BOOLS && bits != 0 { u64::MAX } else { bits };
+        let bits = if self.ty(value) == Ty::BOOL_LANES && bits != 0 { u64::MAX } else { bits };
         smallvec![self.constant(types[0], bits); types.len()]
     }
 

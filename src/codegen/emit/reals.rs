@@ -164,14 +164,14 @@ impl Emitter<'_, '_> {
         let operands = self.ty(inst.args[inst.args.len() - 1]);
         let args = self.all_words(&inst.args);
         match (&inst.op, operands) {
-            (Op::Compare(compare), Ty::REALS) => self.mask(relations(*compare).0, args[0], args[1]),
+            (Op::Compare(compare), Ty::REAL_LANES) => self.mask(relations(*compare).0, args[0], args[1]),
             (Op::Compare(compare), Ty::REAL) => self.b.ins().fcmp(relations(*compare).0, args[0], args[1]),
             (Op::Compare(compare), _) => self.compare_ints(relations(*compare).1, args[0], args[1]),
             (Op::And, _) => self.b.ins().band(args[0], args[1]),
             (Op::Or, _) => self.b.ins().bor(args[0], args[1]),
             (Op::Not, Ty::BOOL) => self.not(args[0]),
             (Op::Not, _) => self.b.ins().bnot(args[0]),
-            (_, Ty::REALS | Ty::BOOLS) => self.b.ins().bitselect(args[0], args[1], args[2]),
+            (_, Ty::REAL_LANES | Ty::BOOL_LANES) => self.b.ins().bitselect(args[0], args[1], args[2]),
             _ => self.select(args[0], args[1], args[2]),
         }
     }

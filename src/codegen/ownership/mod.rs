@@ -88,7 +88,7 @@ fn mark_final(program: &Program, block: &Block, plan: &mut Plan) {
 fn makes_objects(program: &Program, inst: &Inst) -> bool {
     use Op::*;
     match &inst.op {
-        Split(split) => program.funcs[split.func].body.any(&mut |inst| makes_objects(program, inst)),
+        Parallel(split) => program.funcs[split.func].body.any(&mut |inst| makes_objects(program, inst)),
         op => matches!(
             op,
             Call(_) | Array | Alloc | Set | Take | Push | Own | Pack | NewShadow | PackShadow | Fork | Extend

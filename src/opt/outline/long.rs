@@ -121,7 +121,7 @@ impl Cutter<'_> {
             return;
         }
         let (element, count) = match self.b.ty(value) {
-            Ty::REALS => (Ty::REAL, LANES as i64),
+            Ty::REAL_LANES => (Ty::REAL, LANES as i64),
             ty if ty.is_heap() || ty.is_lanes() => return self.homes[value] = Home::Returned,
             ty => (ty, 1),
         };

@@ -18,7 +18,7 @@ fn outline(program: &mut Program, (name, values): (&str, &Values), insts: Vec<In
     let mut renaming: Renaming = args.iter().map(|&arg| (arg, b.param(values.ty(arg)))).collect();
     let returned = b.inline(Some(values), &mut renaming, &block, &[]);
     let part = program.funcs.push(b.finish(format!("{}.part", name.trim_end_matches(".part")), &returned));
-    Inst { op: Op::Call(part), args, blocks: Vec::new(), results: block.results, span, rounding: Rounding::Written }
+    Inst { op: Op::Call(part), args, blocks: Vec::new(), results: block.results, span, rounding: Rounding::Strict }
 }
 
 /// The values that a block uses and does not define, other than constants.

@@ -4,13 +4,13 @@
 
 mod arrays;
 mod control;
+mod cse;
 mod ints;
 mod reals;
-mod repeats;
 mod unroll;
 
-use super::analysis::SHORT;
 use super::edit::Replacements;
+use crate::analysis::SHORT;
 use crate::ir::{Block, Builder, Compare, Effects, Func, Inst, Op, Ty, Value};
 use crate::source::Span;
 use cranelift_entity::{EntitySet, SecondaryMap};

@@ -1,4 +1,4 @@
-//! Rules for reals, which also hold lane by lane. They keep every bit unless the rounding is loose.
+//! Rules for reals, which also hold lane by lane. They keep every bit unless the rounding is relaxed.
 
 use super::Simplifier;
 use crate::ir::{Base, Op, Rounding, Ty, Value};
@@ -7,7 +7,7 @@ use gradlift_runtime::math::{Binary, Indexed, MAX_SMALL_POWER, random, small_pow
 impl Simplifier<'_> {
     pub(super) fn real(&self, value: Value) -> Option<f64> {
         let bits = self.b.values.bits(value)?;
-        matches!(self.b.ty(value), Ty { base: Base::Real | Base::Reals, depth: 0 }).then(|| f64::from_bits(bits))
+        matches!(self.b.ty(value), Ty { base: Base::Real | Base::RealLanes, depth: 0 }).then(|| f64::from_bits(bits))
     }
 
     fn real_constant(&mut self, ty: Ty, value: f64) -> Value {
@@ -22,9 +22,9 @@ impl Simplifier<'_> {
         if let Some(value) = self.evaluate(op, args) {
             return Some(self.real_constant(ty, value));
         }
-        let loose = self.b.rounding == Rounding::Loose;
+        let relaxed = self.b.rounding == Rounding::Relaxed;
         let is = |value: Value, wanted: f64| {
-            self.real(value).is_some_and(|x| x.to_bits() == wanted.to_bits() || (loose && x == wanted))
+            self.real(value).is_some_and(|x| x.to_bits() == wanted.to_bits() || (relaxed && x == wanted))
         };
         let is_zero = |value: Value| self.real(value) == Some(0.0);
         let is_factor = |value: Value| self.real(value).is_some_and(|x| x.is_finite() && x != 0.0);
@@ -43,7 +43,7 @@ impl Simplifier<'_> {
             (Op::Mul, &[x, y]) if let Some(factor) = self.real(y) => self.fold_factor(x, factor, ty)?,
             (Op::Div, &[x, y]) if let Some(divisor) = self.real(y) => {
                 let is_power_of_two = divisor.to_bits() << 12 == 0;
-                let usable = divisor.is_normal() && divisor.recip().is_normal() && (is_power_of_two || loose);
+                let usable = divisor.is_normal() && divisor.recip().is_normal() && (is_power_of_two || relaxed);
                 let factor = usable.then(|| self.real_constant(ty, divisor.recip()))?;
                 self.op(Op::Mul, &[x, factor])
             }
@@ -59,20 +59,20 @@ impl Simplifier<'_> {
             (Op::ScaleAdd, &[x, y, _]) if is_factor(x) || is_factor(y) => self.op(Op::MulAdd, args),
             (Op::MulAdd, &[x, one, z] | &[one, x, z]) if is(one, 1.0) => self.op(Op::Add, &[x, z]),
             (Op::Indexed(Indexed::PowInt), &[x, n]) => self.power(x, self.int(n)?, ty)?,
-            (Op::Binary(Binary::Pow), &[x, y]) if self.b.rounding != Rounding::Settled => {
+            (Op::Binary(Binary::Pow), &[x, y]) if self.b.rounding != Rounding::Fixed => {
                 self.power(x, self.real(y).filter(|y| y.fract() == 0.0)? as i64, ty)?
             }
             _ => return None,
         })
     }
 
-    /// Moves a negation, or under loose rounding another constant factor, into the factor.
+    /// Moves a negation, or under relaxed rounding another constant factor, into the factor.
     fn fold_factor(&mut self, x: Value, factor: f64, ty: Ty) -> Option<Value> {
         let inner = self.def(x)?;
-        let loose = inner.rounding == Rounding::Loose && self.b.rounding == Rounding::Loose;
+        let relaxed = inner.rounding == Rounding::Relaxed && self.b.rounding == Rounding::Relaxed;
         let (x, factor) = match (&inner.op, &inner.args[..]) {
             (Op::Neg, &[x]) => (x, -factor),
-            (Op::Mul, &[x, y]) if loose => (x, Some(self.real(y)? * factor).filter(|product| product.is_normal())?),
+            (Op::Mul, &[x, y]) if relaxed => (x, Some(self.real(y)? * factor).filter(|product| product.is_normal())?),
             _ => return None,
         };
         let factor = self.real_constant(ty, factor);

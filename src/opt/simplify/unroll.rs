@@ -73,7 +73,7 @@ impl Simplifier<'_> {
             let copy = self.b.close(&yields);
             let yields = self.splice(copy);
             self.b.span = inst.span;
-            self.b.rounding = if shape.order == Order::Any { Rounding::Loose } else { Rounding::Settled };
+            self.b.rounding = if shape.order == Order::Any { Rounding::Relaxed } else { Rounding::Fixed };
             state[..shape.carries].copy_from_slice(&yields[..shape.carries]);
             for k in shape.carries..kept {
                 state[k] = self.op(Op::Add, &[state[k], yields[k]]);

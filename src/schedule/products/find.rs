@@ -1,9 +1,9 @@
 //! Recognises the inner loops, and proves that they may leave their place.
 
 use super::{InnerLoop, Line, Part, Products, Scalar, is_finder};
+use crate::analysis::{Accesses, Counts};
 use crate::ir::{Block, Inst, IntOp, LANES, List, Op, Order, Ty, Value, Values};
-use crate::schedule::accesses::{Accesses, Counts};
-use crate::schedule::kernels::{Addition, Dot, Kernels, Strip};
+use crate::schedule::idioms::{Addition, Dot, Kernels, Strip};
 use crate::schedule::terms::is_free;
 use gradlift_runtime::kernels::matrix::Product;
 use rustc_hash::FxHashMap;
@@ -145,7 +145,7 @@ impl<'a> Search<'a> {
 
     fn dot(&self, dot: &Dot, total: Value, order: Order) -> Option<Part> {
         let [first, second] = dot.strips;
-        let operands = |line, vector| Some((self.line(line, Ty::VECTOR)?, self.source(vector)?));
+        let operands = |line, vector| Some((self.line(line, Ty::REAL_ARRAY)?, self.source(vector)?));
         let (line, vector) = operands(first, second).or_else(|| operands(second, first))?;
         let product = match line.is_column {
             true => (order != Order::Lanes).then_some(Product::ColumnDots)?,
@@ -158,7 +158,7 @@ impl<'a> Search<'a> {
 
     fn addition(&self, addition: &Addition) -> Option<Part> {
         let &Addition { target, factor, source, negated, absorbing, fused } = addition;
-        let (product, line, vector) = match self.line(source, Ty::VECTOR) {
+        let (product, line, vector) = match self.line(source, Ty::REAL_ARRAY) {
             Some(line) => {
                 let counts = self.accesses.to(target.array);
                 let alone = if fused.is_none() { Counts { loads: 0, stores: 0, ..counts } } else { UPDATED };
@@ -201,7 +201,7 @@ impl<'a> Search<'a> {
             return (fits && self.are_fixed(start.into_iter().chain([array]))).then_some(line);
         }
         let is_undisturbed =
-            if row_type == Ty::VECTOR { counts.writes() == 0 } else { counts.loads + counts.stores == 0 };
+            if row_type == Ty::REAL_ARRAY { counts.writes() == 0 } else { counts.loads + counts.stores == 0 };
         // Windows that slide by one are better left to the lanes.
         let changes = [self.change(array), start.map_or(Change::Fixed, |start| self.change(start))];
         (is_undisturbed && changes.contains(&Change::Computable) && !changes.contains(&Change::Unknown))

@@ -6,7 +6,7 @@
 mod find;
 mod write;
 
-use super::kernels::Strip;
+use super::idioms::Strip;
 use crate::ir::{Inst, List, Op, Value};
 use gradlift_runtime::kernels::matrix::Product;
 

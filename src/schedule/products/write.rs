@@ -91,7 +91,7 @@ impl Products {
                             return slice(b, &first, array, Some(index), lines);
                         }
                     };
-                    let array = b.typed(Op::Alloc, &[lines], Ty::VECTOR);
+                    let array = b.typed(Op::Alloc, &[lines], Ty::REAL_ARRAY);
                     made.push((array, element));
                     array
                 });
@@ -111,7 +111,7 @@ impl Products {
 
     /// An array of the strip of each iteration.
     fn list_rows(&self, b: &mut Builder, the_loop: &Inst, line: &Line, lines: Value, count: Value) -> Value {
-        let list = b.typed(Op::Alloc, &[lines], Ty::VECTOR.array());
+        let list = b.typed(Op::Alloc, &[lines], Ty::REAL_ARRAY.array());
         b.build(lines, |b, index| {
             let copies = iteration(b, the_loop, index, &self.needed(line.inputs()));
             let row = slice(b, &copies, line.name, line.starts.first().copied(), count);
@@ -242,7 +242,7 @@ impl Operands<'_> {
         }
         // Adding multiples of the columns is adding the dot product of each row with the factors.
         let adds_dots = line.is_column && matches!(part.product, Product::Dots { .. });
-        let dots = adds_dots.then(|| b.typed(Op::Alloc, &[count], Ty::VECTOR));
+        let dots = adds_dots.then(|| b.typed(Op::Alloc, &[count], Ty::REAL_ARRAY));
         let (per_row, per_column) = if line.is_column { (dots.unwrap_or(vector), scalars) } else { (scalars, vector) };
         let kernel = Kernel::Matrix { product: part.product, interleaved: false, absorbing: part.absorbing };
         b.effect(Op::Kernel(kernel), &[per_row, per_column, matrix, height, width, start]);

@@ -1,0 +1,75 @@
+//! Finds the arrays that a loop updates without ever sharing them.
+
+use crate::ir::{Block, Carry, Inst, Op, Value, Values};
+use rustc_hash::FxHashSet;
+
+/// The versions of an array of scalars that a loop writes to. Each is only indexed, and only until the next is made.
+/// So if nothing else holds the array when the loop starts, they are all one piece of memory.
+pub struct Versions {
+    pub values: FxHashSet<Value>,
+    /// Whether any version is made by [`Op::Push`].
+    pub grows: bool,
+    written: bool,
+    orderly_uses: usize,
+}
+
+impl Versions {
+    pub fn of(values: &Values, the_loop: &Inst, carry: Carry) -> Option<Versions> {
+        let ty = values.ty(carry.param);
+        if !ty.is_array() || ty.element().is_heap() {
+            return None;
+        }
+        let mut versions = Versions { values: FxHashSet::default(), grows: false, written: false, orderly_uses: 0 };
+        versions.follow_carry(the_loop, carry)?;
+        let (mut uses, mut lengths) = (0, 0);
+        the_loop.blocks[0].visit_uses(&mut |value| uses += usize::from(versions.values.contains(&value)));
+        the_loop
+            .visit(&mut |inst| lengths += usize::from(inst.op == Op::Len && versions.values.contains(&inst.args[0])));
+        (versions.written && uses == versions.orderly_uses + lengths).then_some(versions)
+    }
+
+    fn follow_carry(&mut self, the_loop: &Inst, carry: Carry) -> Option<()> {
+        self.values.extend([carry.param, carry.last]);
+        self.orderly_uses += 1;
+        (self.follow(&the_loop.blocks[0], carry.param)? == carry.next).then_some(())
+    }
+
+    /// The version that is current at the end of a block.
+    fn follow(&mut self, block: &Block, mut current: Value) -> Option<Value> {
+        for inst in &block.insts {
+            match inst.op {
+                Op::Index | Op::Hold if inst.args[0] == current => self.orderly_uses += 1,
+                Op::Set | Op::Push if inst.args[0] == current => {
+                    self.orderly_uses += 1;
+                    self.written = true;
+                    self.grows |= inst.op == Op::Push;
+                    current = inst.result();
+                }
+                Op::If => {
+                    let [if_true, if_false] = [&inst.blocks[0], &inst.blocks[1]];
+                    let ends = (self.follow(if_true, current)?, self.follow(if_false, current)?);
+                    match (0..inst.results.len()).find(|&k| (if_true.results[k], if_false.results[k]) == ends) {
+                        Some(k) => {
+                            self.orderly_uses += 2;
+                            current = inst.results[k];
+                        }
+                        None if ends == (current, current) => {}
+                        None => return None,
+                    }
+                }
+                Op::For(_) | Op::While => match inst.carries().find(|carry| carry.initial == current) {
+                    Some(carry) => {
+                        self.orderly_uses += 1;
+                        self.follow_carry(inst, carry)?;
+                        current = carry.last;
+                    }
+                    None if self.follow(&inst.blocks[0], current)? == current => {}
+                    None => return None,
+                },
+                _ => continue,
+            }
+            self.values.insert(current);
+        }
+        Some(current)
+    }
+}

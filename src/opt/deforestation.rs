@@ -1,0 +1,300 @@
+//! Computes the elements of a built array where they are read, so that the array is never made.
+
+use super::edit::{Editor, rewrite};
+use crate::analysis::{Affine, Aliases, Defs, is_costly, is_elementwise, is_vector_math, users_of_index};
+use crate::ir::{Block, Effect, Effects, Func, Inst, IntOp, List, Op, Renaming, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The largest body that moves into its consumer.
+const MOVED: usize = 300;
+/// The most instructions that are copied to each read of an element.
+const COPIED: usize = 16;
+
+pub fn deforest(func: &mut Func, effects: &Effects) -> bool {
+    if !func.body.any(&mut |inst| inst.builds().next().is_some()) {
+        return false;
+    }
+    let (defs, aliases) = (Defs::new(func), Aliases::new(func));
+    let mut survey = Survey {
+        defs: &defs,
+        aliases: &aliases,
+        around: Vec::new(),
+        blocks: Vec::new(),
+        arrays: FxHashMap::default(),
+        producers: FxHashMap::default(),
+    };
+    survey.block(&func.body);
+    let Survey { arrays, producers, .. } = survey;
+    if arrays.values().all(|array| array.reads == 0 && array.screens == 0) {
+        return false;
+    }
+    let mut fuser = Fuser {
+        effects,
+        aliases,
+        arrays,
+        producers,
+        sources: FxHashMap::default(),
+        bodies: FxHashMap::default(),
+        changed: false,
+    };
+    rewrite(func, |editor, inst| match inst.op {
+        Op::For(_) => fuser.producer(editor, inst),
+        // What read the screened array now reads the array itself.
+        Op::Index if matches!(fuser.sources.get(&inst.args[0]), Some(Source::Screened)) => editor.b.push(inst),
+        Op::Index | Op::Screen if fuser.sources.contains_key(&inst.args[0]) => fuser.read(editor, &inst),
+        _ => editor.b.push(inst),
+    });
+    fuser.changed
+}
+
+/// How a built array is used.
+#[derive(Default)]
+struct Array {
+    /// The index of the loop that builds it.
+    producer: Option<Value>,
+    reads: usize,
+    screens: usize,
+    escapes: bool,
+    /// Whether an element may be read many times.
+    reread: bool,
+    /// Whether the index of a read has yet to be proved in bounds.
+    checked: bool,
+}
+
+/// How the arrays of one loop are read.
+struct Producer {
+    loops: usize,
+    /// The index of the first read, and its block by depth and address.
+    first: Option<(Value, usize, *const Block)>,
+    /// Whether every read is of that element, in that block, and never repeated by a loop.
+    single: bool,
+    /// Whether a read is in a loop whose iterations depend on each other.
+    serial: bool,
+    /// Whether a read is in a loop that [`is_vector_math`].
+    fills_lanes: bool,
+    /// Whether the count depends on a check, which must outlive the loop.
+    checked: bool,
+    /// The position by which every read has happened.
+    end: u32,
+}
+
+struct Survey<'a> {
+    defs: &'a Defs<'a>,
+    aliases: &'a Aliases,
+    around: Vec<&'a Inst>,
+    blocks: Vec<*const Block>,
+    arrays: FxHashMap<Value, Array>,
+    producers: FxHashMap<Value, Producer>,
+}
+
+impl<'a> Survey<'a> {
+    fn block(&mut self, block: &'a Block) {
+        self.blocks.push(block);
+        for inst in &block.insts {
+            match (&inst.op, inst.args.first().and_then(|array| self.arrays.get_mut(array))) {
+                (Op::Index, Some(_)) => self.read(inst),
+                (Op::Screen, Some(array)) => array.screens += 1,
+                _ => self.escape(&inst.args),
+            }
+            self.around.extend(Some(inst).filter(|inst| inst.op.is_loop()));
+            inst.blocks.iter().for_each(|block| self.block(block));
+            self.around.truncate(self.around.len() - usize::from(inst.op.is_loop()));
+            if inst.builds().next().is_some() {
+                let (index, loops) = (inst.blocks[0].params[0], self.around.len());
+                let checked = self.rests_on_check(inst.args[0], 4);
+                self.producers.insert(
+                    index,
+                    Producer { loops, first: None, single: true, serial: false, fills_lanes: false, checked, end: 0 },
+                );
+                self.arrays.extend(
+                    inst.builds().map(|(_, array)| (array, Array { producer: Some(index), ..Array::default() })),
+                );
+            }
+        }
+        self.escape(&block.results);
+        self.blocks.pop();
+    }
+
+    fn escape(&mut self, values: &[Value]) {
+        for value in values {
+            self.arrays.get_mut(value).into_iter().for_each(|array| array.escapes = true);
+        }
+    }
+
+    fn read(&mut self, read: &Inst) {
+        let array = self.arrays.get_mut(&read.args[0]).expect("a built array");
+        let producer = array.producer.and_then(|index| self.producers.get_mut(&index)).expect("its loop");
+        let loops = &self.around[producer.loops..];
+        let once = match loops {
+            [] => true,
+            [consumer] if consumer.op != Op::While => {
+                Affine::of(self.defs, consumer.blocks[0].params[0], read.args[1]).is_some_and(|index| index.stride != 0)
+            }
+            _ => false,
+        };
+        array.reads += 1;
+        array.reread |= !once;
+        array.checked |= holds_check(self.defs, read.args[1], 4);
+        let (index, depth) = (self.defs.unchecked(read.args[1]), self.blocks.len() - 1);
+        let (first, depth, block) = *producer.first.get_or_insert((index, depth, self.blocks[depth]));
+        producer.single &= once && first == index && self.blocks.get(depth) == Some(&block);
+        producer.serial |= loops.iter().any(|consumer| consumer.carries().next().is_some());
+        producer.fills_lanes |= loops.iter().any(|consumer| is_vector_math(consumer));
+        producer.end = self.aliases.extent(loops.first().unwrap_or(&read)).end;
+    }
+
+    fn rests_on_check(&self, count: Value, depth: u32) -> bool {
+        match self.defs.op(count) {
+            None | Some((Op::Len, _)) => false,
+            Some((Op::Int(_) | Op::Checked(_), args)) if depth > 0 => {
+                args.iter().any(|&arg| self.rests_on_check(arg, depth - 1))
+            }
+            Some(_) => true,
+        }
+    }
+}
+
+/// Whether an index is the result of a check, or is offset from one, as in a slice.
+fn holds_check(defs: &Defs, index: Value, depth: u32) -> bool {
+    match defs.op(index) {
+        Some((Op::Int(IntOp::Add), args)) => depth > 0 && args.iter().any(|&arg| holds_check(defs, arg, depth - 1)),
+        // A search stands for the check that its array is not empty.
+        Some((op, _)) => op.is_check() || matches!(op, Op::ArgExtreme { .. }),
+        None => false,
+    }
+}
+
+/// Where the elements of an array that is no longer read come from.
+enum Source {
+    /// A copy of this function of the index.
+    Copied(Block, Option<Value>),
+    /// This result of the body of the loop with this index.
+    Moved(Value, usize),
+    /// The array itself, whose elements are screened already.
+    Screened,
+}
+
+struct Fuser<'a> {
+    effects: &'a Effects,
+    aliases: Aliases,
+    arrays: FxHashMap<Value, Array>,
+    producers: FxHashMap<Value, Producer>,
+    sources: FxHashMap<Value, Source>,
+    /// The bodies that move to their first read, each with the count to check its index against.
+    bodies: FxHashMap<Value, (Block, Option<Value>)>,
+    changed: bool,
+}
+
+impl Fuser<'_> {
+    fn producer(&mut self, editor: &mut Editor, mut inst: Inst) {
+        let index = inst.blocks[0].params[0];
+        let Some(producer) = self.producers.get(&index) else { return editor.b.push(inst) };
+        let count = producer.checked.then_some(inst.args[0]);
+        let between = self.aliases.extent(&inst).start..producer.end;
+        let body = &inst.blocks[0];
+        let indexed = users_of_index(body, &editor.b.values);
+        let keeps_check = |element: Value, array: &Array| !array.checked || indexed.contains(&element);
+        let is_only_read = |array: &Array| !array.escapes && array.screens == 0;
+        if producer.single
+            && producer.first.is_some()
+            && inst.results.iter().all(|result| self.arrays.get(result).is_some_and(is_only_read))
+            && inst.builds().all(|(element, array)| keeps_check(element, &self.arrays[&array]))
+            && body.size() <= MOVED
+            && !(producer.serial && body.insts.iter().any(|inst| is_costly(inst) && !is_elementwise(inst)))
+            && !(producer.fills_lanes && body.any(&mut |inst| inst.op.is_loop()))
+            && self.effects.of_block(body) <= Effect::Partial
+            && !self.aliases.is_updated(body, between.clone())
+        {
+            self.sources.extend(inst.results.iter().enumerate().map(|(k, &array)| (array, Source::Moved(index, k))));
+            self.bodies.insert(index, (inst.blocks.remove(0), count));
+            return;
+        }
+        let mut positions = None;
+        for k in 0..inst.results.len() {
+            let (array, body) = (inst.results[k], &mut inst.blocks[0]);
+            let Some(uses) = self.arrays.get(&array) else { continue };
+            if uses.screens == 1 && uses.reads == 0 && !uses.escapes {
+                let element = body.results[k];
+                body.results[k] = editor.append(body, |editor| editor.b.op(Op::Screen, &[element]));
+                self.sources.insert(array, Source::Screened);
+            } else if uses.reads > 0
+                && uses.screens == 0
+                && keeps_check(body.results[k], uses)
+                && let Some(slice) = slice(body, body.results[k], positions.get_or_insert_with(|| definitions(body)))
+                && is_cheap(&slice, uses)
+                && !self.aliases.is_updated(&slice, between.clone())
+            {
+                self.sources.insert(array, Source::Copied(slice, count));
+            }
+        }
+        editor.b.push(inst);
+    }
+
+    fn read(&mut self, editor: &mut Editor, read: &Inst) {
+        let checked = |editor: &mut Editor, count: Option<Value>| {
+            count.map_or(read.args[1], |count| editor.b.op(Op::Bound, &[read.args[1], count]))
+        };
+        let element = match &self.sources[&read.args[0]] {
+            Source::Screened => read.args[0],
+            Source::Copied(slice, count) => {
+                let index = checked(editor, *count);
+                editor.b.inline(None, &mut Renaming::default(), slice, &[index])[0]
+            }
+            Source::Moved(producer, k) => {
+                let (body, count) = self.bodies.get_mut(producer).expect("the producer came first");
+                if let Some(param) = body.params.pop() {
+                    let index = checked(editor, *count);
+                    body.replace_uses(&mut |value| if value == param { index } else { value });
+                    editor.b.current().insts.append(&mut body.insts);
+                }
+                body.results[*k]
+            }
+        };
+        editor.replace(read.result(), element);
+        self.changed = true;
+    }
+}
+
+/// The position in a body of the instruction that gives each value. Carries have none.
+fn definitions(body: &Block) -> FxHashMap<Value, Option<usize>> {
+    let results = body.insts.iter().enumerate().flat_map(|(k, inst)| inst.results.iter().map(move |&v| (v, Some(k))));
+    results.chain(body.params[1..].iter().map(|&carry| (carry, None))).collect()
+}
+
+/// The few plain instructions that give an element from the index alone.
+fn slice(body: &Block, element: Value, positions: &FxHashMap<Value, Option<usize>>) -> Option<Block> {
+    let (mut needed, mut pending) = (FxHashSet::default(), vec![element]);
+    while let Some(value) = pending.pop() {
+        let Some(&position) = positions.get(&value) else { continue };
+        let inst = &body.insts[position?];
+        if !inst.blocks.is_empty() || needed.len() > COPIED {
+            return None;
+        }
+        if needed.insert(position?) {
+            pending.extend(&inst.args);
+        }
+    }
+    let mut needed: Vec<_> = needed.into_iter().collect();
+    needed.sort_unstable();
+    let insts = needed.into_iter().map(|position| body.insts[position].clone()).collect();
+    Some(Block { params: List::from(&body.params[..1]), insts, results: List::from(&[element][..]) })
+}
+
+/// Whether computing an element again costs about what loading it does.
+fn is_cheap(slice: &Block, uses: &Array) -> bool {
+    let cost = |inst: &Inst| match inst.op {
+        Op::Int(IntOp::Div | IntOp::Rem) | Op::Checked(IntOp::Div | IntOp::Rem) => None,
+        // An array that is read many times is worth gathering or selecting once, so that those reads are plain.
+        Op::Int(IntOp::Mul) | Op::Checked(IntOp::Mul) | Op::Select if uses.reread => None,
+        Op::Int(_) | Op::Checked(_) | Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::Len => Some(0),
+        Op::Bound | Op::Guard(_) | Op::SameLength => Some(0),
+        Op::Index | Op::Slice | Op::ToReal | Op::Select | Op::Add | Op::Sub | Op::Mul | Op::Neg => Some(1),
+        _ => None,
+    };
+    let allowed = match (uses.escapes, uses.reread) {
+        (true, _) => usize::from(slice.insts.is_empty()).checked_sub(1),
+        (_, true) => Some(1),
+        _ => Some(if uses.reads <= 2 { 3 } else { 2 }),
+    };
+    slice.insts.iter().map(cost).sum::<Option<usize>>().zip(allowed).is_some_and(|(cost, allowed)| cost <= allowed)
+}

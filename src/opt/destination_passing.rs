@@ -1,0 +1,122 @@
+//! Makes a root write its last result straight into the caller's buffer, once all other passes have run.
+
+use super::edit::rewrite;
+use crate::ir::{Block, Builder, Compare, Func, FuncId, Inst, IntOp, List, Op, Program, Renaming, Rounding, Ty, Value};
+use rustc_hash::FxHashSet;
+use std::mem::take;
+
+/// Up to this length an array is screened real by real. Wider loads would wait for the stores just before them.
+const SHORT: i64 = 8;
+
+/// What a root asks of the buffer that it takes as one more parameter. Its result is that buffer if the lengths agree.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    /// Nothing: it writes every real before it reads it.
+    Overwrites,
+    /// Zeros, and the length of its first parameter.
+    Accumulates,
+}
+
+/// Nothing may call the root. Gives `None` if its result must be copied.
+pub fn deliver(program: &mut Program, root: FuncId, is_gradient: bool) -> Option<Delivery> {
+    inline_only_call(program, root);
+    let func = &mut program.funcs[root];
+    let result = func.body.results.last().copied().filter(|&result| func.values.ty(result) == Ty::REAL_ARRAY)?;
+    let mut sources = Vec::new();
+    trace(func, &func.body, result, &mut sources);
+    let made: List = sources.iter().filter(|inst| inst.op == Op::Alloc).map(|inst| inst.result()).collect();
+    let shadows = match sources[..] {
+        [collect] if is_gradient && collect.op == Op::Collect => private_shadows(func, collect.args[0])?,
+        _ if made.is_empty() => return None,
+        _ => FxHashSet::default(),
+    };
+
+    let buffer = func.values.fresh(Ty::REAL_ARRAY);
+    func.body.params.push(buffer);
+    rewrite(func, |editor, mut inst| {
+        let (b, own) = (&mut editor.b, inst.results.first().copied());
+        let replacement = match inst.op {
+            Op::Alloc if made.contains(&inst.result()) => {
+                inst.args.push(buffer);
+                return b.push(inst);
+            }
+            Op::Screen if own == Some(result) => screen(b, inst.args[0]),
+            Op::NewShadow if shadows.contains(&inst.result()) => {
+                b.typed(Op::Alloc, &[inst.args[0], buffer], Ty::REAL_ARRAY)
+            }
+            Op::SliceShadow if shadows.contains(&inst.result()) => {
+                let length = b.op(Op::Len, &inst.args[..1]);
+                let rest = b.int_op(IntOp::Sub, length, inst.args[1]);
+                b.op(Op::Slice, &[inst.args[0], inst.args[1], rest])
+            }
+            // The shadow has been replaced by its cells.
+            Op::Cells | Op::Collect if b.ty(inst.args[0]) == Ty::REAL_ARRAY => inst.args[0],
+            _ => return b.push(inst),
+        };
+        editor.replace(inst.result(), replacement);
+    });
+    Some(if shadows.is_empty() { Delivery::Overwrites } else { Delivery::Accumulates })
+}
+
+/// A gradient's root only calls a sealed function, which no pass is left to change.
+fn inline_only_call(program: &mut Program, root: FuncId) {
+    let [Inst { op: Op::Call(callee), .. }] = program.funcs[root].body.insts[..] else { return };
+    let mut func = take(&mut program.funcs[root]);
+    rewrite(&mut func, |editor, call| {
+        let Func { values, body, .. } = &program.funcs[callee];
+        let results = editor.b.inline(Some(values), &mut Renaming::default(), body, &call.args);
+        call.results.iter().zip(results).for_each(|(&old, new)| editor.replace(old, new));
+    });
+    program.funcs[root] = func;
+}
+
+fn definition(block: &Block, value: Value) -> Option<&Inst> {
+    block.insts.iter().rfind(|inst| inst.results.contains(&value))
+}
+
+/// Finds the instructions of a block that make the memory where an array starts. A call runs at most one of them.
+fn trace<'a>(func: &Func, block: &'a Block, array: Value, sources: &mut Vec<&'a Inst>) {
+    let Some(inst) = definition(block, array) else { return };
+    match inst.op {
+        Op::Screen => trace(func, block, inst.args[0], sources),
+        Op::Slice if func.values.as_int(inst.args[1]) == Some(0) => trace(func, block, inst.args[0], sources),
+        Op::If => {
+            let place = inst.results.iter().position(|&result| result == array).expect("the branch gives it");
+            inst.blocks.iter().for_each(|side| trace(func, side, side.results[place], sources));
+        }
+        _ => sources.push(inst),
+    }
+}
+
+/// A shadow as long as the first parameter, with its slices, if they are only viewed and then collected once.
+fn private_shadows(func: &Func, shadow: Value) -> Option<FxHashSet<Value>> {
+    let made = definition(&func.body, shadow).filter(|inst| inst.op == Op::NewShadow)?;
+    definition(&func.body, made.args[0]).filter(|inst| inst.op == Op::Len && inst.args[0] == func.body.params[0])?;
+    let (mut shadows, mut views, mut uses) = (FxHashSet::from_iter([shadow]), 0, 0);
+    func.body.visit(&mut |inst| {
+        if matches!(inst.op, Op::Cells | Op::SliceShadow) && shadows.contains(&inst.args[0]) {
+            shadows.extend((inst.op == Op::SliceShadow).then(|| inst.result()));
+            views += 1;
+        }
+    });
+    func.body.visit_uses(&mut |value| uses += usize::from(shadows.contains(&value)));
+    (uses == views + 1).then_some(shadows)
+}
+
+fn screen(b: &mut Builder, array: Value) -> Value {
+    b.rounding = Rounding::Fixed;
+    let (length, short) = (b.op(Op::Len, &[array]), b.int(SHORT));
+    let is_short = b.compare(Compare::Le, length, short);
+    b.branch(is_short, |b, is_short| match is_short {
+        true => b.build(length, |b, index| {
+            let real = b.op(Op::Load, &[array, index]);
+            b.op(Op::Screen, &[real]);
+            List::new()
+        }),
+        false => {
+            b.op(Op::Screen, &[array]);
+            List::new()
+        }
+    });
+    array
+}

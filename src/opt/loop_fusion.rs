@@ -1,0 +1,168 @@
+//! Merges loops of one block that have the same count and work on the same arrays. The first moves down to the second.
+
+use crate::analysis::{Aliases, is_costly, is_vector_math};
+use crate::ir::{Block, Effect, Effects, Func, Inst, List, Loop, Op, Order, Renaming, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use std::mem::take;
+
+/// The largest body that merging makes.
+const MERGED: usize = 300;
+
+pub fn fuse_loops(func: &mut Func, effects: &Effects) -> bool {
+    let has_siblings = |block: &Block| block.insts.iter().filter(|inst| shape(inst).is_some()).nth(1).is_some();
+    if !has_siblings(&func.body) && !func.body.any(&mut |inst| inst.blocks.iter().any(has_siblings)) {
+        return false;
+    }
+    let mut merger = Merger { effects, aliases: Aliases::new(func), checks: FxHashMap::default(), changed: false };
+    merger.block(&mut func.body);
+    merger.changed
+}
+
+fn shape(inst: &Inst) -> Option<Loop> {
+    if let Op::For(shape) = inst.op { Some(shape) } else { None }
+}
+
+struct Merger<'a> {
+    effects: &'a Effects,
+    aliases: Aliases,
+    /// The ints that each check shows its result to equal.
+    checks: FxHashMap<Value, List>,
+    changed: bool,
+}
+
+impl Merger<'_> {
+    fn block(&mut self, block: &mut Block) {
+        let mut insts: Vec<Option<Inst>> = Vec::with_capacity(block.insts.len());
+        // The position of the loop that gives each value, and the loops whose results nothing has used yet.
+        let (mut owners, mut movable) = (FxHashMap::default(), FxHashSet::default());
+        let mut last_loop = None;
+        for mut inst in take(&mut block.insts) {
+            inst.blocks.iter_mut().for_each(|block| self.block(block));
+            if inst.op.is_check() {
+                let equal = if inst.op == Op::SameLength { 2 } else { 1 };
+                self.checks.insert(inst.result(), inst.args[..equal].into());
+            }
+            let mut used: SmallVec<[usize; 4]> = SmallVec::new();
+            if !movable.is_empty() {
+                inst.visit_uses(&mut |value| used.extend(owners.get(&value).copied().filter(|k| movable.remove(k))));
+            }
+            if shape(&inst).is_some() {
+                used.sort_unstable();
+                let neighbour = last_loop.filter(|k| movable.contains(k));
+                for (k, feeds) in used.into_iter().rev().map(|k| (k, true)).chain(neighbour.map(|k| (k, false))) {
+                    if let Some(first) = insts[k].take_if(|first| self.should_merge(first, &inst, feeds)) {
+                        movable.remove(&k);
+                        self.merge(first, &mut inst);
+                    }
+                }
+                owners.extend(inst.results.iter().map(|&result| (result, insts.len())));
+                movable.insert(insts.len());
+                last_loop = Some(insts.len());
+            }
+            insts.push(Some(inst));
+        }
+        block.insts = insts.into_iter().flatten().collect();
+    }
+
+    /// Whether `value` is `source`, perhaps after checks.
+    fn passes(&self, source: Value, value: Value, depth: u32) -> bool {
+        let inputs = self.checks.get(&value).filter(|_| depth > 0);
+        value == source
+            || inputs.is_some_and(|inputs| inputs.iter().any(|&input| self.passes(source, input, depth - 1)))
+    }
+
+    fn should_merge(&self, first: &Inst, second: &Inst, feeds: bool) -> bool {
+        let (Some(a), Some(b)) = (shape(first), shape(second)) else { return false };
+        let (first_body, second_body) = (&first.blocks[0], &second.blocks[0]);
+        let slows = |serial: Loop, other: Loop, body: &Block| {
+            let needs_lanes = other.sums > 0 && other.order == Order::Lanes;
+            serial.carries > 0 && other.carries == 0 && (needs_lanes || body.insts.iter().any(is_costly))
+        };
+        self.passes(first.args[0], second.args[0], 6)
+            && (a.sums == 0 || b.sums == 0 || a.order == b.order)
+            && (a.block == b.block || self.suits_any_blocks(first) || self.suits_any_blocks(second))
+            && first_body.size() + second_body.size() <= MERGED
+            && if feeds { self.reads_in_step(first, second) } else { self.share_reads(first, second) }
+            && !slows(a, b, second_body)
+            && !slows(b, a, first_body)
+            && !(is_vector_math(first) && second_body.any(&mut |inst| inst.op.is_loop()))
+            && !(is_vector_math(second) && first_body.any(&mut |inst| inst.op.is_loop()))
+            && self.effects.of(first) <= Effect::Partial
+            && !self.aliases.is_updated(first_body, self.aliases.extent(first).end..self.aliases.extent(second).end)
+    }
+
+    fn suits_any_blocks(&self, inst: &Inst) -> bool {
+        shape(inst).is_some_and(|shape| shape.carries + shape.sums == 0) && self.effects.of(inst) < Effect::Memory
+    }
+
+    /// Whether the second loop uses only the element that the first builds in the same iteration.
+    fn reads_in_step(&self, first: &Inst, second: &Inst) -> bool {
+        let (mut uses, mut reads) = (0, 0);
+        second.visit_uses(&mut |value| uses += usize::from(first.results.contains(&value)));
+        second.visit(&mut |inst| {
+            reads += usize::from(self.element_read(first, second.blocks[0].params[0], inst).is_some())
+        });
+        uses == reads
+    }
+
+    /// The element of the first loop that an instruction of the second reads.
+    fn element_read(&self, first: &Inst, index: Value, inst: &Inst) -> Option<Value> {
+        let is_in_step = inst.op == Op::Index && self.passes(index, inst.args[1], 4);
+        first.builds().find(|&(_, array)| is_in_step && array == inst.args[0]).map(|(element, _)| element)
+    }
+
+    /// Whether two plain loops load the same elements.
+    fn share_reads(&self, first: &Inst, second: &Inst) -> bool {
+        let is_plain = |inst: &Inst| {
+            inst.args.len() == 1
+                && self.effects.of(inst) <= Effect::Partial
+                && !inst.blocks[0].any(&mut |inner| inner.op.is_loop())
+        };
+        let loaded = |inst: &Inst| -> List {
+            let body = &inst.blocks[0];
+            let in_step = |read: &&Inst| read.op == Op::Index && self.passes(body.params[0], read.args[1], 4);
+            body.insts.iter().filter(in_step).map(|read| read.args[0]).collect()
+        };
+        let arrays = loaded(first);
+        is_plain(first) && is_plain(second) && loaded(second).iter().any(|array| arrays.contains(array))
+    }
+
+    fn merge(&mut self, mut first: Inst, second: &mut Inst) {
+        let (Some(a), Some(b)) = (shape(&first), shape(second)) else { unreachable!("both are counted loops") };
+        let block = if self.suits_any_blocks(&first) { b.block } else { a.block };
+        let (old_index, index) = (first.blocks[0].params[0], second.blocks[0].params[0]);
+        first.replace_uses(&mut |value| if value == old_index { index } else { value });
+        let mut elements = Renaming::default();
+        second.visit(&mut |inst| {
+            elements.extend(self.element_read(&first, index, inst).map(|element| (inst.result(), element)))
+        });
+        remove(&mut second.blocks[0], &elements);
+        second.replace_uses(&mut |value| *elements.get(&value).unwrap_or(&value));
+
+        let interleave = |ours: &[Value], theirs: &[Value]| -> List {
+            let (ours_kept, theirs_kept) = (a.carries + a.sums, b.carries + b.sums);
+            let sums = [&ours[a.carries..ours_kept], &theirs[b.carries..theirs_kept]].concat();
+            [&ours[..a.carries], &theirs[..b.carries], &sums, &ours[ours_kept..], &theirs[theirs_kept..]]
+                .concat()
+                .into()
+        };
+        let (first_body, body) = (first.blocks.remove(0), &mut second.blocks[0]);
+        body.params.insert_from_slice(1, &first_body.params[1..]);
+        body.results = interleave(&first_body.results, &body.results);
+        body.insts.splice(0..0, first_body.insts);
+        second.args.insert_from_slice(1, &first.args[1..]);
+        second.results = interleave(&first.results, &second.results);
+        let order = if a.sums > 0 { a.order } else { b.order };
+        second.op = Op::For(Loop { carries: a.carries + b.carries, sums: a.sums + b.sums, order, block });
+        self.changed = true;
+    }
+}
+
+/// Removes the instructions whose results are replaced.
+fn remove(block: &mut Block, replaced: &Renaming) {
+    block.insts.retain_mut(|inst| {
+        inst.blocks.iter_mut().for_each(|block| remove(block, replaced));
+        !inst.results.first().is_some_and(|result| replaced.contains_key(result))
+    });
+}

@@ -1,0 +1,64 @@
+//! Narrows a running maximum or minimum of an array to the elements that can matter.
+//!
+//! Reverse mode stores the running value at every step, to share out ties as `max` does. But only the first extreme
+//! and those that tie with it have any share, so a search in lanes finds those, and the loop keeps just their range.
+
+use super::edit::rewrite;
+use crate::ir::{Builder, Compare, Effects, Func, Inst, IntOp, Op, Order, Rounding, Value, Yields};
+use smallvec::smallvec;
+
+pub fn narrow_extremes(func: &mut Func, _: &Effects) -> bool {
+    let mut changed = false;
+    rewrite(func, |editor, inst| {
+        // An inner loop may be short, and is better left to the lanes of the loop around it.
+        let Some((array, start, largest)) = running_extreme(&inst).filter(|_| editor.loops == 0) else {
+            return editor.b.push(inst);
+        };
+        changed = true;
+        editor.before_iterations(inst, |editor, inst| {
+            let (count, start) = (inst.args[0], start.unwrap_or_else(|| editor.b.int(0)));
+            let elements = editor.b.op(Op::Slice, &[array, start, count]);
+            let first = editor.b.op(Op::ArgExtreme { largest }, &[elements, count]);
+            let ties = ties(&mut editor.b, elements, count, first);
+            let (alone, one) = (editor.b.real(1.0), editor.b.int(1));
+            let (is_tied, rest) =
+                (editor.b.compare(Compare::Lt, alone, ties), editor.b.int_op(IntOp::Sub, count, first));
+            inst.args[0] = editor.b.op(Op::Select, &[is_tied, rest, one]);
+
+            let (body, step) = (&mut inst.blocks[0], editor.b.values.fresh(editor.b.ty(count)));
+            let index = std::mem::replace(&mut body.params[0], step);
+            body.insts.insert(0, editor.b.defining(index, Op::Int(IntOp::Add), &[first, step]));
+        });
+    });
+    changed
+}
+
+/// The array whose consecutive elements are all that a loop looks at, where they start, and whether it keeps the largest.
+fn running_extreme(inst: &Inst) -> Option<(Value, Option<Value>, bool)> {
+    let is_open = matches!(inst.op, Op::For(_)) && inst.results.len() == 1 && inst.rounding != Rounding::Fixed;
+    let carry = inst.carries().next().filter(|_| is_open)?;
+    let (body, index) = (&inst.blocks[0], inst.blocks[0].params[0]);
+    let other = |args: &[Value], known| (0..2).find(|&k| args[k] == known && args[1 - k] != known).map(|k| args[1 - k]);
+    let [shifts @ .., read, step] = &body.insts[..] else { return None };
+    let (position, start) = match shifts {
+        [] => (index, None),
+        [shift] if shift.op == Op::Int(IntOp::Add) => (shift.result(), Some(other(&shift.args, index)?)),
+        _ => return None,
+    };
+    let fits = read.op == Op::Index
+        && read.args[1] == position
+        && matches!(step.op, Op::Min | Op::Max)
+        && step.result() == carry.next
+        && other(&step.args, carry.param) == Some(read.result());
+    fits.then(|| (read.args[0], start, step.op == Op::Max))
+}
+
+/// How many elements equal the one at `first`.
+fn ties(b: &mut Builder, elements: Value, count: Value, first: Value) -> Value {
+    let (extreme, weights) = (b.op(Op::Index, &[elements, first]), [b.real(1.0), b.real(0.0)]);
+    let (index, _) = b.open_for(&[]);
+    let element = b.op(Op::Index, &[elements, index]);
+    let is_tied = b.compare(Compare::Eq, element, extreme);
+    let terms = smallvec![b.op(Op::Select, &[is_tied, weights[0], weights[1]])];
+    b.close_for(count, &[], Order::Any, Yields { terms, ..Yields::default() }).terms[0]
+}

@@ -1,0 +1,79 @@
+//! Turns a real that a counted loop only adds to into a sum, which may be reordered.
+//!
+//! Each iteration then starts the variable at zero, and its next value is the iteration's term.
+
+use super::edit::rewrite;
+use crate::analysis::{Defs, Step, Uses};
+use crate::ir::{Carry, Effects, Func, Inst, Op, Order, Rounding, Ty, Value};
+use rustc_hash::FxHashSet;
+
+pub fn find_reductions(func: &mut Func, _: &Effects) -> bool {
+    let is_real = |value| func.values.ty(value) == Ty::REAL;
+    let mut candidates = Vec::new();
+    func.body.visit(&mut |inst| {
+        candidates.extend(inst.carries().filter(|carry| inst.op != Op::While && is_real(carry.param)));
+    });
+    if candidates.is_empty() {
+        return false;
+    }
+    let (defs, uses) = (Defs::new(func), Uses::new(func, is_real));
+    let (mut summed, mut relaxed) = (FxHashSet::default(), FxHashSet::default());
+    for carry in candidates {
+        if let Some(states) = additions(&defs, &uses, carry) {
+            summed.insert(carry.last);
+            relaxed.extend(states);
+        }
+    }
+    drop(uses);
+    if summed.is_empty() {
+        return false;
+    }
+    rewrite(func, |editor, mut inst| {
+        if inst.blocks.is_empty() && inst.results.first().is_some_and(|result| relaxed.contains(result)) {
+            inst.rounding = Rounding::Relaxed;
+        }
+        let carries: Vec<_> = inst.carries().filter(|carry| summed.contains(&carry.last)).collect();
+        if carries.is_empty() {
+            return editor.b.push(inst);
+        }
+        inst.retain_outputs(|result| !summed.contains(&result));
+        let totals: Vec<_> = carries.iter().map(|_| editor.b.values.fresh(Ty::REAL)).collect();
+        add_sums(&mut inst, &carries, &totals);
+        editor.b.push(inst);
+        editor.b.rounding = Rounding::Relaxed;
+        for (carry, total) in carries.iter().zip(totals) {
+            let (zero, last) = (editor.b.real(0.0), editor.b.op(Op::Add, &[carry.initial, total]));
+            editor.replace_everywhere(carry.param, zero);
+            editor.replace(carry.last, last);
+        }
+    });
+    true
+}
+
+/// The states of a carry, if each is the last one plus something that does not depend on it.
+fn additions(defs: &Defs, uses: &Uses, carry: Carry) -> Option<FxHashSet<Value>> {
+    let (mut added, mut chosen) = (FxHashSet::default(), Vec::new());
+    let states = uses.trace(defs, carry, |inst, k| match (&inst.op, k) {
+        (Op::Select, 1 | 2) => {
+            chosen.push(inst.args[3 - k]);
+            Step::Updates(inst.result())
+        }
+        (Op::Add, _) | (Op::Sub, 0) | (Op::MulAdd | Op::ScaleAdd, 2)
+            if inst.rounding != Rounding::Fixed && added.insert(inst.result()) =>
+        {
+            Step::Updates(inst.result())
+        }
+        _ => Step::Forbidden,
+    })?;
+    chosen.iter().all(|other| states.contains(other)).then_some(states)
+}
+
+fn add_sums(inst: &mut Inst, carries: &[Carry], totals: &[Value]) {
+    let Op::For(shape) = &mut inst.op else { unreachable!("only counted loops have sums") };
+    inst.blocks[0].results.insert_many(shape.carries, carries.iter().map(|carry| carry.next));
+    inst.results.insert_from_slice(shape.carries, totals);
+    if shape.sums == 0 {
+        shape.order = Order::Any;
+    }
+    shape.sums += totals.len();
+}

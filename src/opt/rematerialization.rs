@@ -1,0 +1,77 @@
+//! Computes again the one element that is picked from an array by searching it, as in `minimum(map(..))`.
+//!
+//! The array then only gives an index, so derivatives skip it and cost one element instead of all.
+
+use super::edit::rewrite;
+use crate::analysis::{Aliases, users_of_index};
+use crate::ir::{Block, Effect, Effects, Func, Inst, Op, Renaming, Value, Values};
+use rustc_hash::FxHashMap;
+
+/// The largest body that is copied.
+const COPIED: usize = 300;
+
+pub fn rematerialize_extremes(func: &mut Func, effects: &Effects) -> bool {
+    if !func.body.any(&mut |inst| matches!(inst.op, Op::ArgExtreme { .. })) {
+        return false;
+    }
+    let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
+    func.body.visit_uses(&mut |value| *uses.entry(value).or_default() += 1);
+    let mut finder =
+        Finder { values: &func.values, effects, aliases: Aliases::new(func), uses, picks: FxHashMap::default() };
+    finder.block(&func.body);
+    let picks = finder.picks;
+    if picks.is_empty() {
+        return false;
+    }
+    rewrite(func, |editor, inst| match inst.results.first().and_then(|result| picks.get(result)) {
+        Some(body) => {
+            let element = editor.b.inline(None, &mut Renaming::default(), body, &inst.args[1..])[0];
+            // The body of a later pick may use this one.
+            editor.replace_everywhere(inst.result(), element);
+        }
+        None => editor.b.push(inst),
+    });
+    true
+}
+
+struct Finder<'a> {
+    values: &'a Values,
+    effects: &'a Effects,
+    aliases: Aliases,
+    uses: FxHashMap<Value, usize>,
+    /// The body that gives each picked element from its index.
+    picks: FxHashMap<Value, Block>,
+}
+
+impl Finder<'_> {
+    fn block(&mut self, block: &Block) {
+        let (mut built, mut searched) = (FxHashMap::default(), FxHashMap::default());
+        block.insts.iter().flat_map(|inst| &inst.blocks).for_each(|block| self.block(block));
+        for inst in &block.insts {
+            match inst.op {
+                Op::For(_) if inst.builds().count() == 1 && inst.results.len() == 1 => {
+                    _ = built.insert(inst.result(), inst)
+                }
+                Op::ArgExtreme { .. } => searched.extend(built.remove_entry(&inst.args[0])),
+                Op::Index => match searched.get(&inst.args[0]) {
+                    Some(build) if self.can_repeat(build, inst) => {
+                        _ = self.picks.insert(inst.result(), build.blocks[0].clone())
+                    }
+                    _ => {}
+                },
+                _ => {}
+            }
+        }
+    }
+
+    /// A body that searches or calls is left alone, or the copies would multiply with each level.
+    fn can_repeat(&self, build: &Inst, read: &Inst) -> bool {
+        let (body, between) = (&build.blocks[0], self.aliases.extent(build).start..self.aliases.extent(read).end);
+        self.uses[&build.result()] == 2
+            && body.size() <= COPIED
+            && !body.any(&mut |inst| matches!(inst.op, Op::ArgExtreme { .. }) || inst.op.callees().next().is_some())
+            && self.effects.of_block(body) <= Effect::Asserts
+            && !self.aliases.is_updated(body, between)
+            && users_of_index(body, self.values).contains(&body.results[0])
+    }
+}

@@ -1,0 +1,169 @@
+//! Finds the carried arrays of which an iteration updates one element.
+
+use crate::analysis::{Defs, Ranges, Shapes, Step, Use, Uses};
+use crate::ir::{Carry, Func, Inst, List, Op, Renaming, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Plan {
+    /// Each iteration updates the element at its index.
+    Each,
+    /// Each iteration pushes this element onto an array that starts empty.
+    Pushes(Value),
+    /// Every iteration updates the element at this index.
+    Only(Value),
+    /// The same, but the element is only sure to exist if the loop runs.
+    OnlyIfRun(Value),
+}
+
+/// Carries go by their last values.
+#[derive(Default)]
+pub struct Plans {
+    pub plans: FxHashMap<Value, Plan>,
+    /// All the states of those carries.
+    pub states: FxHashSet<Value>,
+    /// Each read of an element that its loop does not update, and the carry.
+    pub reads_elsewhere: Renaming,
+    pub doubts: FxHashMap<Value, Doubt>,
+}
+
+/// Reads of a row that may be the one that is updated.
+pub struct Doubt {
+    pub reads: List,
+    /// Their index, without its checks, and that of the update.
+    pub indices: [Value; 2],
+}
+
+/// The reads in `apart` are known not to be of the element that their loop updates.
+pub fn plan(func: &Func, apart: &FxHashSet<Value>, may_fuse: bool) -> Plans {
+    let is_array = |value| func.values.ty(value).is_array();
+    let (mut loops, mut updates) = (Vec::new(), false);
+    func.body.visit(&mut |inst| {
+        updates |= matches!(inst.op, Op::Set | Op::Push);
+        loops.extend(inst.carries().filter(|carry| is_array(carry.param)).map(|carry| (inst, carry)));
+    });
+    let mut found = Plans::default();
+    if updates && !loops.is_empty() {
+        let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_heap()));
+        let carried = loops.iter().map(|(_, carry)| carry.param).collect();
+        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), carried, apart, may_fuse };
+        for (inst, carry) in loops {
+            let mut elsewhere = Vec::new();
+            if !found.states.contains(&carry.param)
+                && let Some((plan, states)) =
+                    planner.pushes(inst, carry).or_else(|| planner.updates(inst, carry, &mut elsewhere))
+            {
+                let doubtful: Vec<_> =
+                    elsewhere.iter().filter(|&&(_, is_apart)| !is_apart).map(|&(read, _)| read).collect();
+                if doubtful.is_empty() {
+                    found.plans.insert(carry.last, plan);
+                    found.states.extend(states);
+                    found.reads_elsewhere.extend(elsewhere.into_iter().map(|(read, _)| (read.result(), carry.last)));
+                } else {
+                    found.doubts.extend(planner.doubt(inst, plan, &doubtful).map(|doubt| (carry.last, doubt)));
+                }
+            }
+        }
+    }
+    found
+}
+
+struct Planner<'a> {
+    defs: &'a Defs<'a>,
+    uses: Uses<'a>,
+    shapes: Shapes<'a>,
+    carried: FxHashSet<Value>,
+    apart: &'a FxHashSet<Value>,
+    may_fuse: bool,
+}
+
+impl<'a> Planner<'a> {
+    fn pushes(&self, inst: &Inst, carry: Carry) -> Option<(Plan, FxHashSet<Value>)> {
+        let (Op::Push, &[array, element]) = self.defs.op(carry.next)? else { return None };
+        let states = [carry.param, carry.next];
+        let fits = inst.op != Op::While
+            && array == carry.param
+            && self.defs.values.is_constant(carry.initial)
+            && states.iter().all(|&state| self.uses.of(state).len() == 1);
+        fits.then(|| (Plan::Pushes(element), states.into_iter().collect()))
+    }
+
+    /// Adds the reads at other indices to `elsewhere`, each with whether it is sure to be of another element.
+    fn updates(
+        &self,
+        inst: &Inst,
+        carry: Carry,
+        elsewhere: &mut Vec<(&'a Inst, bool)>,
+    ) -> Option<(Plan, FxHashSet<Value>)> {
+        let mut accesses: Vec<&Inst> = Vec::new();
+        let states = self.uses.trace(self.defs, carry, |access, k| {
+            if k > 0 || !matches!(access.op, Op::Index | Op::Set | Op::Take) {
+                return Step::Forbidden;
+            }
+            accesses.push(access);
+            if access.op == Op::Index { Step::Reads } else { Step::Updates(access.result()) }
+        })?;
+        let written =
+            self.defs.unchecked(accesses.iter().find(|access| access.op != Op::Index).or(accesses.first())?.args[1]);
+        for other in accesses.extract_if(.., |access| self.defs.unchecked(access.args[1]) != written) {
+            let (read, mut ranges) = (self.defs.unchecked(other.args[1]), Ranges::new(self.defs));
+            let is_apart = self.apart.contains(&other.result())
+                || ranges.is_at_most(read, written, 1, &[])
+                || ranges.is_at_most(written, read, 1, &[]);
+            (other.op == Op::Index).then(|| elsewhere.push((other, is_apart)))?;
+        }
+        let (index, first_param) = (accesses.first()?.args[1], inst.blocks[0].params[0]);
+        if self.defs.unchecked(index) == first_param && inst.op != Op::While {
+            // The old array holds each row until the build ends, so a row that is updated in place would be copied.
+            let is_only_read = |&old: &Value| {
+                let reads = |used: &Use| matches!(used, Use::Arg(inst, 0) if matches!(inst.op, Op::Index | Op::Len));
+                self.uses.of(old).iter().all(reads)
+            };
+            let olds = accesses.iter().filter(|access| access.op != Op::Set).flat_map(|access| access.results.last());
+            // An array that an outer loop keeps adding to is better left in place.
+            let accumulates = match accesses[0].op {
+                Op::Index => self.carried.contains(&carry.initial) || !self.may_fuse,
+                Op::Take => !self.may_fuse,
+                _ => false,
+            };
+            let fits = self.shapes.has_length(carry.initial, inst.args[0])
+                && olds.into_iter().all(is_only_read)
+                && !accumulates
+                && elsewhere.is_empty();
+            return fits.then_some((Plan::Each, states));
+        }
+        let is_fixed = self.defs.order(index) < self.defs.order(first_param)
+            && accesses.iter().all(|access| access.args[1] == index);
+        let mut certain =
+            inst.blocks[0].insts.iter().take_while(|inst| !inst.any(&mut |inst| matches!(inst.op, Op::Assert(_))));
+        let plan = if self.is_in_range(index, carry.initial) {
+            Plan::Only(index)
+        } else {
+            certain.find(|inst| std::ptr::eq(*inst, accesses[0]))?;
+            Plan::OnlyIfRun(index)
+        };
+        is_fixed.then_some((plan, states))
+    }
+
+    /// A doubt that one test before an innermost loop settles.
+    fn doubt(&self, inst: &Inst, plan: Plan, reads: &[&Inst]) -> Option<Doubt> {
+        let (Plan::Only(written) | Plan::OnlyIfRun(written)) = plan else { return None };
+        let (body, index) = (&inst.blocks[0], self.defs.unchecked(reads[0].args[1]));
+        let is_settled = self.defs.order(index) < self.defs.order(body.params[0])
+            && reads.iter().all(|read| self.defs.unchecked(read.args[1]) == index)
+            && self.defs.values.ty(reads[0].result()).is_array()
+            && !body.any(&mut |inst| inst.op.is_loop());
+        is_settled.then(|| Doubt { reads: reads.iter().map(|read| read.result()).collect(), indices: [index, written] })
+    }
+
+    /// Whether an element exists even if the loop that uses it never runs.
+    fn is_in_range(&self, index: Value, array: Value) -> bool {
+        match (self.defs.op(index), self.defs.count(index), self.defs.values.as_int(index)) {
+            (Some((Op::Bound, &[_, length])), ..) | (_, Some(length), _) => self.shapes.has_length(array, length),
+            (.., Some(index)) => {
+                self.shapes.constant(self.shapes.length(array)).is_some_and(|n| (0..n).contains(&index))
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Makes a carried array short from the start, when every iteration leaves it short but it arrives with any length.
+//!
+//! If the loop asserts the length anyway, that is asserted before it. Otherwise the first iteration runs on its own.
+
+use super::edit::{Editor, rewrite, spread};
+use super::sroa::observes_sharing;
+use crate::analysis::{Defs, Shapes, may_assert};
+use crate::ir::{Carry, Compare, Effects, Fault, Func, Inst, List, Op, Order, Renaming, Rounding, Ty, Value};
+use rustc_hash::FxHashMap;
+
+/// The largest body that is written twice.
+const PEELED: usize = 600;
+
+enum Plan {
+    /// The carries whose lengths are asserted, by position, each with its length and its assertion.
+    Assert(Vec<(usize, usize, Inst)>),
+    Peel,
+}
+
+pub fn peel_for_shapes(func: &mut Func, effects: &Effects) -> bool {
+    let mut loops = Vec::new();
+    func.body.visit(&mut |inst| {
+        let makes_literal = || inst.blocks[0].insts.iter().any(|inner| inner.op == Op::Array);
+        let carries_array = || inst.carries().any(|carry| func.values.ty(carry.param).is_array());
+        loops.extend((matches!(inst.op, Op::For(_)) && carries_array() && makes_literal()).then_some(inst));
+    });
+    if loops.is_empty() || observes_sharing(func) {
+        return false;
+    }
+    let defs = Defs::new(func);
+    let shapes = Shapes::new(func, &defs);
+    let plan = |inst: &Inst| Some((inst.blocks[0].params[0], plan(inst, &defs, &shapes, effects)?));
+    let plans: FxHashMap<_, _> = loops.into_iter().filter_map(plan).collect();
+    if plans.is_empty() {
+        return false;
+    }
+    rewrite(func, |editor, inst| match inst.blocks.first().and_then(|body| plans.get(body.params.first()?)) {
+        Some(Plan::Assert(asserted)) => {
+            editor.before_iterations(inst, |editor, inst| assert_first(editor, inst, asserted))
+        }
+        Some(Plan::Peel) => editor.before_iterations(inst, peel),
+        None => editor.b.push(inst),
+    });
+    true
+}
+
+fn plan(inst: &Inst, defs: &Defs, shapes: &Shapes, effects: &Effects) -> Option<Plan> {
+    let Op::For(shape) = inst.op else { return None };
+    let is_unknown = |array| shapes.constant(shapes.length(array)).is_none();
+    let shortens =
+        |(_, carry): &(usize, Carry)| !defs.literal_shape(carry.next).is_empty() && is_unknown(carry.initial);
+    let carries: Vec<_> = inst.carries().enumerate().filter(shortens).collect();
+    let body = &inst.blocks[0];
+    // The user's own assertions must keep their chance to fail first.
+    let is_length_check = |inst: &&Inst| matches!(&inst.op, Op::Assert(Fault::Lengths | Fault::Message(_)));
+    let checks: Vec<_> =
+        body.insts.iter().filter(|inst| may_assert(inst, effects)).take_while(is_length_check).collect();
+    let asserted = |&(k, carry): &(usize, Carry)| {
+        let &[length] = &defs.literal_shape(carry.next)[..] else { return None };
+        let is_length = |&value: &Value| defs.op(value) == Some((&Op::Len, &[carry.param]));
+        let is_wanted = |&value: &Value| defs.values.as_int(value) == Some(length as i64);
+        let tests_it = |check: &&&Inst| {
+            matches!(defs.op(check.args[0]), Some((Op::Compare(Compare::Eq), [a, b])) if is_length(a) && is_wanted(b))
+                && check.args[1..].iter().all(|shown| is_length(shown) || is_wanted(shown))
+        };
+        checks.iter().find(tests_it).map(|&check| (k, length, check.clone()))
+    };
+    match carries.iter().map(asserted).collect::<Option<Vec<_>>>() {
+        Some(asserted) => (!asserted.is_empty()).then_some(Plan::Assert(asserted)),
+        None => {
+            let may_split = inst.builds().next().is_none() && (shape.sums == 0 || shape.order == Order::Any);
+            let is_innermost =
+                || !body.any(&mut |inner| inner.carries().any(|carry| defs.values.ty(carry.param).is_array()));
+            (may_split && body.size() <= PEELED && is_innermost()).then_some(Plan::Peel)
+        }
+    }
+}
+
+fn assert_first(editor: &mut Editor, inst: &mut Inst, asserted: &[(usize, usize, Inst)]) {
+    let b = &mut editor.b;
+    for (k, length, check) in asserted {
+        let initial = inst.args[k + 1];
+        let (given, wanted) = (b.op(Op::Len, &[initial]), b.int(*length as i64));
+        let mut args: List = check.args.iter().map(|&shown| if shown == wanted { wanted } else { given }).collect();
+        args[0] = b.compare(Compare::Eq, given, wanted);
+        b.push(Inst { args, ..check.clone() });
+        let mut elements = List::new();
+        spread(b, initial, &[*length], &mut elements);
+        inst.args[k + 1] = b.typed(Op::Array, &elements, b.ty(initial));
+    }
+}
+
+/// Each sum becomes a carry that starts from its first term.
+fn peel(editor: &mut Editor, inst: &mut Inst) {
+    let (count, zero) = (inst.args[0], editor.b.int(0));
+    inst.args[0] = zero;
+    inst.args = editor.b.inline(None, &mut Renaming::default(), &inst.blocks[0], &inst.args);
+    inst.args.insert(0, editor.b.offset(count, -1));
+    let Op::For(shape) = &mut inst.op else { unreachable!("only counted loops are peeled") };
+    let first_sum = shape.carries;
+    (shape.carries, shape.sums) = (first_sum + shape.sums, 0);
+
+    let (body, step) = (&mut inst.blocks[0], editor.b.values.fresh(Ty::INT));
+    let index = std::mem::replace(&mut body.params[0], step);
+    let shifted = editor.prepend(body, |editor| editor.b.offset(step, 1));
+    editor.replace_everywhere(index, shifted);
+    editor.b.rounding = Rounding::Relaxed;
+    for k in first_sum..body.results.len() {
+        let term = body.results[k];
+        body.results[k] = editor.append(body, |editor| {
+            let total = editor.b.param(Ty::REAL);
+            editor.b.op(Op::Add, &[total, term])
+        });
+    }
+}

@@ -1,0 +1,283 @@
+//! Reads and writes for all lanes at once, and whether the iterations may do them side by side.
+
+use super::Vectorizer;
+use super::forms::{Form, Layout, length, position, stretch};
+use crate::ir::{Builder, Inst, IntOp, Kernel, LANES, List, Op, Renaming, Ty, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+
+/// What the loop does to memory that all its iterations share.
+///
+/// Additions to cells may come in any order. An array or slot that is loaded or stored is owned, so no other name reaches
+/// it; the iterations are independent if each touches only one element of it, which is its own.
+#[derive(Default)]
+pub struct Accesses {
+    /// For each array or shadow, the operations on it, and the one index used if each iteration has its own.
+    shared: FxHashMap<Value, (Vec<Op>, Option<Value>)>,
+    /// The shadow behind each view of cells.
+    shadows: FxHashMap<Value, Value>,
+    /// Arrays that the body makes, and that are the same in all lanes.
+    pub private: FxHashSet<Value>,
+    /// Whether anything is read that the loop may also write.
+    pub loads: bool,
+    shifted_indices: Renaming,
+}
+
+impl Accesses {
+    pub fn new(the_loop: &Inst) -> Accesses {
+        Accesses {
+            loads: the_loop.any(&mut |inst| inst.op == Op::Load),
+            shifted_indices: the_loop.shifted_indices(),
+            ..Accesses::default()
+        }
+    }
+
+    pub fn note_view(&mut self, inst: &Inst) {
+        if matches!(inst.op, Op::Cells | Op::FieldCell(_)) {
+            self.shadows.insert(inst.result(), inst.args[0]);
+        }
+    }
+
+    pub fn record(&mut self, array: Value, op: &Op, own_index: Option<Value>) {
+        let target = self.shadows.get(&array).copied().unwrap_or(array);
+        let (ops, index) = self.shared.entry(target).or_insert((Vec::new(), own_index));
+        ops.extend((!ops.contains(op)).then(|| op.clone()));
+        *index = index.filter(|_| *index == own_index);
+    }
+
+    /// Whether the only thing done to shared memory is to add to cells, as a function may.
+    pub fn only_adds(&self) -> bool {
+        self.shared.iter().all(|(array, (ops, _))| self.private.contains(array) || ops[..] == [Op::Accumulate])
+    }
+
+    pub fn are_independent(&self) -> bool {
+        self.shared
+            .values()
+            .all(|(ops, own_index)| matches!(ops[..], [Op::Load | Op::Accumulate]) || own_index.is_some())
+    }
+}
+
+impl Vectorizer<'_> {
+    pub(super) fn memory(&mut self, inst: &Inst) -> Option<()> {
+        use Form::{Interleaved, Uniform};
+        let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
+        let heap = inst.args.iter().chain(&inst.results).map(|&value| self.b.ty(value)).find(|ty| ty.is_heap())?;
+        let stretched = |b: &mut Builder, length| position(b, heap, length);
+        let args: List = match (&inst.op, &forms[..]) {
+            (Op::Index | Op::Load | Op::Store | Op::Accumulate, _) => return self.access(inst),
+            (Op::Alloc | Op::Own, [Uniform(_)]) if !self.varying.contains(&inst.result()) => {
+                self.uniform(inst);
+                self.memory.private.insert(inst.result());
+                return Some(());
+            }
+            (Op::Alloc | Op::NewShadow, &[Uniform(length)]) => {
+                let factor = self.b.int(stretch(heap));
+                smallvec![self.b.op(Op::Checked(IntOp::Mul), &[length, factor])]
+            }
+            (Op::Array | Op::Set | Op::Take | Op::Push, _) => return self.update(inst, heap),
+            (Op::Own, &[Uniform(_)]) => {
+                let copy = self.laid_out(inst.args[0], Layout::Interleaved)?;
+                let (owned, copied) = (self.b.inst(Op::Own, &copy, Vec::new(), &[heap, Ty::BOOL]), self.b.bool(true));
+                self.define(inst.results[0], Interleaved(owned[0]));
+                self.define(inst.results[1], Uniform(copied));
+                return Some(());
+            }
+            (Op::Own | Op::Cells | Op::Collect | Op::Rejoin | Op::Hold | Op::Screen, &[Interleaved(all)]) => {
+                smallvec![all]
+            }
+            (Op::Fork | Op::SliceShadow | Op::Extend, &[Interleaved(all), Uniform(k)]) => {
+                smallvec![all, stretched(self.b, k)]
+            }
+            (Op::Slice, &[Interleaved(all), Uniform(start), Uniform(length)]) => {
+                smallvec![all, stretched(self.b, start), stretched(self.b, length)]
+            }
+            (Op::Len, &[Interleaved(all)]) => {
+                let length = length(self.b, all);
+                self.define(inst.result(), Uniform(length));
+                return Some(());
+            }
+            (&Op::ArgExtreme { largest }, &[Interleaved(all), Uniform(length)]) => {
+                let found = self.b.typed(Op::Kernel(Kernel::LaneExtremes { largest }), &[all, length], Ty::REAL_LANES);
+                let indices = std::array::from_fn(|lane| {
+                    let number = self.b.op(Op::Lane(lane), &[found]);
+                    self.b.op(Op::ToInt, &[number])
+                });
+                self.define(inst.result(), Form::Each(indices));
+                return Some(());
+            }
+            _ => return None,
+        };
+        let types = self.interleaved_types(&inst.results);
+        let results = self.b.inst(inst.op.clone(), &args, Vec::new(), &types);
+        for (&result, value) in inst.results.iter().zip(results) {
+            self.define(result, if self.b.ty(value).is_heap() { Interleaved(value) } else { Uniform(value) });
+        }
+        Some(())
+    }
+
+    /// Interleaves an array once, before it has several holders. A copy for each would hide that they share a shadow.
+    pub(super) fn track(&mut self, array: Value) -> Option<()> {
+        let interleaved = self.laid_out(array, Layout::Interleaved)?[0];
+        self.forms.insert(array, (Form::Interleaved(interleaved), self.place(array)));
+        self.b.effect(Op::Track, &[interleaved]);
+        Some(())
+    }
+
+    /// Makes or changes an array of the lanes' own.
+    fn update(&mut self, inst: &Inst, ty: Ty) -> Option<()> {
+        let ty = if inst.op == Op::Array { self.b.ty(inst.result()) } else { ty };
+        let mut args = List::new();
+        for &arg in &inst.args {
+            args.extend(match self.b.ty(arg) {
+                Ty::INT if ty.base != Ty::INT.base => self.laid_out(arg, Layout::Uniform)?,
+                Ty::REAL => self.laid_out(arg, Layout::Vector)?,
+                ty if ty.is_heap() => self.laid_out(arg, Layout::Interleaved)?,
+                _ => return None,
+            });
+        }
+        let types = self.interleaved_types(&inst.results);
+        let b = &mut *self.b;
+        let results = match inst.op {
+            _ if ty != Ty::REAL_ARRAY => b.inst(inst.op.clone(), &args, Vec::new(), &types),
+            Op::Array => {
+                let size = b.int((args.len() * LANES) as i64);
+                let array = b.typed(Op::Alloc, &[size], ty);
+                for (k, &lanes) in args.iter().enumerate() {
+                    let first = b.int((k * LANES) as i64);
+                    b.effect(Op::Store, &[array, first, lanes]);
+                }
+                smallvec![array]
+            }
+            Op::Set => {
+                let (array, first) =
+                    (b.inst(Op::Own, &args[..1], Vec::new(), &[ty, Ty::BOOL])[0], position(b, ty, args[1]));
+                b.effect(Op::Store, &[array, first, args[2]]);
+                smallvec![array]
+            }
+            _ => smallvec![(0..LANES).fold(args[0], |array, lane| {
+                let item = b.op(Op::Lane(lane), &args[1..]);
+                b.op(Op::Push, &[array, item])
+            })],
+        };
+        inst.results.iter().zip(results).for_each(|(&result, array)| self.define(result, Form::Interleaved(array)));
+        Some(())
+    }
+
+    /// An index, load, store or accumulation.
+    fn access(&mut self, inst: &Inst) -> Option<()> {
+        let (array, index) = (inst.args[0], inst.args[1]);
+        let element = self.b.ty(array).element();
+        let may_use_copy = inst.op == Op::Index && self.mask.is_none() && matches!(self.form(index), Form::Uniform(_));
+        let copy = self.rows.stand_ins.get(&array).filter(|_| may_use_copy).map(|&copy| Form::Interleaved(copy));
+        match (copy.or_else(|| self.revisited(inst)).unwrap_or(self.form(array)), self.form(index)) {
+            (Form::Interleaved(rows), Form::Uniform(index)) if element.is_heap() => match inst.args.get(2) {
+                Some(&row) => {
+                    let row = self.laid_out(row, Layout::Interleaved)?[0];
+                    self.b.effect(Op::Store, &[rows, index, row]);
+                }
+                None => {
+                    let row = self.b.op(Op::Index, &[rows, index]);
+                    self.define(inst.result(), Form::Interleaved(row));
+                }
+            },
+            (Form::Interleaved(_), _) if element.is_heap() => return None,
+            (Form::Interleaved(all), Form::Uniform(index)) if element == Ty::REAL => {
+                let first = position(self.b, Ty::REAL_ARRAY, index);
+                self.consecutive(inst, all, first);
+            }
+            (Form::Interleaved(all), _) => self.lane_by_lane(inst, |this, lane| {
+                let index = this.lane(index, lane)?;
+                let first = position(this.b, Ty::REAL_ARRAY, index);
+                let mut args: List = smallvec![all, this.b.offset(first, lane as i64)];
+                args.extend(inst.args.get(2).map_or(Some(None), |&item| this.lane(item, lane).map(Some))?);
+                Some(args)
+            })?,
+            (Form::Uniform(_), _) if self.memory.private.contains(&array) && inst.op == Op::Store => {
+                inst.args.iter().all(|&arg| matches!(self.form(arg), Form::Uniform(_))).then(|| self.uniform(inst))?;
+            }
+            (Form::Uniform(shared), form) => {
+                let rises = matches!(form, Form::Strided(..) | Form::Pairs(_));
+                let is_step = index == self.index || self.memory.shifted_indices.contains_key(&index);
+                let own = is_step || rises && self.place(index).loops == 0;
+                let in_range = element == Ty::REAL && self.mask.is_none_or(|mask| mask.spares_indices);
+                if inst.op != Op::Index {
+                    self.memory.record(array, &inst.op, own.then_some(index));
+                }
+                match form {
+                    Form::Strided(first, 1) if in_range => {
+                        if inst.op != Op::Accumulate || !self.put_off(inst, shared, first) {
+                            self.consecutive(inst, shared, first);
+                        }
+                    }
+                    Form::Pairs(firsts) if in_range => self.in_pairs(inst, shared, firsts),
+                    Form::Uniform(index) if inst.op == Op::Accumulate => {
+                        let items = self.where_counted(inst.args[2]);
+                        let total = self.b.op(Op::SumLanes, &[items]);
+                        self.b.effect(Op::Accumulate, &[shared, index, total]);
+                    }
+                    Form::Uniform(_) if inst.op == Op::Load => self.uniform(inst),
+                    _ => self.scattered(inst)?,
+                }
+            }
+            _ if matches!(inst.op, Op::Index | Op::Accumulate) => self.scattered(inst)?,
+            _ => return None,
+        }
+        Some(())
+    }
+
+    pub(super) fn put(&mut self, inst: &Inst) -> Option<()> {
+        let store = Inst { op: Op::Store, ..inst.clone() };
+        match (self.form(inst.args[0]), self.form(inst.args[1]), self.mask) {
+            (Form::Uniform(array), Form::Strided(first, 1), None) => self.consecutive(&store, array, first),
+            _ => self.scattered(&store)?,
+        }
+        Some(())
+    }
+
+    pub(super) fn scattered(&mut self, inst: &Inst) -> Option<()> {
+        let args: Vec<_> = inst.args.iter().map(|&arg| self.each(arg)).collect::<Option<_>>()?;
+        let write =
+            |this: &mut Self| this.lane_by_lane(inst, |_, lane| Some(args.iter().map(|all| all[lane]).collect()));
+        let counts = inst.op == Op::Accumulate || inst.op == Op::Store && self.b.ty(inst.args[2]).is_heap();
+        if counts { self.without_copies(write) } else { write(self) }
+    }
+
+    fn consecutive(&mut self, inst: &Inst, array: Value, first: Value) {
+        let Some(&item) = inst.args.get(2) else {
+            let lanes = self.b.typed(inst.op.clone(), &[array, first], Ty::REAL_LANES);
+            return self.define(inst.result(), Form::Vector(lanes));
+        };
+        let items = self.where_on(item, |b| match inst.op {
+            Op::Store => b.typed(Op::Load, &[array, first], Ty::REAL_LANES),
+            _ => b.blank(Ty::REAL_LANES),
+        });
+        self.b.effect(inst.op.clone(), &[array, first, items]);
+    }
+
+    /// All pairs are read before any is written, so those that overlap write the same.
+    fn in_pairs(&mut self, inst: &Inst, array: Value, firsts: [Value; LANES / 2]) {
+        let places = [&[array], &firsts[..]].concat();
+        let old = self.b.typed(Op::LoadPairs, &places, Ty::REAL_LANES);
+        let Some(&item) = inst.args.get(2) else { return self.define(inst.result(), Form::Vector(old)) };
+        let new = if inst.op == Op::Store {
+            self.where_on(item, |_| old)
+        } else {
+            let items = self.where_on(item, |b| b.blank(Ty::REAL_LANES));
+            self.b.op(Op::Add, &[old, items])
+        };
+        self.b.effect(Op::StorePairs, &[&places[..], &[new]].concat());
+    }
+
+    /// A real in the lanes whose share counts toward a total, and zero in the rest.
+    pub(super) fn where_counted(&mut self, value: Value) -> Value {
+        self.without_copies(|this| this.where_on(value, |b| b.blank(Ty::REAL_LANES)))
+    }
+
+    /// A real in the lanes that are on, and what `otherwise` gives in the rest.
+    fn where_on(&mut self, value: Value, otherwise: impl FnOnce(&mut Builder) -> Value) -> Value {
+        let lanes = self.vector(value);
+        let Some(mask) = self.mask else { return lanes };
+        let otherwise = otherwise(self.b);
+        self.b.op(Op::Select, &[mask.lanes, lanes, otherwise])
+    }
+}
