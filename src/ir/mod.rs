@@ -16,6 +16,7 @@ mod print;
 pub mod shape;
 mod ty;
 mod verify;
+mod views;
 
 pub use audit::audit;
 pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
@@ -24,6 +25,7 @@ pub use linear::find_nonlinearity;
 pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule, Split};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};
 pub use verify::{verify, verify_func, verify_linear};
+pub use views::Access;
 
 use crate::source::Span;
 use cranelift_entity::{PrimaryMap, entity_impl};
