@@ -2,13 +2,13 @@
 //! other threads do that while this one writes the next function.
 
 use super::Listing;
+use super::link::{Object, Symbol};
 use super::tune::tune;
-use crate::error::{Diagnostic, ErrorKind, Outcome};
+use crate::error::Outcome;
 use crate::ir::FuncId;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_module::ModuleReloc;
 use gradlift_runtime::layout::WORD;
 use std::sync::Mutex;
 use std::sync::mpsc::{TrySendError, sync_channel};
@@ -19,16 +19,14 @@ const WAITING_PER_HELPER: usize = 4;
 
 pub struct Written {
     pub func: FuncId,
-    pub symbol: cranelift_module::FuncId,
+    pub symbol: Symbol,
     pub function: Function,
 }
 
 pub struct Assembled {
     pub func: FuncId,
-    pub symbol: cranelift_module::FuncId,
-    pub bytes: Vec<u8>,
-    pub alignment: u64,
-    pub relocations: Vec<ModuleReloc>,
+    pub symbol: Symbol,
+    pub object: Object,
     /// The bytes of stack that it takes itself.
     pub frame: usize,
     pub listed: Option<(Function, String)>,
@@ -50,8 +48,8 @@ pub fn assemble_all<T>(
     let finish_all = |context: &mut Context| std::iter::from_fn(next).for_each(|written| finish(context, written));
     let outcome = std::thread::scope(|scope| {
         // Whatever no helper takes is done here, so it does not matter if the system gives none.
-        (0..helpers)
-            .for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, || finish_all(&mut Context::new())));
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, || finish_all(&mut Context::new())).ok();
+        let threads: Vec<_> = (0..helpers).filter_map(spawn).collect();
         let context = &mut Context::new();
         let outcome = write(&mut |written| {
             if let Err(TrySendError::Full(written)) = sender.try_send(written) {
@@ -60,6 +58,8 @@ pub fn assemble_all<T>(
         });
         drop(sender);
         finish_all(context);
+        // The scope would not wait for the threads to exit, and a fork must not meet them doing so.
+        threads.into_iter().for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         outcome
     })?;
     let mut all = done.into_inner().expect("pushing does not panic").into_iter().collect::<Outcome<Vec<_>>>()?;
@@ -78,20 +78,15 @@ fn assemble(
     context.func = function;
     tune(&mut context.func);
     context.set_disasm(listing == Some(Listing::Asm));
-    if let Err(error) = context.compile(isa, &mut Default::default()) {
-        return Err(Diagnostic::new(ErrorKind::Internal, format!("code generation failed: {:?}", error.inner)));
-    }
+    let object = Object::compile(context, isa, symbol)?;
     let (function, code) = (&context.func, context.compiled_code().expect("the function was just compiled"));
     let frame = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize);
     // A tail call may move the frame down to make room for its arguments.
     let arguments = function.dfg.signatures.values().map(|signature| signature.params.len()).max();
-    let relocation = |relocation| ModuleReloc::from_mach_reloc(relocation, function, symbol);
     Ok(Assembled {
         func,
         symbol,
-        bytes: code.code_buffer().to_vec(),
-        alignment: code.buffer.alignment.into(),
-        relocations: code.buffer.relocs().iter().map(relocation).collect(),
+        object,
         frame: frame + 2 * WORD * (2 + arguments.unwrap_or(0)),
         listed: listing.map(|_| (function.clone(), code.vcode.clone().unwrap_or_else(|| function.to_string()))),
     })

@@ -8,6 +8,7 @@ mod assemble;
 mod calls;
 mod emit;
 mod failure;
+mod link;
 mod ownership;
 mod stubs;
 mod target;
@@ -15,6 +16,8 @@ mod target;
 mod tests;
 mod tune;
 mod unit;
+
+pub use stubs::Stub;
 
 use crate::error::{Diagnostic, Outcome};
 use crate::ir::{Base, FuncId, LANES, Program, Ty};
@@ -54,7 +57,8 @@ pub struct Code {
     entries: Vec<Entry>,
     sites: failure::Sites,
     listing: String,
-    _memory: unit::Memory,
+    _image: link::Image,
+    _tables: unit::Tables,
 }
 
 impl Code {

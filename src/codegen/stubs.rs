@@ -1,21 +1,19 @@
-//! The ways into the runtime's routines, compiled once per process.
-//!
-//! Each takes the context, where the routine and its arguments are written. It keeps every register and needs no argument
-//! in one, so that a rare call in a hot loop costs the loop no spill and no move.
+//! Small functions written by hand: the ways into the runtime's routines, and into the host's own functions.
 
+use super::link::{Image, Object, Symbol};
 use super::target::Target;
+use crate::error::Outcome;
+use cranelift_codegen::Context;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I64, I64X2};
-use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Signature, Value};
+use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Signature, Type, Value};
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_jit::JITModule;
-use cranelift_module::Module;
 use gradlift_runtime::layout::{Buffer, Kind, Slot, WORD};
+use gradlift_runtime::math::Level;
 use gradlift_runtime::pool::{GRANULE, LINE};
 use gradlift_runtime::{Routine, offsets};
 use std::mem::offset_of;
-use std::sync::Mutex;
 
 /// How many words are read from the context: a routine, and its arguments.
 const REQUEST: usize = 5;
@@ -23,45 +21,76 @@ const REQUEST: usize = 5;
 const FEW_CELLS: i64 = 64;
 const ACCESS: MemFlagsData = MemFlagsData::new().with_notrap();
 
+/// The ways into the routines, compiled once per process.
+///
+/// Each takes the context, where the routine and its arguments are written. It keeps every register and needs no argument
+/// in one, so that a rare call in a hot loop costs the loop no spill and no move.
 pub struct Stubs {
-    any: usize,
-    new_cells: usize,
-    _module: Mutex<JITModule>,
+    any: Stub,
+    new_cells: Stub,
 }
 
 impl Stubs {
-    pub fn new(target: &Target) -> Stubs {
-        let mut module = target.module();
-        let any = define(&mut module, |b, context| call_routine(b, context, target.isa.default_call_conv()));
-        let new_cells = define(&mut module, |b, context| make_few_cells(b, context, any));
-        Stubs { any, new_cells, _module: Mutex::new(module) }
+    pub fn new(target: &Target) -> Outcome<Stubs> {
+        let define = |write: &dyn Fn(&mut FunctionBuilder, Value)| {
+            Stub::new(target, signature(CallConv::PreserveAll, 1), |b, params| {
+                write(b, params[0]);
+                b.ins().return_(&[]);
+            })
+        };
+        let any = define(&|b, context| call_routine(b, context, target.isa.default_call_conv()))?;
+        let new_cells = define(&|b, context| make_few_cells(b, context, any.address().addr()))?;
+        Ok(Stubs { any, new_cells })
     }
 
     pub fn address(&self, routine: Routine) -> *const u8 {
-        std::ptr::with_exposed_provenance(if routine == Routine::NewCells { self.new_cells } else { self.any })
+        if routine == Routine::NewCells { &self.new_cells } else { &self.any }.address()
+    }
+}
+
+/// A function that can be called until it is dropped.
+pub struct Stub(Image);
+
+impl Stub {
+    /// A C function that calls `callee` with its own arguments and then `last`, and gives the result.
+    pub fn partial(callee: *const (), params: &[Type], last: *const (), result: Type) -> Outcome<Stub> {
+        let target = Target::get(Level::detect());
+        let mut own = Signature::new(target.isa.default_call_conv());
+        own.params.extend(params.iter().copied().map(AbiParam::new));
+        own.returns.push(AbiParam::new(result));
+        let mut longer = own.clone();
+        longer.params.push(AbiParam::new(I64));
+        Stub::new(target, own, |b, params| {
+            let [callee, last] = [callee, last].map(|address| b.ins().iconst(I64, address.expose_provenance() as i64));
+            let longer = b.import_signature(longer);
+            let call = b.ins().call_indirect(longer, callee, &[params, &[last]].concat());
+            let results = b.inst_results(call).to_vec();
+            b.ins().return_(&results);
+        })
+    }
+
+    fn new(target: &Target, signature: Signature, write: impl FnOnce(&mut FunctionBuilder, &[Value])) -> Outcome<Stub> {
+        let (mut code, mut scratch) = (Context::new(), FunctionBuilderContext::new());
+        code.func.signature = signature;
+        let mut b = FunctionBuilder::new(&mut code.func, &mut scratch);
+        let block = b.create_block();
+        b.append_block_params_for_function_params(block);
+        b.switch_to_block(block);
+        let params = b.block_params(block).to_vec();
+        write(&mut b, &params);
+        b.seal_all_blocks();
+        b.finalize(target.isa.frontend_config());
+        let object = Object::compile(&mut code, &*target.isa, Symbol::from_u32(0))?;
+        Image::link(&target.isa, [&object].into_iter()).map(Stub)
+    }
+
+    pub fn address(&self) -> *const u8 {
+        self.0.address(Symbol::from_u32(0))
     }
 }
 
 fn signature(call_conv: CallConv, words: usize) -> Signature {
     Signature { params: vec![AbiParam::new(I64); words], returns: Vec::new(), call_conv }
-}
-
-fn define(module: &mut JITModule, write: impl FnOnce(&mut FunctionBuilder, Value)) -> usize {
-    let (mut code, mut scratch) = (module.make_context(), FunctionBuilderContext::new());
-    code.func.signature = signature(CallConv::PreserveAll, 1);
-    let id = module.declare_anonymous_function(&code.func.signature).expect("the name is new");
-    let mut b = FunctionBuilder::new(&mut code.func, &mut scratch);
-    let block = b.create_block();
-    b.append_block_params_for_function_params(block);
-    b.switch_to_block(block);
-    let context = b.block_params(block)[0];
-    write(&mut b, context);
-    b.ins().return_(&[]);
-    b.seal_all_blocks();
-    b.finalize(module.target_config());
-    module.define_function(id, &mut code).expect("the stub compiles");
-    module.finalize_definitions().expect("memory can be made executable");
-    module.get_finalized_function(id).expose_provenance()
 }
 
 fn load(b: &mut FunctionBuilder, base: Value, offset: usize) -> Value {

@@ -1,11 +1,9 @@
 //! The machine that code is made for, set up once per process for each level.
 
 use super::stubs::Stubs;
-use cranelift_codegen::ir::LibCall;
+use crate::error::Outcome;
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::default_libcall_names;
 use gradlift_runtime::math::Level;
 use std::sync::OnceLock;
 use target_lexicon::{Architecture, Triple};
@@ -32,22 +30,17 @@ impl Target {
         if self.is_x86() { CallConv::SystemV } else { self.isa.default_call_conv() }
     }
 
-    pub fn module(&self) -> JITModule {
-        extern "C" fn floor(x: f64) -> f64 {
-            x.floor()
-        }
-        extern "C" fn ceil(x: f64) -> f64 {
-            x.ceil()
-        }
-        let names = default_libcall_names();
-        let symbols = [(names(LibCall::FloorF64), floor as *const u8), (names(LibCall::CeilF64), ceil as *const u8)];
-        let mut builder = JITBuilder::with_isa(self.isa.clone(), names);
-        builder.symbols(symbols);
-        JITModule::new(builder)
+    /// The integer and the vector registers that a function of the `Tail` convention has for results besides its status.
+    pub fn result_registers(&self) -> (usize, usize) {
+        (if self.is_x86() { 7 } else { 5 }, 7)
     }
 
-    pub fn stubs(&self) -> &Stubs {
-        self.stubs.get_or_init(|| Stubs::new(self))
+    /// A failure is not kept, since the system may have memory the next time.
+    pub fn stubs(&self) -> Outcome<&Stubs> {
+        match self.stubs.get() {
+            Some(stubs) => Ok(stubs),
+            None => Stubs::new(self).map(|stubs| self.stubs.get_or_init(|| stubs)),
+        }
     }
 }
 

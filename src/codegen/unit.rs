@@ -1,28 +1,27 @@
-//! Compiles the functions of a program, callees first, into one module.
+//! Compiles the functions of a program, callees first, into one image.
 
 use super::assemble::{Assembled, MOST_THREADS, Written, assemble_all};
 use super::calls::CallGraph;
 use super::emit::{self, Convention};
 use super::failure::Sites;
+use super::link::{Image, Symbol};
 use super::ownership::Flow;
+use super::stubs::Stubs;
 use super::target::Target;
 use super::{Code, Options, words};
-use crate::error::{Diagnostic, ErrorKind, Outcome};
+use crate::error::Outcome;
 use crate::ir::{BoxId, FuncId, Op, Program, Split};
 use cranelift_codegen::ir::{ExternalName, Function};
 use cranelift_entity::SecondaryMap;
 use cranelift_frontend::FunctionBuilderContext;
-use cranelift_jit::JITModule;
-use cranelift_module::{Module, ModuleError};
 use gradlift_runtime::layout::{BOX_HEADER_WORDS, BoxLayout, WORD};
 use gradlift_runtime::pool::class_of;
 use gradlift_runtime::split::Plan;
 use gradlift_runtime::{Entry, Native};
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
-use std::mem::ManuallyDrop;
 use std::num::NonZero;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// The most stack that a call takes from its caller's thread.
 const SMALL_STACK: usize = 16 << 10;
@@ -57,26 +56,12 @@ pub struct BoxShape {
     pub layout: BoxLayout,
 }
 
-/// All that generated code points into.
-pub struct Memory {
-    /// The lock is never contended: it only makes the module `Sync`.
-    module: ManuallyDrop<Mutex<JITModule>>,
+/// The data that generated code points into.
+#[derive(Default)]
+pub struct Tables {
     boxes: FxHashMap<BoxId, Arc<BoxShape>>,
     /// Each with the body of its loop.
     plans: Vec<(FuncId, Arc<Plan>)>,
-}
-
-impl Memory {
-    pub fn module(&mut self) -> &mut JITModule {
-        self.module.get_mut().expect("the lock is never taken")
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        // SAFETY: the module is not used again, and callers of an entry vouch that its code is alive.
-        unsafe { ManuallyDrop::take(&mut self.module).into_inner().expect("the lock is never taken").free_memory() }
-    }
 }
 
 /// What the functions being compiled share.
@@ -86,10 +71,11 @@ pub struct Unit<'a> {
     pub target: &'static Target,
     pub calls: &'a CallGraph,
     pub flow: &'a Flow,
-    pub memory: Memory,
+    pub stubs: &'static Stubs,
+    tables: Tables,
     pub sites: Sites,
     pub needs: SecondaryMap<FuncId, Needs>,
-    pub symbols: FxHashMap<FuncId, cranelift_module::FuncId>,
+    pub symbols: FxHashMap<FuncId, (Symbol, Convention)>,
     /// What the code calls by address, for listings.
     pub names: FxHashMap<usize, String>,
     listing: String,
@@ -104,26 +90,16 @@ pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcom
         target,
         calls,
         flow: &Flow::new(program, calls),
-        memory: Memory {
-            module: ManuallyDrop::new(Mutex::new(target.module())),
-            boxes: FxHashMap::default(),
-            plans: Vec::new(),
-        },
+        stubs: target.stubs()?,
+        tables: Tables::default(),
         sites: Sites::default(),
         needs: SecondaryMap::new(),
         symbols: FxHashMap::default(),
         names: FxHashMap::default(),
         listing: String::new(),
     };
-    let entries = unit.define_all(roots)?;
-    Ok(Code { entries, sites: unit.sites, listing: unit.listing, _memory: unit.memory })
-}
-
-fn explain(error: ModuleError) -> Diagnostic {
-    match error {
-        ModuleError::Allocation { err } => Diagnostic::new(ErrorKind::Limit, format!("no memory for code: {err}")),
-        error => Diagnostic::new(ErrorKind::Internal, format!("code generation failed: {error:?}")),
-    }
+    let (image, entries) = unit.define_all(roots)?;
+    Ok(Code { entries, sites: unit.sites, listing: unit.listing, _image: image, _tables: unit.tables })
 }
 
 impl Unit<'_> {
@@ -141,7 +117,7 @@ impl Unit<'_> {
                 layout: BoxLayout { class: class_of(size), references: references.into() },
             })
         };
-        self.memory.boxes.entry(id).or_insert_with(measure).clone()
+        self.tables.boxes.entry(id).or_insert_with(measure).clone()
     }
 
     /// The address of the plan for a loop.
@@ -153,19 +129,18 @@ impl Unit<'_> {
         }
         let (sums, big_stack) = (body.body.results.len(), None);
         let plan = Arc::new(Plan { block: split.block, words: word, sums, captures: captures.into(), big_stack });
-        self.memory.plans.push((split.func, plan.clone()));
+        self.tables.plans.push((split.func, plan.clone()));
         Arc::as_ptr(&plan).expose_provenance()
     }
 
-    fn define_all(&mut self, roots: &[FuncId]) -> Outcome<Vec<Entry>> {
+    fn define_all(&mut self, roots: &[FuncId]) -> Outcome<(Image, Vec<Entry>)> {
         let machine = (&*self.target.isa, self.options.listing);
         let (root_needs, all) = assemble_all(machine, self.helpers(), |assemble| self.write_all(roots, assemble))?;
         let (mut stacks, mut entries) = (SecondaryMap::new(), Vec::new());
-        for Assembled { func, symbol, bytes, alignment, relocations, listed, .. } in &all {
-            self.memory.module().define_function_bytes(*symbol, *alignment, bytes, relocations).map_err(explain)?;
+        for Assembled { func, symbol, listed, .. } in &all {
             listed.iter().for_each(|(function, text)| self.list(*func, *symbol, function, text));
         }
-        self.memory.module().finalize_definitions().map_err(explain)?;
+        let image = Image::link(&self.target.isa, all.iter().map(|assembled| &assembled.object))?;
 
         let (inner, outer) = all.split_at(all.len() - roots.len());
         for group in inner.chunk_by(|one, other| self.calls.recurs(one.func, other.func)) {
@@ -173,20 +148,19 @@ impl Unit<'_> {
             group.iter().for_each(|assembled| stacks[assembled.func] = most);
         }
         let big_stack = |needs: Needs, stack: usize| (needs.unbounded_stack || stack > SMALL_STACK).then_some(stack);
-        for (body, plan) in &mut self.memory.plans {
+        for (body, plan) in &mut self.tables.plans {
             Arc::get_mut(plan).expect("no code has run").big_stack = big_stack(self.needs[*body], stacks[*body]);
         }
         for (root, needs) in outer.iter().zip(root_needs) {
-            let address = self.memory.module().get_finalized_function(root.symbol);
             entries.push(Entry {
                 // SAFETY: the function was compiled with this signature.
-                native: unsafe { std::mem::transmute::<*const u8, Native>(address) },
+                native: unsafe { std::mem::transmute::<*const u8, Native>(image.address(root.symbol)) },
                 uses_context: needs.context,
                 // A root that is also called only passes its arguments on to itself.
                 big_stack: big_stack(needs, self.stack(root, &stacks).max(root.frame + stacks[root.func])),
             });
         }
-        Ok(entries)
+        Ok((image, entries))
     }
 
     /// The bytes of stack that a function uses past a check of the depth, given those of its callees.
@@ -227,45 +201,36 @@ impl Unit<'_> {
             };
             let mut needs = Needs { fails: group.recursive, unbounded_stack: group.deep, ..Needs::default() };
             for &func in &group.funcs {
-                let symbol = self.declare(func, convention)?;
-                self.symbols.insert(func, symbol);
+                self.symbols.insert(func, (Symbol::from_u32(self.symbols.len() as u32), convention));
                 self.needs[func] = needs;
             }
             for &func in &group.funcs {
-                let own = write(self, func, convention, self.symbols[&func])?;
+                let own = write(self, func, convention, self.symbols[&func].0)?;
                 needs.include(own);
                 needs.work = needs.work.max(own.work);
             }
             group.funcs.iter().for_each(|&func| self.needs[func] = needs);
         }
-        let write_root = |&root| {
-            let symbol = self.declare(root, Convention::Entry)?;
-            write(self, root, Convention::Entry, symbol)
-        };
-        roots.iter().map(write_root).collect()
-    }
-
-    fn declare(&mut self, func: FuncId, convention: Convention) -> Outcome<cranelift_module::FuncId> {
-        let signature = convention.signature(self.target, &self.program.funcs[func]);
-        self.memory.module().declare_anonymous_function(&signature).map_err(explain)
+        let symbols = (self.symbols.len() as u32..).map(Symbol::from_u32);
+        roots.iter().zip(symbols).map(|(&root, symbol)| write(self, root, Convention::Entry, symbol)).collect()
     }
 
     /// Adds a function's text to the listing, with a name beside each address and symbol that it calls.
-    fn list(&mut self, func: FuncId, symbol: cranelift_module::FuncId, function: &Function, text: &str) {
+    fn list(&mut self, func: FuncId, symbol: Symbol, function: &Function, text: &str) {
         let title = |func: FuncId| format!("{} ({func})", self.program.funcs[func].name);
         let mut names = FxHashMap::default();
         for (&address, name) in &self.names {
             let grouped = cranelift_codegen::ir::immediates::Imm64::new(address as i64).to_string();
             names.extend([grouped, format!("0x{address:x}"), address.to_string()].map(|word| (word, name.clone())));
         }
-        let callees: FxHashMap<_, _> = self.symbols.iter().map(|(&func, symbol)| (symbol.as_u32(), func)).collect();
+        let callees: FxHashMap<_, _> = self.symbols.iter().map(|(&func, own)| (own.0.as_u32(), func)).collect();
         for (reference, callee) in &function.dfg.ext_funcs {
             if let ExternalName::User(user) = callee.name {
                 let name = title(callees[&function.params.user_named_funcs()[user].index]);
                 names.extend([reference.to_string(), user.to_string()].map(|word| (word, name.clone())));
             }
         }
-        let kind = if self.symbols.get(&func) == Some(&symbol) { "function" } else { "entry" };
+        let kind = if self.symbols.get(&func).is_some_and(|own| own.0 == symbol) { "function" } else { "entry" };
         _ = writeln!(self.listing, "; {kind} {}", title(func));
         for line in text.lines().filter(|line| !line.trim_start().starts_with("unwind")) {
             // Calls are followed by a dump of their registers.

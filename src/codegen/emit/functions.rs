@@ -10,12 +10,8 @@ use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, Signature, StackSlotData, StackSlotKind, Type};
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_module::Module;
 use gradlift_runtime::Status;
 use std::fmt::Display;
-
-/// How many results come back in each kind of register, besides the status.
-const RESULT_REGISTERS: usize = 7;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Convention {
@@ -28,10 +24,10 @@ pub enum Convention {
 }
 
 /// The types of the words that a function returns, each with whether it has a register.
-fn returned(func: &Func, convention: Convention) -> Vec<(Type, bool)> {
-    let mut free = [if convention == Convention::Internal { RESULT_REGISTERS } else { 0 }; 2];
+fn returned(target: &Target, func: &Func, convention: Convention) -> Vec<(Type, bool)> {
+    let (mut ints, mut vectors) = if convention == Convention::Internal { target.result_registers() } else { (0, 0) };
     let assign = |ty: Type| {
-        let free = &mut free[usize::from(ty.is_int())];
+        let free = if ty.is_int() { &mut ints } else { &mut vectors };
         (ty, free.checked_sub(1).map(|left| *free = left).is_some())
     };
     types_of(func, &func.body.results).map(assign).collect()
@@ -51,7 +47,7 @@ impl Convention {
         if self != Convention::Internal {
             return signature(target.isa.default_call_conv(), &[I64; 3], &[I32]);
         }
-        let returned = returned(func, self);
+        let returned = returned(target, func, self);
         let overflow = returned.iter().any(|(_, in_register)| !in_register).then_some(I64);
         let params: Vec<_> = [I64].into_iter().chain(types_of(func, &func.body.params)).chain(overflow).collect();
         let in_registers = returned.iter().filter(|(_, in_register)| *in_register).map(|&(ty, _)| ty);
@@ -86,13 +82,14 @@ pub fn function(
     b.switch_to_block(start);
     let params = b.block_params(start).to_vec();
     let (context, overflow) = (params[0], params[params.len() - 1]);
+    let returned = returned(unit.target, func, convention);
     let mut emitter = Emitter {
         unit,
         id,
         func,
         plan,
         b,
-        frame: Frame { context, returned: returned(func, convention), overflow, scratch: None },
+        frame: Frame { context, returned, overflow, scratch: None },
         bindings: cranelift_entity::SecondaryMap::with_capacity(func.values.count()),
         pooled: Default::default(),
         unshared: Default::default(),
@@ -172,7 +169,7 @@ impl Emitter<'_, '_> {
     }
 
     fn call_words(&mut self, callee: FuncId, args: &[Word]) -> Words {
-        let returned = returned(&self.unit.program.funcs[callee], Convention::Internal);
+        let returned = returned(self.unit.target, &self.unit.program.funcs[callee], Convention::Internal);
         let overflow: Vec<_> = returned.iter().filter(|(_, in_register)| !in_register).map(|&(ty, _)| ty).collect();
         let mut args = [&[self.frame.context], args].concat();
         if !overflow.is_empty() {
@@ -197,8 +194,11 @@ impl Emitter<'_, '_> {
 
     pub(super) fn import(&mut self, callee: FuncId) -> clif::FuncRef {
         *self.imports.entry(callee).or_insert_with(|| {
-            let symbol = self.unit.symbols[&callee];
-            self.unit.memory.module().declare_func_in_func(symbol, self.b.func)
+            let (symbol, convention) = self.unit.symbols[&callee];
+            let signature = convention.signature(self.unit.target, &self.unit.program.funcs[callee]);
+            let name = self.b.func.declare_imported_user_function(clif::UserExternalName::new(0, symbol.as_u32()));
+            let (name, signature) = (clif::ExternalName::user(name), self.b.import_signature(signature));
+            self.b.import_function(clif::ExtFuncData { name, signature, colocated: true, patchable: false })
         })
     }
 

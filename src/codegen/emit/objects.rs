@@ -81,7 +81,7 @@ impl Emitter<'_, '_> {
         let context = self.context();
         let address = self.runtime_address(format_args!("{routine:?}"), routine.address());
         self.hand_over(&[&[address], args].concat());
-        let stub = self.runtime_address("keeping registers", self.unit.target.stubs().address(routine));
+        let stub = self.runtime_address("keeping registers", self.unit.stubs.address(routine));
         self.call_address(CallConv::PreserveAll, stub, &[context], &[]);
         let made = self.load(&[I64; 2], Place::at(context, offsets::MADE));
         self.fail_unless(made[0], Cause::Memory, &[]);
