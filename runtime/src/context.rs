@@ -1,11 +1,12 @@
 //! What a call of generated code runs in: its memory, its stack and its limits.
 
-use crate::lock;
 use crate::memory::Heap;
 use crate::memory::pool::Counters;
+use crate::memory::stack::{LargeStack, map_stack};
 use crate::split::Team;
 use crate::watchdog::Watchdog;
-use corosensei::stack::{DefaultStack, Stack};
+use crate::{fork, lock};
+use corosensei::stack::Stack;
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -61,6 +62,8 @@ pub struct Failure {
     pub shown: [i64; 3],
     pub interruption: Option<Interruption>,
     pub budget: Budget,
+    /// The stack that the call had, which is less than its budget if address space was short.
+    pub stack_bytes: usize,
 }
 
 /// A request that the running call stop. It takes the place of the stack's floor, above any address, so that one
@@ -113,7 +116,7 @@ impl State {
     fn interrupt(&self, interruption: Interruption) {
         let helpers = lock(&self.helpers);
         self.floor.fetch_max(interruption as usize, Relaxed);
-        helpers.iter().for_each(Canceller::cancel);
+        helpers.iter().for_each(|helper| helper.interrupt(Interruption::Cancelled));
     }
 
     fn set_floor_unless_interrupted(&self, floor: usize) {
@@ -141,12 +144,14 @@ pub mod offsets {
 pub struct Context {
     state: Arc<State>,
     stack: Option<BigStack>,
+    /// What the latest big stack had above its floor.
+    stack_bytes: usize,
     watchdog: Option<Watchdog>,
 }
 
 /// Mapped at the first call that needs it. The system gives it pages as they are touched.
 struct BigStack {
-    memory: DefaultStack,
+    memory: LargeStack,
     /// The bytes below the floor.
     reserve: usize,
 }
@@ -158,8 +163,13 @@ pub struct Canceller(Weak<State>);
 impl Canceller {
     /// Stops the running call. If there is none, it stops the next one that loops or recurs.
     pub fn cancel(&self) {
+        // The context may be idle, and so of use to a child.
+        fork::postpone(|| self.interrupt(Interruption::Cancelled));
+    }
+
+    pub(crate) fn interrupt(&self, interruption: Interruption) {
         if let Some(state) = self.0.upgrade() {
-            state.interrupt(Interruption::Cancelled);
+            state.interrupt(interruption);
         }
     }
 }
@@ -168,7 +178,8 @@ impl Context {
     pub fn new(budget: Budget) -> Context {
         let heap = UnsafeCell::new(Heap::new(budget.memory_bytes));
         let (words, floor, team, helpers) = Default::default();
-        Context { state: Arc::new(State { heap, words, floor, budget, team, helpers }), stack: None, watchdog: None }
+        let state = Arc::new(State { heap, words, floor, budget, team, helpers });
+        Context { state, stack: None, stack_bytes: budget.stack_bytes, watchdog: None }
     }
 
     /// Makes a helper be interrupted just if its leader is.
@@ -228,9 +239,10 @@ impl Context {
         if let Some(reserve) = entry.big_stack {
             self.map_stack(reserve)?;
         }
+        self.watchdog.take_if(|watchdog| watchdog.is_orphaned());
         if let (Some(timeout), None) = (self.state.budget.timeout, &self.watchdog) {
-            let state = self.state.clone();
-            let alarm = move || state.interrupt(Interruption::TimedOut);
+            let canceller = self.canceller();
+            let alarm = move || canceller.interrupt(Interruption::TimedOut);
             self.watchdog = Some(Watchdog::spawn(timeout, alarm)?);
         }
         self.watchdog.iter().for_each(Watchdog::arm);
@@ -239,6 +251,8 @@ impl Context {
             None => run(),
         };
         self.watchdog.iter().for_each(Watchdog::disarm);
+        // Where address space is short, only running calls hold any for stacks.
+        self.stack.take_if(|_| self.stack_bytes < self.state.budget.stack_bytes);
         if status == Status::OK && self.state.floor.load(Relaxed) == Interruption::TimedOut as usize {
             self.clear(Interruption::TimedOut);
         }
@@ -250,7 +264,10 @@ impl Context {
         const MARGIN: usize = 256 << 10;
         if self.stack.as_ref().is_none_or(|stack| stack.reserve < reserve + MARGIN) {
             let reserve = (reserve + MARGIN).next_power_of_two();
-            let memory = DefaultStack::new(self.state.budget.stack_bytes.min(isize::MAX as usize) + reserve)?;
+            self.stack = None;
+            let wanted = self.state.budget.stack_bytes.saturating_add(reserve);
+            let (memory, bytes) = map_stack(wanted, wanted.min(2 * reserve))?;
+            self.stack_bytes = bytes - reserve;
             self.stack = Some(BigStack { memory, reserve });
             self.heap().pool.counters.system_allocations += 1;
             self.state.set_floor_unless_interrupted(self.floor());
@@ -278,7 +295,7 @@ impl Context {
         }
         // SAFETY: no call is running.
         let [shown @ .., _, _] = unsafe { *self.state.words.get() };
-        Failure { status, shown, interruption, budget: self.state.budget }
+        Failure { status, shown, interruption, budget: self.state.budget, stack_bytes: self.stack_bytes }
     }
 
     /// Gives the system back the memory and the stack that are kept for the next call, as is wise after a call has run

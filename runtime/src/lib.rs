@@ -2,6 +2,7 @@
 
 pub mod check;
 mod context;
+pub mod fork;
 pub mod kernels;
 pub mod math;
 mod memory;
@@ -11,6 +12,7 @@ mod watchdog;
 pub use context::{Budget, Canceller, Context, Entry, Failure, Interruption, Native, Status, offsets};
 pub use memory::pages::prefer_huge_pages;
 pub use memory::pool::{self, Counters};
+pub use memory::stack::{LargeStack, map_stack};
 pub use memory::{Routine, layout};
 
 /// No lock here guards anything that a panic could leave half done.

@@ -1,6 +1,6 @@
 //! A thread that raises an alarm when a call outlasts its time.
 
-use crate::lock;
+use crate::{fork, lock};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -14,6 +14,7 @@ pub(crate) struct Watchdog {
     start: Arc<Mutex<Option<Instant>>>,
     /// Dropping the sender ends the thread.
     thread: Option<(Sender<()>, JoinHandle<()>)>,
+    generation: usize,
 }
 
 impl Watchdog {
@@ -30,8 +31,13 @@ impl Watchdog {
             left.max(SHORTEST_SLEEP)
         };
         let watch = move || while receiver.recv_timeout(time_left()) == Err(RecvTimeoutError::Timeout) {};
-        let thread = std::thread::Builder::new().name("gradlift timeout".into()).spawn(watch)?;
-        Ok(Watchdog { start, thread: Some((sender, thread)) })
+        let thread = fork::spawn("gradlift timeout", watch)?;
+        Ok(Watchdog { start, thread: Some((sender, thread)), generation: fork::generation() })
+    }
+
+    /// If so, the thread stayed in the parent of a fork, perhaps holding a lock. All that is left to do is drop this.
+    pub fn is_orphaned(&self) -> bool {
+        self.generation != fork::generation()
     }
 
     pub fn arm(&self) {
@@ -46,9 +52,12 @@ impl Watchdog {
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        if let Some((sender, thread)) = self.thread.take() {
-            drop(sender);
-            _ = thread.join();
+        match self.thread.take() {
+            Some((sender, thread)) if !self.is_orphaned() => fork::postpone(|| {
+                drop(sender);
+                _ = thread.join();
+            }),
+            orphan => std::mem::forget(orphan),
         }
     }
 }

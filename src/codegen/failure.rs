@@ -39,7 +39,7 @@ impl Sites {
             Status::RETRY_GUARDED => None,
             Status::NO_RESOURCES => {
                 let message = "the system could not give the call its stack or its timer";
-                Some(Diagnostic::new(ErrorKind::Limit, message).help("lower the limit on the stack"))
+                Some(Diagnostic::new(ErrorKind::Limit, message).help("raise `ulimit -v` or `ulimit -u`"))
             }
             Status::NO_MEMORY => Some(Cause::Memory.describe(failure)),
             Status(number) => {
@@ -103,6 +103,10 @@ impl Cause {
                 Some(Interruption::Cancelled) => Diagnostic::new(ErrorKind::Cancelled, "the call was cancelled"),
                 Some(Interruption::TimedOut) => {
                     limit(format!("out of time: the timeout is {:?}", budget.timeout.unwrap_or_default()))
+                }
+                None if failure.stack_bytes < budget.stack_bytes => {
+                    limit(format!("stack overflow: recursion went past {}", show_bytes(failure.stack_bytes)))
+                        .help("the system gave no larger stack; check that the recursion ends, or raise `ulimit -v`")
                 }
                 None => limit(format!("stack overflow: recursion went past {}", show_bytes(budget.stack_bytes)))
                     .help("check that the recursion ends; a tail call or a loop takes no stack"),

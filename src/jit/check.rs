@@ -1,12 +1,13 @@
 //! Finds where a gradient may be wrong, by running an instrumented build that is compiled at the first check.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use gradlift_runtime::check::{self, Event, Probe};
 
 use super::compiled::{Compiled, Root};
 use super::context::State;
 use super::finding::Finding;
+use super::lazy::Lazy;
 use super::runner::{Runner, flat_words};
 use super::{Context, Function, Grad, Hessian, Hvp, Jacobian};
 use crate::codegen::{self, Code};
@@ -18,7 +19,7 @@ use crate::source::Span;
 
 /// The instrumented builds of the value and of the gradient.
 #[derive(Default)]
-pub struct Builds([OnceLock<Result<Build, Error>>; 2]);
+pub struct Builds([Lazy<Result<Build, Error>>; 2]);
 
 struct Build {
     code: Code,
@@ -28,8 +29,7 @@ struct Build {
 
 impl Build {
     fn new(compiled: &Compiled, root: Root) -> Result<Build, Error> {
-        let options = &compiled.options;
-        options.run(&compiled.source, |typed| {
+        compiled.options.run(&compiled.source, |options, typed| {
             let goal = if root == Root::Value { Goal::Jacobian } else { Goal::Gradient };
             let mut lowered = lower(typed, goal, &options.limits)?;
             let width = if lowered.input == Flat::Vector { 1 } else { flat_words(lowered.input) };

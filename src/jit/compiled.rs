@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
-use gradlift_runtime::{Entry, Native, Status};
+use gradlift_runtime::{Entry, Native, Status, fork};
 use thread_local::ThreadLocal;
 
 use super::Options;
 use super::host::{count_words, unknown_name};
+use super::lazy::Lazy;
 use super::runner::Runner;
 use super::stack::{on_large_stack, run_compiler};
 use crate::codegen::{self, Code, words};
@@ -51,7 +52,7 @@ pub struct Builds {
     pub returns: Returns,
     pub delivery: Option<Delivery>,
     /// The plain code, and the guarded code for calls that meet a NaN in derivative code.
-    code: [OnceLock<Outcome<Code>>; 2],
+    code: [Lazy<Outcome<Code>>; 2],
 }
 
 pub struct Returns {
@@ -95,13 +96,13 @@ impl Compiled {
         let last = compiled.builds.len() - 1;
         compiled.builds[last].delivery = delivery;
         let code = compiled.generate(last, false)?;
-        _ = compiled.builds[last].code[0].set(Ok(code));
+        compiled.builds[last].code[0].get_or_init(|| Ok(code));
         Ok(compiled)
     }
 
     #[inline(always)]
     pub fn code(&self, root: Root, guarded: bool) -> Result<&Code, Error> {
-        let generate = || run_compiler(&self.options.limits, || self.generate(root as usize, guarded));
+        let generate = || run_compiler(&self.options.limits, |_| self.generate(root as usize, guarded));
         let code = self.builds[root as usize].code[usize::from(guarded)].get_or_init(generate);
         code.as_ref().map_err(|fault| self.error(fault.clone()))
     }
@@ -127,7 +128,13 @@ impl Compiled {
     /// Does `work` in this thread's own runner.
     #[inline]
     pub fn in_thread_runner<T>(&self, work: impl FnOnce(&mut Runner) -> T) -> T {
-        work(&mut self.runners.get_or(|| RefCell::new(Runner::without_context(self))).borrow_mut())
+        work(&mut self.runners.get().unwrap_or_else(|| self.new_thread_runner()).borrow_mut())
+    }
+
+    /// A thread's first one takes a lock of the process.
+    #[cold]
+    fn new_thread_runner(&self) -> &RefCell<Runner> {
+        fork::postpone(|| self.runners.get_or(|| RefCell::new(Runner::without_context(self))))
     }
 }
 

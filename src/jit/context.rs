@@ -7,6 +7,7 @@ use gradlift_runtime::{Canceller, Counters};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::aliased::Aliased;
 use super::bindings::{Binding, Bindings};
 use super::compiled::Compiled;
 use super::host::{Argument, Datum, Decoder, Discrete, Expected, Typed, input};
@@ -43,8 +44,8 @@ use crate::lower::Parameter;
 /// # Ok::<(), gradlift::Error>(())
 /// ```
 pub struct Context<'data, F> {
-    /// Boxed, so that the address that native callers hold survives a move.
-    pub(super) state: Box<State>,
+    /// Native callers hold its address.
+    pub(super) state: Aliased<State>,
     borrows: PhantomData<&'data [f64]>,
     function: PhantomData<F>,
 }
@@ -57,7 +58,7 @@ pub(super) struct State {
 impl<'data, F> Context<'data, F> {
     pub(super) fn new(compiled: &Arc<Compiled>) -> Self {
         let state = State { runner: Runner::new(compiled), compiled: compiled.clone() };
-        Self { state: Box::new(state), borrows: PhantomData, function: PhantomData }
+        Self { state: Aliased::new(state), borrows: PhantomData, function: PhantomData }
     }
 
     /// Binds a number, a bool, or arrays of them to the parameter `name`, in place of what it had. Slices are not

@@ -1,11 +1,12 @@
 //! The compiled functions, and the calls that each offers.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::Context;
 use super::compiled::Compiled;
 use super::context::State;
-use super::native::Stub;
+use super::lazy::Lazy;
+use crate::codegen::Stub;
 use crate::error::Error;
 
 /// Declares the owner of some compiled code.
@@ -40,7 +41,7 @@ macro_rules! compiled {
 
 compiled! {
     /// A real function and its gradient, made by [`grad`](super::grad).
-    Grad { stub: OnceLock<Stub> }
+    Grad { stub: Lazy<Stub> }
 }
 compiled! {
     /// A function from and to flat vectors, made by [`function`](super::function).

@@ -15,6 +15,7 @@
 //! shapes of its parameters: reals, tuples and structs of them, and at most one `[real]`. Any other is called through a
 //! [`Context`]. [`Options`] name the entry and the limits.
 
+mod aliased;
 mod bindings;
 mod buffer;
 mod check;
@@ -23,6 +24,7 @@ mod context;
 mod finding;
 mod functions;
 mod host;
+mod lazy;
 mod native;
 mod options;
 mod runner;

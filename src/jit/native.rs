@@ -1,20 +1,18 @@
 //! The gradient as a C function pointer.
 
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::thread;
 
-use cranelift_codegen::ir::{AbiParam, InstBuilder, types};
-use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::Module;
+use cranelift_codegen::ir::types::{F64, I32, I64};
 
 use super::compiled::Compiled;
 use super::context::State;
 use super::host::input;
 use super::runner::Runner;
 use super::{Context, Grad};
+use crate::codegen::Stub;
 use crate::error::{Diagnostic, Error, ErrorKind};
 
 /// A compiled gradient as a C function, with the type of NLopt's objectives.
@@ -45,7 +43,12 @@ impl Grad {
     /// # Panics
     /// If the system gives no memory for a few instructions.
     pub fn as_ptr(&self) -> GradFn {
-        self.stub.get_or_init(|| Stub::new(&self.compiled).expect("no memory for the native function")).function
+        // A C function pointer has no other way to know its program when the context is null.
+        let partial =
+            || Stub::partial(enter as *const (), &[I32, I64, I64, I64], Arc::as_ptr(&self.compiled).cast(), F64);
+        let stub = self.stub.get_or_init(|| partial().expect("no memory for the native function"));
+        // SAFETY: the stub has this signature, in the host's C convention.
+        unsafe { std::mem::transmute::<*const u8, GradFn>(stub.address()) }
     }
 
     /// The native function, valid for ever.
@@ -55,68 +58,21 @@ impl Grad {
 
     /// Takes the error of this thread's latest failed call through the native pointer with a null context.
     pub fn take_error(&self) -> Option<Error> {
-        self.compiled.in_thread_runner(|runner| runner.error.take())
+        // A new thread inherits the runner of one that has ended.
+        let (error, owner) = self.compiled.in_thread_runner(|runner| runner.error.take())?;
+        (owner == thread::current().id()).then_some(error)
     }
 }
 
 impl Context<'_, Grad> {
     /// The last argument of a [`GradFn`]. It is valid for as long as the context is alive, even if that moves.
     pub fn as_ptr(&mut self) -> *mut c_void {
-        (&raw mut *self.state).cast()
+        self.state.as_ptr().cast()
     }
 
     /// Takes the error of the latest failed call through the native pointer.
     pub fn take_error(&mut self) -> Option<Error> {
-        self.state.runner.error.take()
-    }
-}
-
-/// A function of one program, which passes its arguments and that program to [`enter`]. A C function pointer has no
-/// other way to know its program when the context is null.
-pub struct Stub {
-    module: ManuallyDrop<JITModule>,
-    function: GradFn,
-}
-
-// SAFETY: nothing is done with the module until it is dropped.
-unsafe impl Sync for Stub {}
-
-impl Stub {
-    fn new(compiled: &Arc<Compiled>) -> Result<Self, Box<cranelift_module::ModuleError>> {
-        let mut module = JITModule::new(JITBuilder::new(cranelift_module::default_libcall_names())?);
-        let (mut context, pointer) = (module.make_context(), module.target_config().pointer_type());
-        let signature = &mut context.func.signature;
-        signature.params.extend([types::I32, pointer, pointer, pointer].map(AbiParam::new));
-        signature.returns.push(AbiParam::new(types::F64));
-        let (id, mut callee) = (module.declare_anonymous_function(signature)?, signature.clone());
-        callee.params.push(AbiParam::new(pointer));
-
-        let mut scratch = FunctionBuilderContext::new();
-        let mut builder = FunctionBuilder::new(&mut context.func, &mut scratch);
-        let (block, callee) = (builder.create_block(), builder.import_signature(callee));
-        builder.append_block_params_for_function_params(block);
-        builder.switch_to_block(block);
-        let mut args = builder.block_params(block).to_vec();
-        args.push(builder.ins().iconst(pointer, Arc::as_ptr(compiled).expose_provenance() as i64));
-        let address = builder.ins().iconst(pointer, (enter as *const ()).expose_provenance() as i64);
-        let call = builder.ins().call_indirect(callee, address, &args);
-        let value = builder.inst_results(call)[0];
-        builder.ins().return_(&[value]);
-        builder.seal_all_blocks();
-        builder.finalize(module.target_config());
-
-        module.define_function(id, &mut context)?;
-        module.finalize_definitions()?;
-        // SAFETY: the function has this signature, in the host's C convention.
-        let function = unsafe { std::mem::transmute::<*const u8, GradFn>(module.get_finalized_function(id)) };
-        Ok(Self { module: ManuallyDrop::new(module), function })
-    }
-}
-
-impl Drop for Stub {
-    fn drop(&mut self) {
-        // SAFETY: the pointer may not be called once its `Grad` is dropped, and the module is not used again.
-        unsafe { ManuallyDrop::take(&mut self.module).free_memory() }
+        self.state.runner.error.take().map(|(error, _)| error)
     }
 }
 
@@ -147,7 +103,7 @@ fn serve(compiled: &Compiled, runner: &mut Runner, is_own: bool, x: &[f64], mut 
     }));
     let outcome = outcome.unwrap_or_else(|_| Err(Diagnostic::new(ErrorKind::Internal, "the call panicked").into()));
     outcome.unwrap_or_else(|error| {
-        runner.error = Some(error);
+        runner.error = Some((error, thread::current().id()));
         gradient.unwrap_or_default().fill(f64::NAN);
         f64::NAN
     })

@@ -172,16 +172,16 @@ impl Options {
     /// # Ok::<(), gradlift::Error>(())
     /// ```
     pub fn emit(&self, source: &str, stage: Stage) -> Result<String, Error> {
-        self.run(source, |typed| {
-            let mut lowered = lower(typed, Goal::Run, &self.limits)?;
+        self.run(source, |options, typed| {
+            let mut lowered = lower(typed, Goal::Run, &options.limits)?;
             let goal = if lowered.has_gradient && stage != Stage::FirstOrder { Goal::Gradient } else { Goal::Run };
             if goal != Goal::Run {
-                lowered = lower(typed, goal, &self.limits)?;
+                lowered = lower(typed, goal, &options.limits)?;
             }
             match stage {
                 Stage::FirstOrder => {}
-                Stage::Adjoint => self.transform(&mut lowered, pipeline::Stage::Adjoint)?,
-                _ => _ = self.finish(&mut lowered, goal)?,
+                Stage::Adjoint => options.transform(&mut lowered, pipeline::Stage::Adjoint)?,
+                _ => _ = options.finish(&mut lowered, goal)?,
             }
             let shown = [lowered.roots.gradient.unwrap_or(lowered.entry)];
             let listing = match stage {
@@ -189,26 +189,27 @@ impl Options {
                 Stage::Asm => Some(Listing::Asm),
                 _ => return Ok(lowered.program.show(&shown)),
             };
-            let code = codegen::compile(&lowered.program, &shown, &codegen::Options { listing, ..self.codegen() })?;
+            let code = codegen::compile(&lowered.program, &shown, &codegen::Options { listing, ..options.codegen() })?;
             Ok(code.listing().to_owned())
         })
     }
 
     fn compile(&self, source: &str, goal: Goal) -> Result<Compiled, Error> {
-        self.run(source, |typed| {
-            let mut lowered = lower(typed, goal, &self.limits)?;
-            let delivery = self.finish(&mut lowered, goal)?;
+        self.run(source, |options, typed| {
+            let mut lowered = lower(typed, goal, &options.limits)?;
+            let delivery = options.finish(&mut lowered, goal)?;
             Compiled::new(lowered, delivery, self.clone(), source)
         })
     }
 
-    /// Checks the source, and hands it to the later stages.
+    /// Checks the source, and hands it to the later stages with the options that hold for them.
     pub(super) fn run<T>(
         &self,
         source: &str,
-        stages: impl FnOnce(&types::typed::Program) -> Outcome<T>,
+        stages: impl FnOnce(&Options, &types::typed::Program) -> Outcome<T>,
     ) -> Result<T, Error> {
-        let compile = || stages(&types::check(source, self.entry.as_deref(), &self.limits)?);
+        let compile =
+            |limits| stages(&self.clone().limits(limits), &types::check(source, self.entry.as_deref(), &limits)?);
         deadline::within(self.limits.timeout, || run_compiler(&self.limits, compile))
             .map_err(|diagnostic| Error::new(diagnostic, &self.file, source))
     }

@@ -31,8 +31,8 @@ pub struct Runner {
     guarded_calls: u32,
     /// The length of the last result that was given a new vector.
     last_outputs: usize,
-    /// Of the last call through the native pointer that failed.
-    pub error: Option<Error>,
+    /// Of the last call through the native pointer that failed, with its thread.
+    pub error: Option<(Error, std::thread::ThreadId)>,
 }
 
 /// All that it takes to repeat the last call for the gradient of a vector, which is what a solver does.

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use gradlift::jit::Options;
+use gradlift::jit::{Context, Grad, Options};
 use gradlift::{ErrorKind, Limits};
+
+use crate::{WIDE, in_own_process, point, with_a_helper};
 
 /// Each way in which iterations can share something. `n` is large, and `work` makes each iteration worth a thread.
 const SHARING: &str = "
@@ -20,7 +22,11 @@ const SHARING: &str = "
     fn overlapping(x: [real]) -> real { let s = div(len(x), 9); sum(build(len(x) - s, |i| work(x[i] * x[s + i]))) }
     fn neighbours(x: [real]) -> real { sum(build(len(x) - 2, |i| work(x[i] - x[i + 1] * x[i + 2]))) }
     fn shared_rows(x: [real]) -> real { let m = rows(x); sum(build(len(x), |i| work(dot(m[i % 8], m[i % 3])))) }
-    fn aliased_rows(x: [real]) -> real { let m = fill(len(x), x[..9] * 2); sum(map(m, |row| work(sum(row)))) }
+    fn aliased_rows(x: [real]) -> real {
+        let mut m = fill(len(x), x[..9] * 2);
+        m[7] = x[9..18];
+        sum(map(m, |row| work(sum(row))))
+    }
     fn layers(x: [real]) -> real {
         let net = to_list([rows(x), rows(x[1..])]);
         sum(build(len(x), |i| work(sum(list_fold(net, x[i % 50..i % 50 + 8], |m, h| map(matvec(m, h), tanh))))))
@@ -57,30 +63,65 @@ const SHARING: &str = "
     fn second_order(x: [real]) -> real { sum(hvp(scattered, x, x)) }
 ";
 
-fn point(length: usize) -> Vec<f64> {
-    (0..length).map(|i| (1.7 * i as f64 + 0.3).sin()).collect()
+fn context(options: Options, name: &str) -> Context<'static, Grad> {
+    options.entry(name).verify(true).grad(SHARING).unwrap().context()
 }
 
-/// The value, the value beside the gradient, and the gradient.
-fn reals(options: Options, source: &str, x: &[f64]) -> Vec<f64> {
-    let (mut context, mut gradient) = (options.verify(true).grad(source).unwrap().context(), x.to_vec());
-    let values = [context.value(x).unwrap(), context.call(x, &mut gradient).unwrap()];
+fn value(context: &mut Context<Grad>, x: &[f64]) -> f64 {
+    let value = context.value(x).unwrap();
     assert_eq!(context.counters().live_bytes, 0);
-    values.into_iter().chain(gradient).collect()
+    value
+}
+
+/// The value, and then the gradient.
+fn reals(context: &mut Context<Grad>, x: &[f64]) -> Vec<f64> {
+    let mut gradient = x.to_vec();
+    let value = context.call(x, &mut gradient).unwrap();
+    assert_eq!(context.counters().live_bytes, 0);
+    [value].into_iter().chain(gradient).collect()
 }
 
 #[test]
 fn any_number_of_threads_gives_the_same_bits_and_the_right_gradient() {
-    let x = point(1500);
-    let names = SHARING.lines().filter(|line| line.contains("x: [real]) -> real") && !line.contains("Tree"));
-    for name in names.map(|line| line.trim_start()["fn ".len()..].split('(').next().unwrap()) {
-        let with = |options: Options| reals(options.entry(name), SHARING, &x);
-        let (alone, plain) = (with(Options::new().threads(1)), with(Options::new().optimize(false)));
-        assert_eq!(alone[0].to_bits(), alone[1].to_bits(), "{name}");
-        assert!(with(Options::new()) == alone, "{name}");
-        let largest = plain.iter().fold(0.0, |largest, real| real.abs().max(largest));
-        assert!(alone.iter().zip(&plain).all(|(got, wanted)| (got - wanted).abs() < 1e-9 * largest), "{name}");
+    in_own_process(|| {
+        let x = &point(1500);
+        let names = SHARING.lines().filter(|line| line.contains("x: [real]) -> real") && !line.contains("Tree"));
+        for name in names.map(|line| line.trim_start()["fn ".len()..].split('(').next().unwrap()) {
+            println!("{name}");
+            let [one, all, plain] = &mut [Options::new().threads(1), Options::new(), Options::new().optimize(false)]
+                .map(|options| context(options, name));
+            let (alone, plain) = (reals(one, x), reals(plain, x));
+            assert_eq!((value(one, x).to_bits(), one.counters().helpers), (alone[0].to_bits(), 0));
+            assert_eq!(with_a_helper(all, |all| value(all, x)).to_bits(), alone[0].to_bits());
+            assert!(with_a_helper(all, |all| reals(all, x)) == alone);
+            let largest = plain.iter().fold(0.0, |largest, real| real.abs().max(largest));
+            assert!(alone.iter().zip(&plain).all(|(got, wanted)| (got - wanted).abs() < 1e-9 * largest));
+        }
+    });
+}
+
+fn flush_subnormals_to_zero(flush: bool) {
+    // SAFETY: the test does no arithmetic of its own on subnormals.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("ldmxcsr [{}]", in(reg) &if flush { 0x9fc0_u32 } else { 0x1f80 });
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("msr fpcr, {}", in(reg) u64::from(flush) << 24);
     }
+}
+
+#[test]
+fn helpers_take_the_callers_floating_point_mode() {
+    in_own_process(|| {
+        let [one, all] = &mut [1, 4].map(|threads| Options::new().threads(threads).grad(WIDE).unwrap().context());
+        let x = [1e-315; 200];
+        for flush in [false, true, false] {
+            flush_subnormals_to_zero(flush);
+            let alone = value(one, &x).to_bits();
+            assert_eq!(alone == 0, flush);
+            assert_eq!(with_a_helper(all, |all| value(all, &x)).to_bits(), alone);
+        }
+    });
 }
 
 #[test]
@@ -130,7 +171,7 @@ fn limits_reach_every_thread() {
 #[test]
 fn callers_on_many_threads_share_the_cores() {
     let (f, x) = (&Options::new().entry("shared_rows").grad(SHARING).unwrap(), &point(700));
-    let wanted = &reals(Options::new().entry("shared_rows").threads(1), SHARING, x)[2..];
+    let wanted = &reals(&mut context(Options::new().threads(1), "shared_rows"), x)[1..];
     let work = move || {
         let mut gradient = x.clone();
         for _ in 0..10 {

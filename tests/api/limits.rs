@@ -6,10 +6,7 @@ use gradlift::ErrorKind::{Cancelled, Limit};
 use gradlift::Limits;
 use gradlift::jit::{self, Options};
 
-use crate::{on_small_stack, refused};
-
-/// Never ends for a positive `x`.
-const SPIN: &str = "|x| { let mut y = x; while y > 0 { y = y + 1; } y }";
+use crate::{DEEP, SPIN, on_small_stack, refused};
 
 fn limited(limits: Limits) -> Options {
     Options::new().limits(limits)
@@ -54,12 +51,11 @@ fn memory_is_bounded_and_given_back() {
 #[test]
 fn recursion_is_bounded_by_the_limit_and_not_by_the_hosts_stack() {
     on_small_stack(|| {
-        let source = "fn main(x: real, n: int) -> real { if n == 0 { 0 } else { abs(x + main(x, n - 1)) } }";
-        let (mut context, mut gradient) = (jit::grad(source).unwrap().context(), [0.0]);
+        let (mut context, mut gradient) = (jit::grad(DEEP).unwrap().context(), [0.0]);
         assert_eq!(context.bind("n", 1_000_000).unwrap().call(&[2.0], &mut gradient).unwrap(), 2e6);
         assert_eq!(gradient, [1e6]);
 
-        let mut context = limited(Limits { stack_bytes: 1 << 20, ..Limits::default() }).grad(source).unwrap().context();
+        let mut context = limited(Limits { stack_bytes: 1 << 20, ..Limits::default() }).grad(DEEP).unwrap().context();
         refused(context.bind("n", 1_000_000).unwrap().call(&[2.0], &mut gradient), Limit, "stack");
         assert_eq!(context.bind("n", 100).unwrap().value(&[2.0]).unwrap(), 200.0);
     });

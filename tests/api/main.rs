@@ -6,14 +6,20 @@ mod calls;
 mod cores;
 mod json;
 mod limits;
+mod long_lived;
 mod native;
+#[cfg(target_os = "linux")]
+mod process;
 #[cfg(feature = "solvers")]
 mod solvers;
 mod threads;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::process::Command;
+use std::time::{Duration, Instant};
 
+use gradlift::jit::{Context, Grad};
 use gradlift::{Error, ErrorKind};
 
 const ROSENBROCK: &str = "|x, y| (1 - x)^2 + 100 * (y - x^2)^2";
@@ -25,6 +31,45 @@ const TOUCHY: &str = r#"fn main(x: [real]) -> real {
     let tail = x[int(x[0])] * sum(map(x, sin));
     if x[0] > 0 { root + tail } else { tail }
 }"#;
+
+/// Never ends for a positive `x`.
+const SPIN: &str = "|x| { let mut y = x; while y > 0 { y = y + 1; } y }";
+
+/// Recurs `n` deep.
+const DEEP: &str = "fn main(x: real, n: int) -> real { if n == 0 { 0 } else { abs(x + main(x, n - 1)) } }";
+
+/// Worth several threads for some hundreds of reals.
+const WIDE: &str = "|x: [real]| sum(map(x, |y| sum(build(1000, |k| sin(y * real(k))))))";
+
+fn point(length: usize) -> Vec<f64> {
+    (0..length).map(|i| (1.7 * i as f64 + 0.3).sin()).collect()
+}
+
+/// Runs the calling test in a process of its own, which has a pool of four threads on any machine.
+fn in_own_process(test: impl FnOnce()) {
+    const MARK: &str = "GRADLIFT_TEST_IS_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return test();
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]);
+    let output = command.env(MARK, "1").env("RAYON_NUM_THREADS", "4").output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && text.contains("1 passed"), "{}: {text}", output.status);
+}
+
+/// Repeats a call until a helper takes part in it. A caller does not wait for one, so it may finish alone.
+#[track_caller]
+fn with_a_helper<T>(context: &mut Context<Grad>, mut call: impl FnMut(&mut Context<Grad>) -> T) -> T {
+    let (before, start) = (context.counters().helpers, Instant::now());
+    loop {
+        let outcome = call(context);
+        if context.counters().helpers > before {
+            return outcome;
+        }
+        assert!(start.elapsed() < Duration::from_secs(20), "no helper ran");
+    }
+}
 
 #[track_caller]
 fn refused<T>(outcome: Result<T, Error>, kind: ErrorKind, words: &str) {

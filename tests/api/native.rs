@@ -7,7 +7,7 @@ use gradlift::Error;
 use gradlift::ErrorKind::{Assert, Input};
 use gradlift::jit::{self, GradFn};
 
-use crate::{ROSENBROCK, TOUCHY, refused};
+use crate::{ROSENBROCK, TOUCHY, in_own_process, refused};
 
 /// The tests keep the function and the context alive.
 fn call(native: GradFn, x: &[f64], context: *mut c_void) -> (f64, Vec<f64>) {
@@ -46,6 +46,18 @@ fn a_failure_is_nan_and_leaves_its_error() {
     assert!(call(f.as_ptr(), &[0.5], context.as_ptr()).0.is_finite());
     failed(failure, context.take_error(), Assert, ":2:5");
     assert!(f.take_error().is_none() && context.take_error().is_none());
+}
+
+#[test]
+fn a_thread_never_takes_the_error_of_one_that_has_ended() {
+    in_own_process(|| {
+        let f = &jit::grad(TOUCHY).unwrap();
+        let on_new_thread = |x| {
+            let work = move || (call(f.as_ptr(), &[x], null_mut()).0.is_nan(), x > 0.0 && f.take_error().is_some());
+            std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+        };
+        assert_eq!([-1.0, 0.5, 9.0].map(on_new_thread), [(true, false), (false, false), (true, true)]);
+    });
 }
 
 #[test]

@@ -3,14 +3,17 @@
 pub mod layout;
 pub mod pages;
 pub mod pool;
+pub mod stack;
 
 use crate::{kernels, math::Level};
 use layout::{Array, BoxLayout, Buffer, Header, Kind, Slot, WORD};
-use pool::{LINE, Pool, class_of};
+use pool::{Pool, class_of};
 use std::ptr::null_mut;
 
 /// The elements that an array has room for once it is pushed to, so that a short loop grows it only once.
 const FIRST_ROOM: usize = 12;
+/// In a transparent pool, an array has no spare room until it is pushed past this length. Each push then copies it.
+const LONGEST_EXACT: usize = 256;
 
 #[repr(C)]
 pub(crate) struct Heap {
@@ -221,8 +224,11 @@ impl Heap {
     pub unsafe fn uncounted_copy(&mut self, object: *mut Header) -> Option<*mut Header> {
         // SAFETY: both blocks are of one class, and the fields that are written belong to the kind.
         unsafe {
-            let (block, size) = self.pool.allocate(pool::size_of_class(class(&*object)))?;
             let header = Header { count: 1.into(), descriptor: (*object).descriptor };
+            let (block, size) = match header.kind() {
+                Kind::Slot | Kind::Box => self.pool.allocate(pool::size_of_class(class(&header)))?,
+                _ => self.pool.allocate_array((*object.cast::<Buffer>()).limit.addr() - object.addr())?,
+            };
             if header.kind() == Kind::Slot {
                 let (origin, length) = (object.cast::<Slot>(), (*object.cast::<Slot>()).length);
                 let fork = Slot { header, length, cells: null_mut(), origin, origin_offset: 0, origin_length: length };
@@ -241,7 +247,7 @@ impl Heap {
     #[inline(always)]
     fn new_array(&mut self, length: usize, capacity: usize, kind: Kind) -> Option<Array> {
         let bytes = capacity.checked_mul(kind.stride())?.checked_add(size_of::<Buffer>())?;
-        let (block, size) = self.pool.allocate(bytes.checked_next_multiple_of(LINE)?)?;
+        let (block, size) = self.pool.allocate_array(bytes)?;
         let (owner, data) = (block.cast::<Buffer>(), elements::<u8>(block.cast()));
         let header = Header { count: 1.into(), descriptor: kind.descriptor(class_of(size)) };
         // SAFETY: the block is new, and holds the header and the elements.
@@ -277,16 +283,23 @@ impl Heap {
         // SAFETY: the array is live, and nothing else can see the elements past its end if it is unshared.
         unsafe {
             if !is_unshared(array) {
-                return self.relocate(array, (array.length + 1).max(FIRST_ROOM), kind);
+                return self.relocate(array, self.room(array, array.length + 1), kind);
             }
             let end = array.data.add(array.length * kind.stride());
             if (*array.owner).limit.addr() - end.addr() < kind.stride() {
-                return self.relocate(array, (2 * array.length).max(FIRST_ROOM), kind);
+                return self.relocate(array, self.room(array, 2 * array.length), kind);
             }
             references(end, (*array.owner).end, kind).for_each(|place| self.release(*place));
             (*array.owner).end = end;
         }
         Some(array)
+    }
+
+    /// The capacity for an array that is pushed to.
+    #[inline(always)]
+    fn room(&self, array: Array, wanted: usize) -> usize {
+        let is_exact = self.pool.is_transparent() && array.length < LONGEST_EXACT;
+        if is_exact { array.length + 1 } else { wanted.max(FIRST_ROOM) }
     }
 
     pub unsafe fn cells(&mut self, slot: *mut Slot) -> Option<*mut Buffer> {

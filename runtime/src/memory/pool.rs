@@ -1,16 +1,16 @@
 //! Blocks of memory in size classes, kept for reuse.
 //!
 //! Small blocks are cut from chunks, and generated code takes them from their free list itself. Each large block is a
-//! system allocation. With `GRADLIFT_TRANSPARENT_POOL` set, every block is one and none is reused, so that a memory
-//! checker sees them all.
+//! system allocation. With `GRADLIFT_TRANSPARENT_POOL` set, every block is one, none is reused, and an array's
+//! ends with its last element, so that a memory checker sees an access past it.
 
 use super::layout::Buffer;
 use super::pages::prefer_huge_pages;
-use crate::lock;
+use crate::{fork, lock};
 use rustc_hash::FxHashMap;
 use std::alloc::{Layout, alloc, dealloc};
 use std::ptr::null_mut;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Mutex, OnceLock};
 
 /// The sizes of small blocks are multiples of this, and a small class is its size in these.
 pub const GRANULE: usize = 16;
@@ -30,7 +30,7 @@ const LOAN: usize = 16 << 10;
 /// How far into a cache line a block starts, so that elements start at the next.
 const SKEW: usize = LINE - size_of::<Buffer>();
 
-static TRANSPARENT: LazyLock<bool> = LazyLock::new(|| std::env::var_os("GRADLIFT_TRANSPARENT_POOL").is_some());
+static TRANSPARENT: OnceLock<bool> = OnceLock::new();
 
 /// The smallest class whose blocks hold this many bytes.
 pub const fn class_of(bytes: usize) -> usize {
@@ -67,6 +67,8 @@ pub struct Counters {
     pub live_bytes: usize,
     /// Bytes held from the system, apart from the stack.
     pub reserved_bytes: usize,
+    /// How many times a helper thread took part in a loop.
+    pub helpers: usize,
 }
 
 /// A free block.
@@ -105,11 +107,13 @@ impl<'a> Lender<'a> {
 
 impl Pool {
     pub(crate) fn new(limit: usize) -> Pool {
+        let look = || *TRANSPARENT.get_or_init(|| std::env::var_os("GRADLIFT_TRANSPARENT_POOL").is_some());
+        let is_transparent = TRANSPARENT.get().copied().unwrap_or_else(|| fork::postpone(look));
         Pool {
             counters: Counters::default(),
             free: [null_mut(); CLASSES],
             limit,
-            cut_classes: if *TRANSPARENT { 0 } else { SMALL_CLASSES },
+            cut_classes: if is_transparent { 0 } else { SMALL_CLASSES },
             chunks: Vec::new(),
             cursor: 0,
             small_bytes: 0,
@@ -119,8 +123,12 @@ impl Pool {
         }
     }
 
-    /// A block of at least this many bytes and its true size, or `None` past the limit. If `bytes` is a multiple of
-    /// [`LINE`], what follows a [`Buffer`] at its start is aligned to one.
+    #[inline]
+    pub(crate) fn is_transparent(&self) -> bool {
+        self.cut_classes == 0
+    }
+
+    /// A block of at least this many bytes and its true size, or `None` past the limit.
     #[inline]
     pub(crate) fn allocate(&mut self, bytes: usize) -> Option<(*mut u8, usize)> {
         if bytes > LARGEST_BLOCK {
@@ -129,6 +137,9 @@ impl Pool {
         let class = class_of(bytes);
         let size = size_of_class(class);
         if self.free[class].is_null() {
+            if self.is_transparent() {
+                return self.allocate_exactly(size);
+            }
             self.refill(class, size)?;
         }
         if class >= self.cut_classes {
@@ -136,6 +147,27 @@ impl Pool {
             self.note_peak();
         }
         Some((self.pop(class), size))
+    }
+
+    /// The same, for a [`Buffer`] and its elements, which are aligned to a [`LINE`].
+    #[inline]
+    pub(crate) fn allocate_array(&mut self, bytes: usize) -> Option<(*mut u8, usize)> {
+        if self.is_transparent() && bytes <= LARGEST_BLOCK {
+            return self.allocate_exactly(bytes);
+        }
+        self.allocate(bytes.checked_next_multiple_of(LINE)?)
+    }
+
+    #[cold]
+    fn allocate_exactly(&mut self, bytes: usize) -> Option<(*mut u8, usize)> {
+        if let Some(lender) = self.lender {
+            return lock(&lender.0).allocate_exactly(bytes);
+        }
+        let block = self.take_from_system(bytes)?;
+        self.large.insert(block, bytes);
+        self.large_bytes += size_of_class(class_of(bytes));
+        self.note_peak();
+        Some((block, bytes))
     }
 
     /// # Safety
@@ -153,12 +185,15 @@ impl Pool {
     #[inline(never)]
     fn recycle_large(&mut self, block: *mut u8, class: usize) {
         self.counters.bytes_allocated += size_of_class(class);
-        self.large_bytes = self.large_bytes.wrapping_sub(size_of_class(class));
-        self.keep_large(block, class);
+        match self.lender.filter(|_| self.is_transparent()) {
+            Some(lender) => lock(&lender.0).take_back_large(block, class),
+            None => self.take_back_large(block, class),
+        }
     }
 
-    fn keep_large(&mut self, block: *mut u8, class: usize) {
-        if *TRANSPARENT && self.lender.is_none() { self.return_large(block) } else { self.push(block, class) }
+    fn take_back_large(&mut self, block: *mut u8, class: usize) {
+        self.large_bytes = self.large_bytes.wrapping_sub(size_of_class(class));
+        if self.is_transparent() { self.return_large(block) } else { self.push(block, class) }
     }
 
     /// # Safety
@@ -177,8 +212,7 @@ impl Pool {
                 if class < self.cut_classes {
                     lender.push(block, class);
                 } else {
-                    lender.large_bytes = lender.large_bytes.wrapping_sub(size_of_class(class));
-                    lender.keep_large(block, class);
+                    lender.take_back_large(block, class);
                 }
             }
         }
@@ -186,6 +220,7 @@ impl Pool {
         lender.counters.pool_allocations += own.pool_allocations;
         lender.counters.bytes_allocated += own.bytes_allocated;
         lender.counters.bytes_copied += own.bytes_copied;
+        lender.counters.helpers += own.helpers;
         self.large_bytes = 0;
     }
 
@@ -224,7 +259,7 @@ impl Pool {
             let large = std::mem::take(&mut self.large);
             large.iter().for_each(|(&block, &size)| self.push(block, class_of(size)));
             self.large = large;
-            if *TRANSPARENT {
+            if self.is_transparent() {
                 self.trim();
             }
         }

@@ -3,6 +3,7 @@
 //! The bits never depend on the threads. Sums are taken *block* by block, and blocks follow from the count alone. A
 //! *task* is a run of blocks with cotangents of its own, which are merged in order; tasks follow from lengths alone.
 
+mod float_mode;
 mod pins;
 mod shadows;
 mod tasks;

@@ -2,13 +2,14 @@
 
 use super::pins::Pins;
 use super::shadows::{Private, Shared};
-use super::threads::{self, Offer};
+use super::threads::ThreadPool;
 use super::{SMALLEST_TASK, Split};
-use crate::context::{Canceller, Context, Failure, State, Status};
+use crate::context::{Canceller, Context, Failure, Interruption::Cancelled, State, Status};
 use crate::lock;
 use crate::memory::pool::Lender;
+use crate::memory::stack::has_address_space;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
 /// The work that a task must do for each cell of its own shadows, so that clearing and merging them is a twentieth.
 const WORK_PER_CELL: f64 = 40.0;
@@ -20,7 +21,6 @@ const MERGE_PER_CELL: f64 = 8.0;
 pub struct Team {
     seats: Vec<Mutex<Seat>>,
     progress: Mutex<Progress>,
-    offer: Arc<Offer>,
     shared: Shared,
     pins: Pins,
 }
@@ -84,7 +84,9 @@ impl Split<'_> {
         let tasks = self.blocks.min(1 << (affordable as usize).checked_ilog2()?);
 
         let most = tasks.min(state.budget.threads) - 1;
-        let helpers = if most > 0 { most.min(threads::idle_cores()) } else { 0 };
+        let stacks = |seats: usize| state.budget.stack_bytes.saturating_mul(2 * seats);
+        let has_room = |&helpers: &usize| self.plan.big_stack.is_none() || has_address_space(stacks(helpers + 1));
+        let helpers = (1..=most.min(ThreadPool::get().idle_cores())).rfind(has_room).unwrap_or(0);
         // SAFETY: no helper has begun.
         let helpers = if helpers > 0 && unsafe { team.pins.pin(self, args) } { helpers } else { 0 };
         if helpers == 0 && (tasks == 1 || team.shared.cells == 0) {
@@ -101,7 +103,7 @@ impl Split<'_> {
         if helpers == 0 {
             job.work(0)
         } else {
-            team.offer.share(helpers, &help, || job.work(0))
+            ThreadPool::get().share(helpers, &help, || job.work(0))
         }
 
         let progress = lock(&team.progress);
@@ -158,7 +160,7 @@ impl Job<'_> {
                         private.merge(context.heap()).ok_or(out_of_memory)?;
                         self.merged.store(task + 1, Ordering::Release);
                     }
-                    let is_spare = number > 0 && threads::are_too_many();
+                    let is_spare = number > 0 && ThreadPool::get().is_overloaded();
                     let Some(next) = (!is_spare).then(|| self.claim(number)).flatten() else { return Ok(()) };
                     task = next;
                 }
@@ -167,6 +169,7 @@ impl Job<'_> {
                 Ok(()) => private.free(context.heap()),
                 Err((status, shown)) => self.fail(task, status, shown),
             }
+            context.heap().pool.counters.helpers = usize::from(number > 0);
             context.heap().pool.repay();
         }
     }
@@ -213,6 +216,6 @@ impl Job<'_> {
         if progress.failure.is_none_or(|(earliest, ..)| task < earliest) {
             progress.failure = Some((task, status, shown));
         }
-        progress.running.iter().filter(|(other, _)| *other > task).for_each(|(_, seat)| seat.cancel());
+        progress.running.iter().filter(|(other, _)| *other > task).for_each(|(_, seat)| seat.interrupt(Cancelled));
     }
 }
