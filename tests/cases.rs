@@ -12,7 +12,8 @@
 //!
 //! Each call is made optimised, unoptimised, with every loop on threads, with every access tested, and at each lower CPU level, with the IR
 //! verified after every pass. A block of the docs that has no calls must compile. `CASE=text cargo test --test cases`
-//! runs the files whose path holds `text`, and `BUILD=optimised` runs one build.
+//! runs the files whose path holds `text`, `BUILD=optimised` runs one build, and `TIMEOUT=600` allows a slow machine that
+//! many seconds for each call.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -100,7 +101,8 @@ fn calls(source: &str) -> Result<Vec<Call<'_>>, String> {
 }
 
 fn builds() -> Vec<(String, Options)> {
-    let limits = Limits { timeout: Some(Duration::from_secs(30)), ..Limits::default() };
+    let seconds = env::var("TIMEOUT").map_or(30, |seconds| seconds.parse().unwrap());
+    let limits = Limits { timeout: Some(Duration::from_secs(seconds)), ..Limits::default() };
     let optimised = Options::new().limits(limits).verify(true);
     let mut builds = vec![("optimised".into(), optimised.clone()), ("plain".into(), optimised.clone().optimize(false))];
     builds.push(("audited".into(), optimised.clone().audit(true)));
