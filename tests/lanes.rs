@@ -179,6 +179,6 @@ fn a_check_in_one_iteration_gets_no_loop_of_tests() {
                 y
             }}"
         ));
-        assert!(code.contains("reals = mul") && !code.contains(": int = for "), "{condition}:\n{code}");
+        assert!(code.contains("reals = mul") && !code.contains(": int = for"), "{condition}:\n{code}");
     }
 }

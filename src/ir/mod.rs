@@ -12,6 +12,8 @@ mod edit;
 mod effects;
 mod linear;
 mod op;
+#[cfg(test)]
+mod parse;
 mod print;
 pub mod shape;
 mod ty;
@@ -23,6 +25,8 @@ pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
 pub use effects::{Effect, Effects};
 pub use linear::find_nonlinearity;
 pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule, Split};
+#[cfg(test)]
+pub use parse::{Parsed, parse};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};
 pub use verify::{verify, verify_func, verify_linear};
 pub use views::Access;
