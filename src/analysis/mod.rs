@@ -2,6 +2,7 @@
 
 mod affine;
 mod aliases;
+mod creation;
 mod dataflow;
 mod defs;
 mod dependence;
@@ -22,7 +23,7 @@ pub use ranges::Ranges;
 pub use reliance::users_of_index;
 pub use shapes::{Length, SHORT, Shapes};
 pub use uses::{Step, Use, Uses};
-pub use versions::Versions;
+pub use versions::{Versions, transient_versions};
 
 use crate::ir::{Effect, Effects, Inst, Op};
 

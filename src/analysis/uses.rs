@@ -1,7 +1,7 @@
 //! Where each value goes.
 
 use super::Defs;
-use crate::ir::{Block, Carry, Func, Inst, Op, Value};
+use crate::ir::{Access, Block, Carry, Func, Inst, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -46,6 +46,23 @@ impl<'a> Uses<'a> {
 
     pub fn of(&self, value: Value) -> &[Use<'a>] {
         self.0.get(&value).map_or(&[], |uses| uses)
+    }
+
+    /// The way of a row that is taken out of its matrix and put back before anything else happens to that, as a carry.
+    pub fn round_trip(&self, defs: &Defs, take: &Inst) -> Option<Carry> {
+        let (rest, row) = (take.results[0], take.results[1]);
+        let is_write = |used: &&Use| !matches!(used, Use::Arg(Inst { op: Op::Index | Op::Len, .. }, _));
+        let mut writes = self.of(rest).iter().filter(is_write);
+        let (Some(Use::Arg(write @ Inst { op: Op::Set, .. }, 0)), None) = (writes.next(), writes.next()) else {
+            return None;
+        };
+        let Access { index, item: Some(next), .. } = write.access() else { return None };
+        (defs.unchecked(index) == defs.unchecked(take.access().index)).then_some(Carry {
+            initial: row,
+            param: row,
+            next,
+            last: next,
+        })
     }
 
     /// Every state of a carried variable within one iteration, through branches and inner loops. There is none if

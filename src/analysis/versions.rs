@@ -1,7 +1,8 @@
-//! Finds the arrays that a loop updates without ever sharing them.
+//! Finds the arrays that a loop, or a run of writes, updates without ever sharing them.
 
-use crate::ir::{Block, Carry, Inst, Op, Value, Values};
-use rustc_hash::FxHashSet;
+use crate::ir::{Block, Carry, Func, Inst, Op, Value, Values};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The versions of an array of scalars that a loop writes to. Each is only indexed, and only until the next is made.
 /// So if nothing else holds the array when the loop starts, they are all one piece of memory.
@@ -72,4 +73,29 @@ impl Versions {
         }
         Some(current)
     }
+}
+
+/// The results of writes to arrays of scalars that are only indexed and then written again, all in their own block.
+pub fn transient_versions(func: &Func) -> EntitySet<Value> {
+    let is_write = |inst: &Inst| inst.op == Op::Set && !func.values.ty(inst.result()).element().is_heap();
+    let mut blocks = vec![&func.body];
+    func.body.visit(&mut |inst| blocks.extend(&inst.blocks));
+    blocks.retain(|block| block.insts.iter().filter(|inst| is_write(inst)).nth(1).is_some());
+    let (mut uses, mut transient) = (SecondaryMap::<Value, usize>::new(), EntitySet::new());
+    if !blocks.is_empty() {
+        func.body.visit_uses(&mut |value| uses[value] += 1);
+    }
+    for block in blocks {
+        let mut reads = FxHashMap::<Value, usize>::default();
+        for inst in block.insts.iter().filter(|inst| inst.op == Op::Index || is_write(inst)) {
+            let array = inst.access().array;
+            if inst.op == Op::Index {
+                reads.entry(array).and_modify(|reads| *reads += 1);
+            } else {
+                transient.extend(reads.remove(&array).filter(|&reads| reads + 1 == uses[array]).map(|_| array));
+                reads.insert(inst.result(), 0);
+            }
+        }
+    }
+    transient
 }

@@ -19,7 +19,7 @@ struct Plan {
 }
 
 /// Copying a matrix must add only a constant factor to time and memory.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Rows {
     /// Each is copied when it is first written, so the loop must go through them all.
     Shared,
@@ -68,7 +68,7 @@ impl Planner<'_> {
         for inst in &block.insts {
             for (position, carry) in inst.carries().enumerate() {
                 let is_matrix = self.defs.values.ty(carry.param) == Ty::REAL_ARRAY.array();
-                let rows = is_matrix.then(|| self.new_rows(carry.initial, since, 8)).flatten();
+                let rows = is_matrix.then(|| self.new_rows(carry.initial, since)).flatten();
                 self.plans
                     .extend(rows.and_then(|rows| self.plan(position, carry, rows)).map(|plan| (carry.last, plan)));
             }
@@ -78,23 +78,13 @@ impl Planner<'_> {
     }
 
     /// The rows of a matrix that is built as often as it would be copied.
-    fn new_rows(&self, matrix: Value, since: u32, fuel: u32) -> Option<Rows> {
-        let inst = self.defs.inst(matrix).filter(|_| fuel > 0 && self.defs.order(matrix) > since)?;
-        let rows_of = |source| self.new_rows(source, since, fuel - 1);
-        match (&inst.op, self.defs.carry(matrix), self.defs.sides(matrix)) {
-            (_, Some(carry), _) => rows_of(carry.initial),
-            (_, _, Some(sides)) => {
-                sides.into_iter().filter(|&side| !self.defs.values.is_constant(side)).map(rows_of).min()?
-            }
-            (Op::Set | Op::Take, ..) if inst.result() == matrix => rows_of(inst.args[0]),
-            _ => {
-                let (row, _) = inst.builds().find(|&(_, built)| built == matrix)?;
-                match (self.defs.op(row), self.defs.order(row) >= self.defs.start(matrix)) {
-                    (Some((Op::For(_), _)), true) | (Some((Op::Array, _)), _) => Some(Rows::PaidFor),
-                    (Some((Op::Slice, _)), _) | (_, false) => Some(Rows::Shared),
-                    _ => None,
-                }
-            }
+    fn new_rows(&self, matrix: Value, since: u32) -> Option<Rows> {
+        let matrix = self.defs.creation(matrix, since)?;
+        let (row, _) = self.defs.inst(matrix)?.builds().find(|&(_, built)| built == matrix)?;
+        match (self.defs.op(row), self.defs.order(row) >= self.defs.start(matrix)) {
+            (Some((Op::For(_), _)), true) | (Some((Op::Array, _)), _) => Some(Rows::PaidFor),
+            (Some((Op::Slice, _)), _) | (_, false) => Some(Rows::Shared),
+            _ => None,
         }
     }
 
@@ -145,14 +135,11 @@ impl Planner<'_> {
 
     /// The states of a row that is taken, has elements replaced, and is put back before anything else happens.
     fn states_of_row(&self, take: &Inst) -> Option<FxHashSet<Value>> {
-        let (rest, row) = (take.results[0], take.results[1]);
-        let &[Use::Arg(write @ Inst { op: Op::Set, .. }, 0)] = self.uses.of(rest) else { return None };
-        (self.defs.unchecked(write.args[1]) == self.defs.unchecked(take.args[1])).then_some(())?;
-        let trip = Carry { initial: row, param: row, next: write.args[2], last: write.args[2] };
+        let trip = self.uses.round_trip(self.defs, take).filter(|_| self.uses.of(take.result()).len() == 1)?;
         self.uses.trace(self.defs, trip, |inst, k| match (&inst.op, k) {
             (Op::Len | Op::Index, _) => Step::Reads,
             (Op::Set, 0) => Step::Updates(inst.result()),
-            _ if std::ptr::eq(inst, write) => Step::Reads,
+            (Op::Set, _) if inst.args[0] == take.result() => Step::Reads,
             _ => Step::Forbidden,
         })
     }

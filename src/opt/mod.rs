@@ -12,6 +12,7 @@ mod edit;
 mod in_place_sums;
 mod induction;
 mod inline;
+mod interchange;
 mod length_propagation;
 mod licm;
 mod linearization;
@@ -32,6 +33,7 @@ mod simplify;
 mod specialize;
 mod sroa;
 mod staging;
+mod store_forwarding;
 mod tail_calls;
 #[cfg(test)]
 mod tests;
@@ -61,6 +63,8 @@ const ROUND: &Pipeline = &[
     ("returned_arguments", Pass::Global(returned_arguments::forward_returned_arguments)),
     ("rotation", Pass::Local(rotation::rotate_loops)),
     ("length_propagation", Pass::Local(length_propagation::propagate_lengths)),
+    ("store_forwarding", Pass::Local(store_forwarding::forward_stores)),
+    ("interchange", Pass::Local(interchange::interchange_loops)),
     ("licm", Pass::Local(licm::hoist_costly)),
     ("induction", Pass::Local(induction::simplify_induction)),
     ("check_elimination", Pass::Local(check_elimination::eliminate_checks)),

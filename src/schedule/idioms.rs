@@ -17,6 +17,8 @@ pub struct Strip {
     pub start: Option<Value>,
     /// If there is one, the array holds rows or their shadows, and the reals are in this column of them.
     pub column: Option<Value>,
+    /// If there is one, the array holds the rows of that column end to end, each this far from the last.
+    pub stride: Option<Value>,
 }
 
 /// `absorbing` tells [`Op::Scale`] from [`Op::Mul`].
@@ -67,10 +69,14 @@ impl Body<'_> {
             let rows = (row.op == Op::Index).then(|| self.strip(row.args[0], row.args[1]))??;
             return rows.column.is_none().then_some(Strip { column: Some(self.outer(index)?), ..rows });
         }
-        let shifted = |step, start| self.outer(start).filter(|_| step == self.index);
+        let is_step = |step, other| self.outer(other).filter(|_| step == self.index);
+        let strided = |row, column| Some((self.commuted(row, &[Op::Int(IntOp::Mul)], is_step)?, self.outer(column)?));
+        if let Some((stride, column)) = self.commuted(index, &[Op::Int(IntOp::Add)], strided) {
+            return Some(Strip { array: self.outer(array)?, start: None, column: Some(column), stride: Some(stride) });
+        }
         let start =
-            if index == self.index { None } else { Some(self.commuted(index, &[Op::Int(IntOp::Add)], shifted)?) };
-        Some(Strip { array: self.outer(array)?, start, column: None })
+            if index == self.index { None } else { Some(self.commuted(index, &[Op::Int(IntOp::Add)], is_step)?) };
+        Some(Strip { array: self.outer(array)?, start, column: None, stride: None })
     }
 
     /// The strip that a value is an element of, and whether it is that element negated.

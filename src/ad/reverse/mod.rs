@@ -11,6 +11,7 @@ mod boundary;
 mod inner;
 mod joint;
 mod primal;
+mod rereading;
 mod residuals;
 mod rewind;
 mod transpose;
@@ -19,7 +20,7 @@ mod underflow;
 use super::activity::{Activity, Request};
 use super::companions::Companions;
 use super::{Expander, picked, slopes};
-use crate::analysis::{Writes, Written};
+use crate::analysis::{Writes, Written, transient_versions};
 use crate::error::Outcome;
 use crate::ir::{Block, Builder, Derivative, Effects, Func, FuncId, List, Mask, Mode, Op, Ty, Value, shape};
 use crate::source::Span;
@@ -130,6 +131,8 @@ struct Sweep<'r, 'a, 'b> {
     history: History,
     /// Versions of an array that a loop updates in place, and that all have one shadow.
     unshared: EntitySet<Value>,
+    /// Versions that only the next write sees, so that it need not ask whether they are shared.
+    transient: EntitySet<Value>,
     shadows: FxHashMap<Value, Value>,
     /// The reads, additions and subtractions so far, of which an increment is made.
     updates: FxHashMap<Value, (Op, [Value; 2])>,
@@ -162,12 +165,15 @@ impl<'a, 'b> Reverse<'a, 'b> {
     /// Starts a function that takes the parameters of the requested one, then their shadows.
     fn begin(&mut self, request: &Request, inside_term: bool) -> (Sweep<'_, 'a, 'b>, String, Block) {
         let activity = Activity::new(self.expander.program, request, &mut self.expander.demands);
-        let Func { name, values, body, .. } = self.expander.program.funcs[request.func].clone();
+        let func = &self.expander.program.funcs[request.func];
+        let (transient, history) = (transient_versions(func), History::new(func, &activity));
+        let Func { name, values, body, .. } = func.clone();
         let mut sweep = Sweep {
             b: Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)),
             activity,
             written: self.writes.written(request.func),
-            history: History::default(),
+            history,
+            transient,
             unshared: EntitySet::new(),
             shadows: FxHashMap::default(),
             updates: FxHashMap::default(),

@@ -141,7 +141,9 @@ impl Sweep<'_, '_, '_> {
         }
         let alone = !self.unshared.contains(result);
         if alone {
-            inst.args[0] = self.own(inst.args[0]);
+            if !self.transient.contains(inst.args[0]) {
+                inst.args[0] = self.own(inst.args[0]);
+            }
             self.bind(result, self.shadows[&inst.args[0]]);
         }
         if pushes {

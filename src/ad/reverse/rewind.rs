@@ -2,11 +2,14 @@
 //!
 //! The transpose of a rule, a checkpoint or an inner derivative runs on the arrays that the call received. Holding one
 //! until then would make the next write copy it, however little was read. So the primal code keeps the elements that it
-//! overwrites, and the transposed code takes the last version and puts them back one by one.
+//! overwrites, and the transposed code takes the last version and puts them back one by one. The same
+//! spares inner loops from storing what they read, where `rereading` finds that it pays.
 
+use super::rereading::{self, Rereads};
 use super::{Note, Sweep};
+use crate::ad::activity::Activity;
 use crate::ad::companions::Companions;
-use crate::ir::{Block, Carry, Inst, List, Op, Renaming, Value};
+use crate::ir::{Block, Carry, Func, Inst, List, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Default)]
@@ -19,6 +22,17 @@ pub struct History {
     views: FxHashMap<Value, Inst>,
     /// What stands for each version in the transposed block being written.
     pub at_hand: Renaming,
+    rereads: Rereads,
+}
+
+impl History {
+    pub fn new(func: &Func, activity: &Activity) -> History {
+        History { rereads: rereading::choose(func, activity), ..History::default() }
+    }
+
+    fn rereads(&self, the_loop: &Inst) -> &[Value] {
+        the_loop.body().params.first().and_then(|param| self.rereads.get(param)).map_or(&[], |arrays| arrays)
+    }
 }
 
 /// A result of a primal block, and the parameter that its transposed block turns that back into.
@@ -68,6 +82,9 @@ impl Sweep<'_, '_, '_> {
         block.visit(&mut |inst| match (&inst.op, inst.results.first().and_then(|result| self.notes.get(result))) {
             (Op::Checkpoint(_) | Op::Ruled(_) | Op::Derive(_), _) if self.activity.concerns(inst) => {
                 lent.extend(self.with_known_shadows(&inst.args));
+            }
+            (Op::For(_) | Op::While, _) if self.activity.concerns(inst) => {
+                lent.extend(self.with_known_shadows(self.history.rereads(inst)));
             }
             (_, Some(Note::Called { args, rewound, .. })) => {
                 lent.extend(args.iter().copied().chain(rewound.iter().map(|found| inst.args[found.param])));
@@ -160,6 +177,29 @@ impl Sweep<'_, '_, '_> {
             inst.replace_uses(&mut |value| *restored.get(&value).unwrap_or(&value));
         }
         outcome
+    }
+
+    /// Lets the transpose of a loop, which `write` writes, read again the arrays that are restored for it.
+    pub(super) fn rereading<T>(&mut self, the_loop: &mut Inst, write: impl FnOnce(&mut Self, &mut Inst) -> T) -> T {
+        let mut arrays = self.history.rereads(the_loop).to_vec();
+        arrays.retain(|&array| self.is_at_hand(array));
+        let mut lent = self.with_known_shadows(&arrays);
+        lent.retain(|&value| self.is_at_hand(value));
+        if !lent.is_empty() {
+            the_loop.visit(&mut |inst| {
+                let is_view = matches!(inst.op, Op::Index | Op::Slice) && lent.contains(&inst.args[0]);
+                lent.extend(is_view.then(|| inst.result()));
+            });
+        }
+        lent.retain(|&value| self.written.likely.remove(value));
+        let outcome = self.with_restored(&arrays, |this| write(this, the_loop));
+        self.written.likely.extend(lent);
+        outcome
+    }
+
+    fn is_at_hand(&self, value: Value) -> bool {
+        let History { at_hand, views, .. } = &self.history;
+        at_hand.contains_key(&value) || views.get(&value).is_some_and(|view| self.is_at_hand(view.args[0]))
     }
 
     /// The carries that the transpose of a loop takes back from their last version to their first.

@@ -64,7 +64,7 @@ impl Sweep<'_, '_, '_> {
                 self.history.at_hand.extend(arrays.into_iter().zip(results));
             }
             (Op::If, _) => self.transpose_branch(inst, &seeds)?,
-            (Op::For(_) | Op::While, _) => self.transpose_loop(inst, &seeds)?,
+            (Op::For(_) | Op::While, _) => self.rereading(inst, |this, inst| this.transpose_loop(inst, &seeds))?,
             (Op::Checkpoint(_) | Op::Ruled(_) | Op::Derive(_), _) => {
                 self.with_restored(&inst.args, |this| this.transpose_opaque(inst, seeds))?;
             }

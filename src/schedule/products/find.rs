@@ -194,20 +194,28 @@ impl<'a> Search<'a> {
     /// A strip of a row or column that changes with the index. It is read if the type is that of a vector, and else
     /// added to.
     fn line(&self, strip: Strip, row_type: Ty) -> Option<Line> {
-        let (Strip { array, start, column }, counts) = (strip, self.accesses.to(strip.array));
-        if let Some(name) = column {
-            let fits = self.values.ty(array) == row_type.array() && self.change(name) == Change::Steps;
-            let line = Line { name, is_column: true, matrix: Some(array), first_row: start, starts: smallvec![name] };
-            return (fits && self.are_fixed(start.into_iter().chain([array]))).then_some(line);
-        }
+        let (Strip { array, start, column, stride }, counts) = (strip, self.accesses.to(strip.array));
         let is_undisturbed =
             if row_type == Ty::REAL_ARRAY { counts.writes() == 0 } else { counts.loads + counts.stores == 0 };
+        if let Some(name) = column {
+            let (matrix, flat) = (stride.is_none().then_some(array), stride.map(|stride| [array, stride]));
+            let fits = if flat.is_some() { is_undisturbed } else { self.values.ty(array) == row_type.array() };
+            let line = Line { name, is_column: true, matrix, flat, first_row: start, starts: smallvec![name] };
+            let is_fixed = self.are_fixed(start.into_iter().chain(stride).chain([array]));
+            return (fits && is_fixed && self.change(name) == Change::Steps).then_some(line);
+        }
         // Windows that slide by one are better left to the lanes.
         let changes = [self.change(array), start.map_or(Change::Fixed, |start| self.change(start))];
         (is_undisturbed && changes.contains(&Change::Computable) && !changes.contains(&Change::Unknown))
             .then_some(())?;
-        let listed =
-            Line { name: array, is_column: false, matrix: None, first_row: None, starts: start.into_iter().collect() };
+        let listed = Line {
+            name: array,
+            is_column: false,
+            matrix: None,
+            flat: None,
+            first_row: None,
+            starts: start.into_iter().collect(),
+        };
         Some(self.next_row(&listed, row_type).unwrap_or(listed))
     }
 
@@ -234,7 +242,7 @@ impl<'a> Search<'a> {
     /// The array that already holds the factors.
     fn origin(&self, factor: Value) -> Option<Scalar> {
         let read = self.definitions.get(&factor).filter(|inst| matches!(inst.op, Op::Index | Op::Load))?;
-        let source = self.source(Strip { array: read.args[0], start: None, column: None })?;
+        let source = self.source(Strip { array: read.args[0], start: None, column: None, stride: None })?;
         (self.change(read.args[1]) == Change::Steps).then_some(Scalar::ReadFrom(source.array, read.args[1]))
     }
 

@@ -44,6 +44,8 @@ struct Line {
     is_column: bool,
     /// An array of rows, or of their shadows. Without one, the rows are listed before the kernel is called.
     matrix: Option<Value>,
+    /// For a column of rows that lie end to end, their array and their stride.
+    flat: Option<[Value; 2]>,
     first_row: Option<Value>,
     /// These add up to the first column.
     starts: List,
@@ -85,11 +87,11 @@ impl Products {
 
     /// Whether no inner loop has more iterations than a positive [width](Self::width), or any where that is 0.
     pub fn is_width_exact(&self) -> bool {
-        self.even_lengths.is_empty() && !self.lists_rows()
+        self.even_lengths.is_empty() && self.parts().all(|part| part.line.matrix.is_some())
     }
 
     fn lists_rows(&self) -> bool {
-        self.parts().any(|part| part.line.matrix.is_none())
+        self.parts().any(|part| part.line.matrix.is_none() && !part.line.is_column)
     }
 
     fn parts(&self) -> impl Iterator<Item = &Part> {
@@ -99,7 +101,13 @@ impl Products {
 
 impl Line {
     fn inputs(&self) -> impl Iterator<Item = Value> {
-        self.starts.iter().copied().chain([self.name]).chain(self.matrix).chain(self.first_row)
+        self.starts
+            .iter()
+            .copied()
+            .chain([self.name])
+            .chain(self.matrix)
+            .chain(self.first_row)
+            .chain(self.flat.into_iter().flatten())
     }
 }
 

@@ -35,8 +35,14 @@ impl Products {
         let counts: List = self.inner_loops.iter().map(|inner| self.unchecked(inner.count)).collect();
         let mut lengths = self.even_lengths.clone();
         lengths.retain(|length| self.needed(self.inputs()).iter().any(|inst| inst.result() == *length));
-        let first = first_iteration(b, the_loop, &self.needed(counts.iter().chain(&lengths).copied()));
+        let strides: List = self.parts().filter_map(|part| Some(part.line.flat?[1])).collect();
+        let first = first_iteration(b, the_loop, &self.needed(counts.iter().chain(&lengths).chain(&strides).copied()));
         let longest = counts.iter().fold(zero, |all, &count| b.int_op(IntOp::Max, all, copy(&first, count)));
+        // Rows that advance through their array are no more than its elements, so listing them is paid for.
+        let longest = strides.iter().fold(longest, |width, &stride| {
+            let advances = b.compare(Compare::Lt, zero, copy(&first, stride));
+            b.op(Op::Select, &[advances, width, zero])
+        });
         pass_through_loop(b, the_loop.args[0], longest, |b, index, width| {
             let copies = iteration(b, the_loop, index, &self.needed(lengths.iter().copied()));
             lengths.iter().fold(width, |width, length| {
@@ -96,7 +102,14 @@ impl Products {
                     array
                 });
                 let count = copy(&first, inner.count);
-                let list = part.line.matrix.is_none().then(|| self.list_rows(b, &the_loop, &part.line, lines, count));
+                let list = match part.line.flat.map(|flat| flat.map(|value| copy(&first, value))) {
+                    Some([array, stride]) => Some(list(b, count, |b, index| {
+                        let row = b.int_op(IntOp::Mul, index, stride);
+                        let start = b.int_op(IntOp::Add, row, copy(&first, part.line.name));
+                        b.op(Op::Slice, &[array, start, lines])
+                    })),
+                    None => part.line.matrix.is_none().then(|| self.list_rows(b, &the_loop, &part.line, lines, count)),
+                };
                 let operands = Operands { part, first: &first, list, scalars, lines, count };
                 match part.scalar {
                     Scalar::Total { .. } | Scalar::StoredIn(..) => _ = operands.call(b),
@@ -111,14 +124,10 @@ impl Products {
 
     /// An array of the strip of each iteration.
     fn list_rows(&self, b: &mut Builder, the_loop: &Inst, line: &Line, lines: Value, count: Value) -> Value {
-        let list = b.typed(Op::Alloc, &[lines], Ty::REAL_ARRAY.array());
-        b.build(lines, |b, index| {
+        list(b, lines, |b, index| {
             let copies = iteration(b, the_loop, index, &self.needed(line.inputs()));
-            let row = slice(b, &copies, line.name, line.starts.first().copied(), count);
-            b.effect(Op::Store, &[list, index, row]);
-            List::new()
-        });
-        list
+            slice(b, &copies, line.name, line.starts.first().copied(), count)
+        })
     }
 
     /// Makes the checks that the inner loops rest on for all lines, and gives each row its cells. The number of lines
@@ -233,7 +242,7 @@ impl Operands<'_> {
         let matrix = list.or_else(|| Some(slice(b, first, line.matrix?, line.first_row, height)))?;
         let starts = line.starts.iter().filter(|_| list.is_none());
         let start = starts.fold(zero, |all, &one| b.int_op(IntOp::Add, all, copy(first, one)));
-        if line.is_column && matches!(part.product, Product::Outer { .. }) {
+        if line.is_column && part.product == (Product::Outer { shadows: true }) {
             height = pass_through_loop(b, height, height, |b, index, passed| {
                 let shadow = b.op(Op::Index, &[matrix, index]);
                 let cells = b.op(Op::Cells, &[shadow]);
@@ -254,6 +263,16 @@ impl Operands<'_> {
         });
         Some(dots)
     }
+}
+
+fn list(b: &mut Builder, count: Value, row: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
+    let list = b.typed(Op::Alloc, &[count], Ty::REAL_ARRAY.array());
+    b.build(count, |b, index| {
+        let row = row(b, index);
+        b.effect(Op::Store, &[list, index, row]);
+        List::new()
+    });
+    list
 }
 
 /// Part of an array of one iteration.
