@@ -89,6 +89,7 @@ const TIGHTEN: &Pipeline = &[
     ("licm", Pass::Local(licm::hoist_all)),
     ("check_elimination", Pass::Local(check_elimination::eliminate_checks_and_remainders)),
     ("scalar_promotion", Pass::Local(scalar_promotion::promote_elements_but_sums)),
+    ("reductions", Pass::Local(reductions::find_reductions)),
     ("length_propagation", Pass::Local(length_propagation::propagate_lengths)),
     ("linearization", Pass::Local(linearization::linearize_matrices)),
     ("predictive_commoning", Pass::Local(predictive_commoning::reuse_previous_stores)),

@@ -311,7 +311,7 @@ impl Writer {
             scope.in_loop = false;
             scope.in_value |= hole.is("value") || hole.is("function") && hole.kind.head != "outputs";
             // Only these holes are sure to be the whole body.
-            let is_body = hole.is("value") || hole.is("closure") && hole.kind.head != "lane";
+            let is_body = hole.is("value") || hole.is("closure") && !matches!(hole.kind.head, "lane" | "trial");
             scope.result = is_body.then(|| hole.kind.settle(bindings, &mut self.rng));
         }
         if hole.kind.head == "outputs" {
