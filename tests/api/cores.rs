@@ -5,7 +5,7 @@ use std::time::Duration;
 use gradlift::jit::{Context, Grad, Options};
 use gradlift::{ErrorKind, Limits};
 
-use crate::{WIDE, in_own_process, point, with_a_helper};
+use crate::{in_own_process, point, with_a_helper};
 
 /// Each way in which iterations can share something. `n` is large, and `work` makes each iteration worth a thread.
 const SHARING: &str = "
@@ -113,7 +113,9 @@ fn flush_subnormals_to_zero(flush: bool) {
 #[test]
 fn helpers_take_the_callers_floating_point_mode() {
     in_own_process(|| {
-        let [one, all] = &mut [1, 4].map(|threads| Options::new().threads(threads).grad(WIDE).unwrap().context());
+        // The terms are not subnormal, or the caller would flush them as it adds them up.
+        let source = "|x: [real]| sum(map(x, |y| sum(build(1000, |k| sin(y * real(k) * 1e300)))))";
+        let [one, all] = &mut [1, 4].map(|threads| Options::new().threads(threads).grad(source).unwrap().context());
         let x = [1e-315; 200];
         for flush in [false, true, false] {
             flush_subnormals_to_zero(flush);
