@@ -5,6 +5,8 @@ mod analysis;
 mod codegen;
 mod deadline;
 mod error;
+#[cfg(test)]
+mod file_tests;
 mod ir;
 pub mod jit;
 mod limits;

@@ -3,6 +3,8 @@
 //! No pass changes the bits of an operation that is not [relaxed](crate::ir::Rounding::Relaxed), adds an error, or keeps an
 //! old version of an array alive past an update.
 
+#[cfg(test)]
+mod alone;
 mod boundary_peeling;
 mod check_elimination;
 mod dce;
@@ -39,6 +41,8 @@ mod tail_calls;
 mod tests;
 mod unswitching;
 
+#[cfg(test)]
+pub use dce::remove_dead_code;
 pub use destination_passing::{Delivery, deliver};
 pub use outline::cut_long_functions;
 pub use staging::{Halves, Knowledge, halve};
@@ -59,7 +63,7 @@ type Pipeline = [(&'static str, Pass)];
 
 /// Repeated until nothing changes. A function is simplified, and loses its dead code, after each change.
 const ROUND: &Pipeline = &[
-    ("tail calls", Pass::Global(|_, program, id| tail_calls::loop_tail_calls(&mut program.funcs[id], id))),
+    ("tail_calls", Pass::Global(|_, program, id| tail_calls::loop_tail_calls(&mut program.funcs[id], id))),
     ("returned_arguments", Pass::Global(returned_arguments::forward_returned_arguments)),
     ("rotation", Pass::Local(rotation::rotate_loops)),
     ("length_propagation", Pass::Local(length_propagation::propagate_lengths)),
@@ -258,7 +262,7 @@ impl Optimizer {
             let unfinished = simplify::simplify(&mut program.funcs[func], &self.effects, &mut self.growth);
             self.check("simplify", program, func);
             let narrowed = dce::remove_dead_code(&mut program.funcs[func], &self.effects);
-            self.check("dead code", program, func);
+            self.check("dce", program, func);
             if !unfinished && !narrowed {
                 break;
             }

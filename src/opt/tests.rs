@@ -1,4 +1,5 @@
-//! Tests of the shape of optimised code. Its results are tested by the cases in `tests/cases/optimizer`.
+//! Tests of what the passes make of source code together. Each has a file of its own in `tests/passes`, and the cases in
+//! `tests/cases/optimizer` test their results.
 
 use super::Optimizer;
 use crate::ir::{Block, Func, Inst, IntOp, Op, Ty};
@@ -53,21 +54,6 @@ fn sums(func: &Func) -> usize {
 }
 
 #[test]
-fn constants_fold_but_failing_checks_stay() {
-    assert_eq!(optimized("fn f(x: real) -> real { -(-x) * (2.0^3 - 7.0) + -0.0 }").body.size(), 0);
-    assert_eq!(optimized("fn f(x: real) -> real { x + 0.0 }").body.size(), 1);
-    assert_eq!(optimized("fn f(x: real) -> real { x * 0.0 }").body.size(), 1);
-    assert_eq!(count(&optimized("fn f() -> int { 9223372036854775807 + 1 }").body, is_check), 1);
-    assert_eq!(count(&optimized("fn f(x: real) -> real { [x, x][2] }").body, is_check), 1);
-}
-
-#[test]
-fn equal_loops_run_once_and_unused_ones_never() {
-    let func = optimized("fn f(a: [real]) -> real { let unused = map(a, sin); product(a) + product(a) }");
-    assert_eq!(loops(&func).len(), 1);
-}
-
-#[test]
 fn chains_of_builds_become_one_loop() {
     for (source, builds) in [
         ("fn f(a: [real], b: [real]) -> real { sum(map(zip_with(a, b, |x, y| x * y), exp)) }", 0),
@@ -81,31 +67,6 @@ fn chains_of_builds_become_one_loop() {
     }
     let layer = optimized("fn f(w: [[real]], x: [real], b: [real]) -> [real] { map(matvec(w, x) + b, relu) }");
     assert_eq!((loops(&layer).len(), count(&layer.body, makes_array)), (2, 1));
-}
-
-#[test]
-fn fusion_neither_repeats_work_nor_serializes_it() {
-    for source in [
-        "fn f(a: [real]) -> real { let b = map(a, exp); sum(map(a, |x| sum(map(b, |y| max(x, y))))) }",
-        "fn f(a: [real]) -> real { fold(map(a, exp), 0.0, |state, x| 0.5 * state + x) }",
-        "fn f(mut a: [real]) -> real { let b = a * 2.0; a[0] = 1.0; a[1] + sum(b) }",
-    ] {
-        assert_eq!(count(&optimized(source).body, |inst| inst.builds().next().is_some()), 1, "{source}");
-    }
-}
-
-#[test]
-fn only_a_variable_that_is_never_read_becomes_a_sum() {
-    let with_body = |body: &str| {
-        let head = "fn f(a: [real]) -> real { let (mut s, mut c) = (0.0, 0.0);";
-        sums(&optimized(&format!("{head} for x in a {{ {body} }} s }}")))
-    };
-    assert_eq!(with_body("s += x;"), 1);
-    assert_eq!(with_body("if x > 0.0 { s -= log(x); }"), 1);
-    assert_eq!(with_body("for y in a { s += x * y; }"), 2);
-    assert_eq!(with_body("s += s * x;"), 0);
-    assert_eq!(with_body("s = x - s;"), 0);
-    assert_eq!(with_body("let y = x - c; let t = s + y; c = (t - s) - y; s = t;"), 0);
 }
 
 #[test]
