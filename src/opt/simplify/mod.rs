@@ -107,8 +107,9 @@ impl Simplifier<'_> {
 
     fn fold(&mut self, inst: &mut Inst) -> Option<Value> {
         let &[result] = &inst.results[..] else { return None };
-        if inst.op.commutes() && self.b.values.is_constant(inst.args[0]) {
-            inst.args.swap(0, 1);
+        // A constant goes second.
+        if inst.op.commutes() {
+            inst.args.sort_by_key(|&arg| self.b.values.is_constant(arg));
         }
         let ty = self.b.ty(result);
         use Op::*;
