@@ -62,7 +62,7 @@ impl<'a> Defs<'a> {
     /// The count of the loop that has this index.
     pub fn count(&self, index: Value) -> Option<Value> {
         let site = self.sites.get(&index)?;
-        (site.is_param && site.slot == 0 && site.inst.op != Op::While).then(|| site.inst.args[0])
+        (site.is_param && site.slot == 0 && site.inst.op != Op::While).then(|| site.inst.count())
     }
 
     /// The carry that has this parameter or last value.
@@ -75,13 +75,13 @@ impl<'a> Defs<'a> {
     /// The condition to go round again of the `while` loop that has this parameter.
     pub fn again(&self, param: Value) -> Option<Value> {
         let site = self.sites.get(&param).filter(|site| site.is_param && site.inst.op == Op::While)?;
-        Some(site.inst.blocks[0].results[0])
+        Some(site.inst.condition())
     }
 
     /// What each side gives for this result of a branch.
     pub fn sides(&self, value: Value) -> Option<[Value; 2]> {
         let site = self.sites.get(&value).filter(|site| site.inst.op == Op::If)?;
-        Some([0, 1].map(|side| site.inst.blocks[side].results[site.slot as usize]))
+        Some(site.inst.sides().map(|side| side.results[site.slot as usize]))
     }
 
     /// Rises along the program, and is 0 for constants and whatever comes from outside.
@@ -101,8 +101,8 @@ impl<'a> Defs<'a> {
     /// The int that a chain of checks passes through.
     pub fn unchecked(&self, mut value: Value) -> Value {
         for _ in 0..16 {
-            match self.op(value) {
-                Some((op, args)) if op.is_check() => value = args[0],
+            match self.inst(value) {
+                Some(check) if check.op.is_check() => value = check.passed(),
                 _ => break,
             }
         }

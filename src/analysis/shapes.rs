@@ -122,7 +122,8 @@ impl<'a> Shapes<'a> {
             (Op::Set, &[array, _, row]) => self.with_row(self.shape(array), row),
             (Op::Push, &[array, row]) => with_length(self.with_row(self.shape(array), row), None),
             (Op::Take, &[array, _]) => {
-                self.shapes.insert(inst.results[1], rows(self.shape(array)));
+                let [_, row] = inst.taken();
+                self.shapes.insert(row, rows(self.shape(array)));
                 self.shape(array)
             }
             (Op::Own, &[array]) => [Some(self.length(array)), None, None],
@@ -146,10 +147,10 @@ impl<'a> Shapes<'a> {
 
     fn branch(&mut self, inst: &Inst) {
         inst.blocks.iter().for_each(|block| self.block(block));
-        for (k, &result) in inst.results.iter().enumerate() {
+        for (result, sides) in inst.joins() {
             if self.is_array(result) {
                 let outside = self.defs.start(result);
-                let [a, b] = [0, 1].map(|side| self.shape(inst.blocks[side].results[k]));
+                let [a, b] = sides.map(|side| self.shape(side));
                 self.shapes.insert(result, std::array::from_fn(|level| self.common(a[level]?, b[level]?, outside)));
             }
         }
@@ -163,7 +164,7 @@ impl<'a> Shapes<'a> {
             let assumed = std::array::from_fn(|level| initial[level].filter(|_| holds(level)));
             self.shapes.extend([(carry.param, assumed), (carry.last, assumed)]);
         }
-        self.block(&inst.blocks[0]);
+        self.block(inst.body());
         for carry in &carries {
             for (level, (assumed, next)) in
                 self.shapes[&carry.param].into_iter().zip(self.shape(carry.next)).enumerate()
@@ -174,9 +175,9 @@ impl<'a> Shapes<'a> {
             }
         }
         for (element, array) in inst.builds() {
-            let outside = self.defs.order(inst.blocks[0].params[0]);
+            let outside = self.defs.order(inst.index());
             let [_, rows, cells] = self.around(element, None).map(|length| self.common(length?, length?, outside));
-            self.shapes.insert(array, [Some(Length::Int(inst.args[0])), rows, cells]);
+            self.shapes.insert(array, [Some(Length::Int(inst.count())), rows, cells]);
         }
     }
 
@@ -207,7 +208,7 @@ impl<'a> Shapes<'a> {
             match self.defs.op(value) {
                 Some((Op::Len, &[array])) => lengths.push(self.length(array)),
                 Some((Op::SameLength, &[a, b])) => lengths.extend([Length::Int(a), Length::Int(b)]),
-                Some((Op::Guard(_), args)) => lengths.push(Length::Int(args[0])),
+                Some((Op::Guard(_), &[passed, ..])) => lengths.push(Length::Int(passed)),
                 _ => {}
             }
         }

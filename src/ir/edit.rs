@@ -1,21 +1,18 @@
-//! Adds outputs to branches and loops, and removes them.
+//! Changes the outputs of branches and loops, and the range of a counted loop.
 
-use super::{Builder, Inst, IntOp, Op, Rounding, Ty, Value, Values};
+use super::{Builder, Inst, IntOp, List, Mask, Op, Rounding, Ty, Value, Values};
 
 impl Inst {
     /// Adds a carry to a loop, and gives its last value.
     pub fn add_carry(&mut self, values: &mut Values, initial: Value, param: Value, next: Value) -> Value {
-        let (position, condition) = match &mut self.op {
-            Op::For(shape) => {
-                shape.carries += 1;
-                (shape.carries - 1, 0)
-            }
-            _ => (self.args.len(), 1),
-        };
+        let (position, (_, condition)) = (self.initials().len(), self.control_operands());
+        if let Op::For(shape) = &mut self.op {
+            shape.carries += 1;
+        }
         let last = values.fresh(values.ty(param));
         self.args.push(initial);
-        self.blocks[0].params.push(param);
-        self.blocks[0].results.insert(condition + position, next);
+        self.body_mut().params.push(param);
+        self.body_mut().results.insert(condition + position, next);
         self.results.insert(position, last);
         last
     }
@@ -25,7 +22,7 @@ impl Inst {
         let Op::For(shape) = &mut self.op else { unreachable!("only a counted loop has sums") };
         let (position, total) = (shape.carries + shape.sums, values.fresh(values.ty(term)));
         shape.sums += 1;
-        self.blocks[0].results.insert(position, term);
+        self.body_mut().results.insert(position, term);
         self.results.insert(position, total);
         total
     }
@@ -33,7 +30,7 @@ impl Inst {
     /// Makes a counted loop build one more array, and gives it.
     pub fn add_build(&mut self, values: &mut Values, element: Value) -> Value {
         let array = values.fresh(values.ty(element).array());
-        self.blocks[0].results.push(element);
+        self.body_mut().results.push(element);
         self.results.push(array);
         array
     }
@@ -57,15 +54,14 @@ impl Inst {
         let (initial, param, next) = (values.constant(ty, 0), values.fresh(ty), values.fresh(ty));
         let (args, results) = ([param, item][..].into(), [next][..].into());
         let step = Inst { op, args, blocks: Vec::new(), results, span: self.span, rounding: Rounding::Strict };
-        self.blocks[0].insts.push(step);
+        self.body_mut().insts.push(step);
         self.add_carry(values, initial, param, next)
     }
 
     /// Adds a result to a branch, and gives it.
     pub fn add_branch_result(&mut self, values: &mut Values, if_true: Value, if_false: Value) -> Value {
         let result = values.fresh(values.ty(if_true));
-        self.blocks[0].results.push(if_true);
-        self.blocks[1].results.push(if_false);
+        self.blocks.iter_mut().zip([if_true, if_false]).for_each(|(side, value)| side.results.push(value));
         self.results.push(result);
         result
     }
@@ -73,7 +69,7 @@ impl Inst {
     /// Writes an allocation for each array that a counted loop builds, and makes the loop store into it instead.
     pub fn store_builds(&mut self, b: &mut Builder) {
         for (element, array) in self.builds().collect::<Vec<_>>() {
-            self.remove_output(self.results.len() - 1);
+            self.retain_outputs(|result| result != array);
             let plain = |op, args: &[Value], results: &[Value]| Inst {
                 op,
                 args: args.into(),
@@ -81,30 +77,48 @@ impl Inst {
                 blocks: Vec::new(),
                 ..*self
             };
-            b.push(plain(Op::Alloc, &self.args[..1], &[array]));
-            let store = plain(Op::Store, &[array, self.blocks[0].params[0], element], &[]);
-            self.blocks[0].insts.push(store);
+            b.push(plain(Op::Alloc, &[self.count()], &[array]));
+            let store = plain(Op::Store, &[array, self.index(), element], &[]);
+            self.body_mut().insts.push(store);
         }
     }
 
-    /// Removes a result of a branch or a loop, together with what gives it.
-    pub fn remove_output(&mut self, k: usize) {
-        let (is_carry, control, condition) = match &mut self.op {
-            Op::For(shape) if k < shape.carries => {
-                shape.carries -= 1;
-                (true, 1, 0)
-            }
-            Op::For(shape) => {
-                shape.sums -= usize::from(k < shape.carries + shape.sums);
-                (false, 1, 0)
-            }
-            op => (*op == Op::While, 0, usize::from(*op == Op::While)),
+    /// Drops the results of a branch or loop that fail the test, with the carries and yields behind them.
+    pub fn retain_outputs(&mut self, keep: impl Fn(Value) -> bool) {
+        let kept: Mask = self.results.iter().map(|&result| keep(result)).collect();
+        let retain = |list: &mut List, skipped: usize| {
+            let mut flags = std::iter::repeat_n(&true, skipped).chain(&kept);
+            list.retain(|_| flags.next() == Some(&true));
         };
-        if is_carry {
-            self.args.remove(control + k);
-            self.blocks[0].params.remove(control + k);
+        let (control, condition) = self.control_operands();
+        retain(&mut self.args, control);
+        retain(&mut self.results, 0);
+        for block in &mut self.blocks {
+            retain(&mut block.params, control);
+            retain(&mut block.results, condition);
         }
-        self.blocks.iter_mut().for_each(|block| _ = block.results.remove(condition + k));
-        self.results.remove(k);
+        if let Op::For(shape) = &mut self.op {
+            shape.sums = kept[shape.carries..][..shape.sums].iter().filter(|&&flag| flag).count();
+            shape.carries = self.args.len() - 1;
+        }
+    }
+
+    pub fn remove_output(&mut self, k: usize) {
+        let removed = self.results[k];
+        self.retain_outputs(|result| result != removed);
+    }
+
+    /// Gives an instruction new results, so that another can define the old ones, which it gives.
+    pub fn renew_results(&mut self, values: &mut Values) -> List {
+        let fresh = self.results.iter().map(|&result| values.fresh(values.ty(result))).collect();
+        std::mem::replace(&mut self.results, fresh)
+    }
+
+    /// Makes a counted loop run only `count` of its iterations, from `first` on.
+    pub fn restrict(&mut self, b: &mut Builder, first: Value, count: Value) {
+        let step = b.values.fresh(Ty::INT);
+        let index = self.replace_index(step);
+        self.body_mut().insts.insert(0, b.defining(index, Op::Int(IntOp::Add), &[first, step]));
+        self.set_count(count);
     }
 }

@@ -329,26 +329,6 @@ impl Inst {
         body.insts.iter().filter(|inst| inst.op == Op::Int(IntOp::Add)).filter_map(shift).collect()
     }
 
-    /// Drops the results of a branch or loop that fail the test, with the carries and yields behind them.
-    pub fn retain_outputs(&mut self, keep: impl Fn(Value) -> bool) {
-        let kept: Mask = self.results.iter().map(|&result| keep(result)).collect();
-        let retain = |list: &mut List, skipped: usize| {
-            let mut flags = std::iter::repeat_n(&true, skipped).chain(&kept);
-            list.retain(|_| flags.next() == Some(&true));
-        };
-        let (control, condition) = if self.op == Op::While { (0, 1) } else { (1, 0) };
-        retain(&mut self.args, control);
-        retain(&mut self.results, 0);
-        for block in &mut self.blocks {
-            retain(&mut block.params, control);
-            retain(&mut block.results, condition);
-        }
-        if let Op::For(shape) = &mut self.op {
-            shape.sums = kept[shape.carries..][..shape.sums].iter().filter(|&&flag| flag).count();
-            shape.carries = self.args.len() - 1;
-        }
-    }
-
     fn outputs(&self, range: impl FnOnce(Loop) -> std::ops::Range<usize>) -> impl Iterator<Item = (Value, Value)> {
         let range = if let Op::For(shape) = self.op { range(shape) } else { 0..0 };
         range.map(|k| (self.blocks[0].results[k], self.results[k]))

@@ -4,13 +4,11 @@
 
 use super::edit::rewrite;
 use crate::analysis::{Defs, Linear};
-use crate::ir::{
-    Block, Builder, Compare, Effects, Func, Inst, IntOp, LANES, List, Op, Order, Renaming, Rounding, Value,
-};
+use crate::ir::{Builder, Compare, Effects, Func, Inst, IntOp, LANES, List, Op, Order, Renaming, Rounding, Value};
 use rustc_hash::FxHashMap;
 
 /// The most iterations that are taken off each end.
-const WIDEST_EDGE: i128 = 2;
+const MOST_PEELED: i128 = 2;
 /// The largest body that is copied for them.
 const LARGEST_BODY: usize = 400;
 
@@ -25,7 +23,7 @@ pub fn peel_boundaries_of_builds(func: &mut Func, _: &Effects) -> bool {
 }
 
 #[derive(Default)]
-struct Edges {
+struct Boundaries {
     /// The iterations at the start and at the end.
     widths: [i64; 2],
     /// What each comparison gives between them.
@@ -37,10 +35,10 @@ fn peel(func: &mut Func, with_builds: bool) -> bool {
     func.body.visit(&mut |inst| {
         let Op::For(shape) = inst.op else { return };
         let may_split = shape.carries == 0 && (shape.sums == 0 || shape.order == Order::Any && shape.block == 0);
-        let is_long = func.values.as_int(inst.args[0]).is_none_or(|count| count > LANES as i64);
+        let is_long = func.values.as_int(inst.count()).is_none_or(|count| count > LANES as i64);
         // Threads take an array of references to be full when their loop ends.
         let may_fill = inst.builds().all(|(element, _)| with_builds && !func.values.ty(element).is_heap());
-        let has = |test: fn(&Op) -> bool| inst.blocks[0].any(&mut |inst| test(&inst.op));
+        let has = |test: fn(&Op) -> bool| inst.body().any(&mut |inst| test(&inst.op));
         loops.extend((may_split && is_long && may_fill && !has(Op::is_loop) && has(chooses)).then_some(inst));
     });
     if loops.is_empty() {
@@ -48,12 +46,12 @@ fn peel(func: &mut Func, with_builds: bool) -> bool {
     }
     let defs = Defs::new(func);
     let plans: FxHashMap<_, _> =
-        loops.into_iter().filter_map(|inst| Some((inst.blocks[0].params[0], plan(inst, &defs)?))).collect();
+        loops.into_iter().filter_map(|inst| Some((inst.index(), plan(inst, &defs)?))).collect();
     let mut changed = false;
-    rewrite(func, |editor, inst| match inst.blocks.first().and_then(|body| plans.get(body.params.first()?)) {
-        Some(edges) if inst.blocks[0].size() <= LARGEST_BODY => {
+    rewrite(func, |editor, inst| match inst.as_index().and_then(|index| plans.get(&index)) {
+        Some(boundaries) if inst.body().size() <= LARGEST_BODY => {
             changed = true;
-            for (total, parts) in write(&mut editor.b, inst, edges) {
+            for (total, parts) in write(&mut editor.b, inst, boundaries) {
                 editor.replace(total, parts);
             }
         }
@@ -66,40 +64,40 @@ fn chooses(op: &Op) -> bool {
     matches!(op, Op::If | Op::Select)
 }
 
-fn plan(the_loop: &Inst, defs: &Defs) -> Option<Edges> {
-    let (index, mut pending) = (the_loop.blocks[0].params[0], Vec::new());
+fn plan(the_loop: &Inst, defs: &Defs) -> Option<Boundaries> {
+    let (index, mut pending) = (the_loop.index(), Vec::new());
     // A loop that runs has not had its count raised to zero.
-    let count = match defs.op(defs.unchecked(the_loop.args[0])) {
+    let count = match defs.op(defs.unchecked(the_loop.count())) {
         Some((Op::Int(IntOp::Max), &[count, least])) if defs.values.as_int(least) == Some(0) => count,
-        _ => defs.unchecked(the_loop.args[0]),
+        _ => defs.unchecked(the_loop.count()),
     };
     let last = Linear::of(defs, count).plus(&Linear::constant(1), -1)?;
-    the_loop.blocks[0].visit(&mut |inst| pending.extend(chooses(&inst.op).then(|| inst.args[0])));
-    let mut edges = Edges::default();
+    the_loop.body().visit(&mut |inst| pending.extend(chooses(&inst.op).then(|| inst.condition())));
+    let mut boundaries = Boundaries::default();
     for _ in 0..LARGEST_BODY {
         let Some(condition) = pending.pop() else { break };
         match defs.op(condition) {
             Some((Op::And | Op::Or | Op::Not, args)) => pending.extend(args),
             Some((&Op::Compare(compare), &[left, right])) if defs.values.ty(left) == defs.values.ty(index) => {
                 let gap = Linear::of(defs, left).plus(&Linear::of(defs, right), -1)?;
-                if let Some((end, width, verdict)) = edge(compare, gap, index, &last) {
-                    edges.widths[end] = edges.widths[end].max(width);
-                    edges.verdicts.push((condition, verdict));
+                if let Some((end, width, verdict)) = boundary(compare, gap, index, &last) {
+                    boundaries.widths[end] = boundaries.widths[end].max(width);
+                    boundaries.verdicts.push((condition, verdict));
                 }
             }
             _ => {}
         }
     }
-    (edges.widths != [0, 0]).then_some(edges)
+    (boundaries.widths != [0, 0]).then_some(boundaries)
 }
 
 /// The end near which a gap between two ints changes sign, the iterations there that compare otherwise than all the
 /// rest, and how those compare.
-fn edge(compare: Compare, gap: Linear, index: Value, last: &Linear) -> Option<(usize, i64, bool)> {
+fn boundary(compare: Compare, gap: Linear, index: Value, last: &Linear) -> Option<(usize, i64, bool)> {
     let slope = Some(gap.coefficient(index)).filter(|slope| slope.abs() == 1)?;
     let at_start = gap.plus(&Linear::value(index), -slope)?;
     let ends = [(at_start.clone(), slope), (at_start.plus(last, slope)?, -slope)];
-    let is_near = |(gap, _): &(Linear, i64)| gap.terms.is_empty() && gap.constant.abs() <= WIDEST_EDGE;
+    let is_near = |(gap, _): &(Linear, i64)| gap.terms.is_empty() && gap.constant.abs() <= MOST_PEELED;
     let end = ends.iter().position(is_near)?;
     let holds = |steps: i128| match (compare, ends[end].0.constant + steps * i128::from(ends[end].1)) {
         (Compare::Eq, gap) => gap == 0,
@@ -107,15 +105,15 @@ fn edge(compare: Compare, gap: Linear, index: Value, last: &Linear) -> Option<(u
         (Compare::Lt, gap) => gap < 0,
         (Compare::Le, gap) => gap <= 0,
     };
-    let verdict = holds(WIDEST_EDGE + 1);
-    let width = (0..=WIDEST_EDGE).rfind(|&steps| holds(steps) != verdict).map_or(0, |steps| steps + 1);
-    (width <= WIDEST_EDGE).then_some((end, width as i64, verdict))
+    let verdict = holds(MOST_PEELED + 1);
+    let width = (0..=MOST_PEELED).rfind(|&steps| holds(steps) != verdict).map_or(0, |steps| steps + 1);
+    (width <= MOST_PEELED).then_some((end, width as i64, verdict))
 }
 
 /// Gives each total of the loop with what replaces it.
-fn write(b: &mut Builder, mut inst: Inst, edges: &Edges) -> Vec<(Value, Value)> {
+fn write(b: &mut Builder, mut inst: Inst, boundaries: &Boundaries) -> Vec<(Value, Value)> {
     inst.store_builds(b);
-    let ([start, end], count, body) = (edges.widths, inst.args[0], inst.blocks[0].clone());
+    let ([start, end], count, body) = (boundaries.widths, inst.count(), inst.body().clone());
     let one = |b: &mut Builder, index: Value, runs: Value| {
         b.branch(runs, |b, runs| match runs {
             true => b.inline(None, &mut Renaming::default(), &body, &[index]),
@@ -130,10 +128,12 @@ fn write(b: &mut Builder, mut inst: Inst, edges: &Edges) -> Vec<(Value, Value)> 
     }
 
     let (inside, zero, first) = (b.offset(count, -start - end), b.int(0), b.int(start));
-    inst.args[0] = b.int_op(IntOp::Max, inside, zero);
-    shift(b, &mut inst.blocks[0], first, edges);
-    let totals = inst.results.clone();
-    inst.results.iter_mut().for_each(|total| *total = b.values.fresh(b.ty(*total)));
+    let inside = b.int_op(IntOp::Max, inside, zero);
+    inst.restrict(b, first, inside);
+    let known: Renaming =
+        boundaries.verdicts.iter().map(|&(condition, verdict)| (condition, b.bool(verdict))).collect();
+    inst.body_mut().replace_uses(&mut |value| known.get(&value).copied().unwrap_or(value));
+    let totals = inst.renew_results(&mut b.values);
     parts.push(inst.results.clone());
     b.push(inst);
 
@@ -145,13 +145,4 @@ fn write(b: &mut Builder, mut inst: Inst, edges: &Edges) -> Vec<(Value, Value)> 
     b.rounding = Rounding::Relaxed;
     let mut add_up = |k: usize| parts[1..].iter().fold(parts[0][k], |total, part| b.op(Op::Add, &[total, part[k]]));
     totals.into_iter().enumerate().map(|(k, total)| (total, add_up(k))).collect()
-}
-
-/// Makes a body that of the iterations between the edges.
-fn shift(b: &mut Builder, body: &mut Block, first: Value, edges: &Edges) {
-    let step = b.values.fresh(b.ty(first));
-    let index = std::mem::replace(&mut body.params[0], step);
-    body.insts.insert(0, b.defining(index, Op::Int(IntOp::Add), &[step, first]));
-    let known: Renaming = edges.verdicts.iter().map(|&(condition, verdict)| (condition, b.bool(verdict))).collect();
-    body.replace_uses(&mut |value| known.get(&value).copied().unwrap_or(value));
 }

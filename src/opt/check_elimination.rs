@@ -46,7 +46,7 @@ fn prove(func: &mut Func, wraps: bool) -> bool {
         }
         Some(&Verdict::Unchecked(op)) => editor.b.push(Inst { op: Op::Int(op), ..inst }),
         Some(&Verdict::Wraps { upward }) => {
-            let (b, dividend, divisor) = (&mut editor.b, inst.args[0], inst.args[1]);
+            let (b, [dividend, divisor]) = (&mut editor.b, inst.operands());
             let (edge, op) = if upward { (b.int(0), IntOp::Add) } else { (divisor, IntOp::Sub) };
             let (is_below, wrapped) = (b.compare(Compare::Lt, dividend, edge), b.int_op(op, dividend, divisor));
             let [low, high] = if upward { [wrapped, dividend] } else { [dividend, wrapped] };
@@ -79,14 +79,15 @@ impl Prover<'_> {
                 self.verdicts.insert(inst.result(), verdict);
             }
             match inst.op {
-                Op::Assert(_) => self.ranges.assume(inst.args[0], true),
+                Op::Assert(_) => self.ranges.assume(inst.condition(), true),
                 Op::If => {
-                    self.block(&inst.blocks[0], Some((inst.args[0], true)));
-                    self.block(&inst.blocks[1], Some((inst.args[0], false)));
+                    let [if_true, if_false] = inst.sides();
+                    self.block(if_true, Some((inst.condition(), true)));
+                    self.block(if_false, Some((inst.condition(), false)));
                 }
                 Op::While => {
-                    self.block(&inst.blocks[0], None);
-                    self.order_exit(inst);
+                    self.block(inst.body(), None);
+                    self.canonicalize_exit_test(inst);
                 }
                 _ => inst.blocks.iter().for_each(|body| self.block(body, None)),
             }
@@ -95,8 +96,8 @@ impl Prover<'_> {
     }
 
     /// A counter that starts short of a limit and steps by one is short of it for as long as it differs from it.
-    fn order_exit(&mut self, inst: &Inst) -> Option<()> {
-        let again = inst.blocks[0].results[0];
+    fn canonicalize_exit_test(&mut self, inst: &Inst) -> Option<()> {
+        let again = inst.condition();
         let (Op::Compare(Compare::Ne), &[a, b]) = self.defs.op(again)? else { return None };
         let carry = inst.carries().find(|carry| carry.next == a || carry.next == b)?;
         let limit = if carry.next == a { b } else { a };
@@ -109,8 +110,10 @@ impl Prover<'_> {
             _ => None,
         };
         let ((first_low, first_high), (low, high)) = (ordered(carry.initial)?, ordered(carry.next)?);
-        let is_fixed = self.defs.order(limit) < self.defs.start(carry.param);
-        if from == carry.param && is_fixed && self.ranges.is_at_most(first_low, first_high, 1, &[carry.initial, limit])
+        let is_invariant = self.defs.order(limit) < self.defs.start(carry.param);
+        if from == carry.param
+            && is_invariant
+            && self.ranges.is_at_most(first_low, first_high, 1, &[carry.initial, limit])
         {
             self.verdicts.insert(again, Verdict::Below(low, high));
         }
@@ -118,7 +121,7 @@ impl Prover<'_> {
     }
 
     fn judge_division(&mut self, inst: &Inst, op: IntOp) -> Option<Verdict> {
-        let (mark, dividend, divisor) = (self.ranges.mark(), inst.args[0], inst.args[1]);
+        let (mark, [dividend, divisor]) = (self.ranges.mark(), inst.operands());
         self.ranges.assume_iterations(dividend);
         let verdict = self.ranges.is_at_least(divisor, 1).then(|| {
             let low = [0, -1]

@@ -62,8 +62,8 @@ impl<'a> Marker<'a> {
         while let Some(node) = next.map(|node| &mut self.nodes[node as usize]).filter(|node| !node.needed) {
             node.needed = true;
             match node.inst.op {
-                Op::If | Op::For(_) => self.pending.push(node.inst.args[0]),
-                Op::While => self.pending.push(node.inst.blocks[0].results[0]),
+                Op::If | Op::While => self.pending.push(node.inst.condition()),
+                Op::For(_) => self.pending.push(node.inst.count()),
                 _ => self.pending.extend_from_slice(&node.inst.args),
             }
             next = node.parent;
@@ -75,12 +75,9 @@ impl<'a> Marker<'a> {
             let (true, Some((node, k))) = (self.live.insert(value), self.sources[value]) else { continue };
             self.need(node);
             let (inst, k) = (self.nodes[node as usize].inst, k as usize);
-            match inst.op {
-                Op::For(shape) if k < shape.carries => {
-                    self.pending.extend([inst.results[k], inst.args[k + 1], inst.blocks[0].results[k]]);
-                }
-                Op::While => self.pending.extend([inst.results[k], inst.args[k], inst.blocks[0].results[k + 1]]),
-                _ => self.pending.extend(inst.blocks.iter().map(|block| block.results[k])),
+            match inst.carry(k) {
+                Some(carry) => self.pending.extend([carry.last, carry.initial, carry.next]),
+                None => self.pending.extend(inst.blocks.iter().map(|block| block.results[k])),
             }
         }
     }
@@ -125,7 +122,7 @@ impl Sweeper<'_> {
                     return;
                 }
             }
-            Mode::Jacobian if !self.live.contains(inst.results[1]) => {
+            Mode::Jacobian if matches!(inst.results[..], [_, rows] if !self.live.contains(rows)) => {
                 inst.results.pop();
                 (inst.op, self.narrowed) = (Op::Call(func), true);
                 return;

@@ -2,7 +2,7 @@
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::{Affine, Aliases, Defs, is_costly, is_elementwise, is_vector_math, users_of_index};
-use crate::ir::{Block, Effect, Effects, Func, Inst, IntOp, List, Op, Renaming, Value};
+use crate::ir::{Access, Block, Effect, Effects, Func, Inst, IntOp, List, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The largest body that moves into its consumer.
@@ -15,7 +15,7 @@ pub fn deforest(func: &mut Func, effects: &Effects) -> bool {
         return false;
     }
     let (defs, aliases) = (Defs::new(func), Aliases::new(func));
-    let mut survey = Survey {
+    let mut collector = UseCollector {
         defs: &defs,
         aliases: &aliases,
         around: Vec::new(),
@@ -23,8 +23,8 @@ pub fn deforest(func: &mut Func, effects: &Effects) -> bool {
         arrays: FxHashMap::default(),
         producers: FxHashMap::default(),
     };
-    survey.block(&func.body);
-    let Survey { arrays, producers, .. } = survey;
+    collector.block(&func.body);
+    let UseCollector { arrays, producers, .. } = collector;
     if arrays.values().all(|array| array.reads == 0 && array.screens == 0) {
         return false;
     }
@@ -40,8 +40,8 @@ pub fn deforest(func: &mut Func, effects: &Effects) -> bool {
     rewrite(func, |editor, inst| match inst.op {
         Op::For(_) => fuser.producer(editor, inst),
         // What read the screened array now reads the array itself.
-        Op::Index if matches!(fuser.sources.get(&inst.args[0]), Some(Source::Screened)) => editor.b.push(inst),
-        Op::Index | Op::Screen if fuser.sources.contains_key(&inst.args[0]) => fuser.read(editor, &inst),
+        Op::Index if matches!(fuser.sources.get(&inst.subject()), Some(Source::Screened)) => editor.b.push(inst),
+        Op::Index | Op::Screen if fuser.sources.contains_key(&inst.subject()) => fuser.read(editor, &inst),
         _ => editor.b.push(inst),
     });
     fuser.changed
@@ -71,14 +71,14 @@ struct Producer {
     /// Whether a read is in a loop whose iterations depend on each other.
     serial: bool,
     /// Whether a read is in a loop that [`is_vector_math`].
-    fills_lanes: bool,
+    in_vector_math: bool,
     /// Whether the count depends on a check, which must outlive the loop.
     checked: bool,
     /// The position by which every read has happened.
     end: u32,
 }
 
-struct Survey<'a> {
+struct UseCollector<'a> {
     defs: &'a Defs<'a>,
     aliases: &'a Aliases,
     around: Vec<&'a Inst>,
@@ -87,7 +87,7 @@ struct Survey<'a> {
     producers: FxHashMap<Value, Producer>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> UseCollector<'a> {
     fn block(&mut self, block: &'a Block) {
         self.blocks.push(block);
         for inst in &block.insts {
@@ -100,11 +100,19 @@ impl<'a> Survey<'a> {
             inst.blocks.iter().for_each(|block| self.block(block));
             self.around.truncate(self.around.len() - usize::from(inst.op.is_loop()));
             if inst.builds().next().is_some() {
-                let (index, loops) = (inst.blocks[0].params[0], self.around.len());
-                let checked = self.rests_on_check(inst.args[0], 4);
+                let (index, loops) = (inst.index(), self.around.len());
+                let checked = self.rests_on_check(inst.count(), 4);
                 self.producers.insert(
                     index,
-                    Producer { loops, first: None, single: true, serial: false, fills_lanes: false, checked, end: 0 },
+                    Producer {
+                        loops,
+                        first: None,
+                        single: true,
+                        serial: false,
+                        in_vector_math: false,
+                        checked,
+                        end: 0,
+                    },
                 );
                 self.arrays.extend(
                     inst.builds().map(|(_, array)| (array, Array { producer: Some(index), ..Array::default() })),
@@ -122,24 +130,25 @@ impl<'a> Survey<'a> {
     }
 
     fn read(&mut self, read: &Inst) {
-        let array = self.arrays.get_mut(&read.args[0]).expect("a built array");
+        let Access { array, index, .. } = read.access();
+        let array = self.arrays.get_mut(&array).expect("a built array");
         let producer = array.producer.and_then(|index| self.producers.get_mut(&index)).expect("its loop");
         let loops = &self.around[producer.loops..];
         let once = match loops {
             [] => true,
             [consumer] if consumer.op != Op::While => {
-                Affine::of(self.defs, consumer.blocks[0].params[0], read.args[1]).is_some_and(|index| index.stride != 0)
+                Affine::of(self.defs, consumer.index(), index).is_some_and(|affine| affine.stride != 0)
             }
             _ => false,
         };
         array.reads += 1;
         array.reread |= !once;
-        array.checked |= holds_check(self.defs, read.args[1], 4);
-        let (index, depth) = (self.defs.unchecked(read.args[1]), self.blocks.len() - 1);
+        array.checked |= holds_check(self.defs, index, 4);
+        let (index, depth) = (self.defs.unchecked(index), self.blocks.len() - 1);
         let (first, depth, block) = *producer.first.get_or_insert((index, depth, self.blocks[depth]));
         producer.single &= once && first == index && self.blocks.get(depth) == Some(&block);
         producer.serial |= loops.iter().any(|consumer| consumer.carries().next().is_some());
-        producer.fills_lanes |= loops.iter().any(|consumer| is_vector_math(consumer));
+        producer.in_vector_math |= loops.iter().any(|consumer| is_vector_math(consumer));
         producer.end = self.aliases.extent(loops.first().unwrap_or(&read)).end;
     }
 
@@ -187,11 +196,11 @@ struct Fuser<'a> {
 
 impl Fuser<'_> {
     fn producer(&mut self, editor: &mut Editor, mut inst: Inst) {
-        let index = inst.blocks[0].params[0];
+        let index = inst.index();
         let Some(producer) = self.producers.get(&index) else { return editor.b.push(inst) };
-        let count = producer.checked.then_some(inst.args[0]);
+        let count = producer.checked.then_some(inst.count());
         let between = self.aliases.extent(&inst).start..producer.end;
-        let body = &inst.blocks[0];
+        let body = inst.body();
         let indexed = users_of_index(body, &editor.b.values);
         let keeps_check = |element: Value, array: &Array| !array.checked || indexed.contains(&element);
         let is_only_read = |array: &Array| !array.escapes && array.screens == 0;
@@ -201,7 +210,7 @@ impl Fuser<'_> {
             && inst.builds().all(|(element, array)| keeps_check(element, &self.arrays[&array]))
             && body.size() <= MOVED
             && !(producer.serial && body.insts.iter().any(|inst| is_costly(inst) && !is_elementwise(inst)))
-            && !(producer.fills_lanes && body.any(&mut |inst| inst.op.is_loop()))
+            && !(producer.in_vector_math && body.any(&mut |inst| inst.op.is_loop()))
             && self.effects.of_block(body) <= Effect::Partial
             && !self.aliases.is_updated(body, between.clone())
         {
@@ -211,7 +220,7 @@ impl Fuser<'_> {
         }
         let mut positions = None;
         for k in 0..inst.results.len() {
-            let (array, body) = (inst.results[k], &mut inst.blocks[0]);
+            let (array, body) = (inst.results[k], inst.body_mut());
             let Some(uses) = self.arrays.get(&array) else { continue };
             if uses.screens == 1 && uses.reads == 0 && !uses.escapes {
                 let element = body.results[k];
@@ -220,7 +229,8 @@ impl Fuser<'_> {
             } else if uses.reads > 0
                 && uses.screens == 0
                 && keeps_check(body.results[k], uses)
-                && let Some(slice) = slice(body, body.results[k], positions.get_or_insert_with(|| definitions(body)))
+                && let Some(slice) =
+                    backward_slice(body, body.results[k], positions.get_or_insert_with(|| definitions(body)))
                 && is_cheap(&slice, uses)
                 && !self.aliases.is_updated(&slice, between.clone())
             {
@@ -232,10 +242,11 @@ impl Fuser<'_> {
 
     fn read(&mut self, editor: &mut Editor, read: &Inst) {
         let checked = |editor: &mut Editor, count: Option<Value>| {
-            count.map_or(read.args[1], |count| editor.b.op(Op::Bound, &[read.args[1], count]))
+            let index = read.access().index;
+            count.map_or(index, |count| editor.b.op(Op::Bound, &[index, count]))
         };
-        let element = match &self.sources[&read.args[0]] {
-            Source::Screened => read.args[0],
+        let element = match &self.sources[&read.subject()] {
+            Source::Screened => read.subject(),
             Source::Copied(slice, count) => {
                 let index = checked(editor, *count);
                 editor.b.inline(None, &mut Renaming::default(), slice, &[index])[0]
@@ -262,7 +273,7 @@ fn definitions(body: &Block) -> FxHashMap<Value, Option<usize>> {
 }
 
 /// The few plain instructions that give an element from the index alone.
-fn slice(body: &Block, element: Value, positions: &FxHashMap<Value, Option<usize>>) -> Option<Block> {
+fn backward_slice(body: &Block, element: Value, positions: &FxHashMap<Value, Option<usize>>) -> Option<Block> {
     let (mut needed, mut pending) = (FxHashSet::default(), vec![element]);
     while let Some(value) = pending.pop() {
         let Some(&position) = positions.get(&value) else { continue };

@@ -1,7 +1,7 @@
 //! Makes a root write its last result straight into the caller's buffer, once all other passes have run.
 
 use super::edit::rewrite;
-use crate::ir::{Block, Builder, Compare, Func, FuncId, Inst, IntOp, List, Op, Program, Renaming, Rounding, Ty, Value};
+use crate::ir::{Block, Builder, Compare, Func, FuncId, Inst, IntOp, List, Op, Program, Rounding, Ty, Value};
 use rustc_hash::FxHashSet;
 use std::mem::take;
 
@@ -26,7 +26,7 @@ pub fn deliver(program: &mut Program, root: FuncId, is_gradient: bool) -> Option
     trace(func, &func.body, result, &mut sources);
     let made: List = sources.iter().filter(|inst| inst.op == Op::Alloc).map(|inst| inst.result()).collect();
     let shadows = match sources[..] {
-        [collect] if is_gradient && collect.op == Op::Collect => private_shadows(func, collect.args[0])?,
+        [collect] if is_gradient && collect.op == Op::Collect => private_shadows(func, collect.subject())?,
         _ if made.is_empty() => return None,
         _ => FxHashSet::default(),
     };
@@ -40,17 +40,18 @@ pub fn deliver(program: &mut Program, root: FuncId, is_gradient: bool) -> Option
                 inst.args.push(buffer);
                 return b.push(inst);
             }
-            Op::Screen if own == Some(result) => screen(b, inst.args[0]),
+            Op::Screen if own == Some(result) => screen(b, inst.subject()),
             Op::NewShadow if shadows.contains(&inst.result()) => {
-                b.typed(Op::Alloc, &[inst.args[0], buffer], Ty::REAL_ARRAY)
+                b.typed(Op::Alloc, &[inst.subject(), buffer], Ty::REAL_ARRAY)
             }
             Op::SliceShadow if shadows.contains(&inst.result()) => {
-                let length = b.op(Op::Len, &inst.args[..1]);
-                let rest = b.int_op(IntOp::Sub, length, inst.args[1]);
-                b.op(Op::Slice, &[inst.args[0], inst.args[1], rest])
+                let [cells, start] = inst.operands();
+                let length = b.op(Op::Len, &[cells]);
+                let rest = b.int_op(IntOp::Sub, length, start);
+                b.op(Op::Slice, &[cells, start, rest])
             }
             // The shadow has been replaced by its cells.
-            Op::Cells | Op::Collect if b.ty(inst.args[0]) == Ty::REAL_ARRAY => inst.args[0],
+            Op::Cells | Op::Collect if b.ty(inst.subject()) == Ty::REAL_ARRAY => inst.subject(),
             _ => return b.push(inst),
         };
         editor.replace(inst.result(), replacement);
@@ -62,11 +63,7 @@ pub fn deliver(program: &mut Program, root: FuncId, is_gradient: bool) -> Option
 fn inline_only_call(program: &mut Program, root: FuncId) {
     let [Inst { op: Op::Call(callee), .. }] = program.funcs[root].body.insts[..] else { return };
     let mut func = take(&mut program.funcs[root]);
-    rewrite(&mut func, |editor, call| {
-        let Func { values, body, .. } = &program.funcs[callee];
-        let results = editor.b.inline(Some(values), &mut Renaming::default(), body, &call.args);
-        call.results.iter().zip(results).for_each(|(&old, new)| editor.replace(old, new));
-    });
+    rewrite(&mut func, |editor, call| editor.inline_call(&call, &program.funcs[callee]));
     program.funcs[root] = func;
 }
 
@@ -77,10 +74,10 @@ fn definition(block: &Block, value: Value) -> Option<&Inst> {
 /// Finds the instructions of a block that make the memory where an array starts. A call runs at most one of them.
 fn trace<'a>(func: &Func, block: &'a Block, array: Value, sources: &mut Vec<&'a Inst>) {
     let Some(inst) = definition(block, array) else { return };
-    match inst.op {
-        Op::Screen => trace(func, block, inst.args[0], sources),
-        Op::Slice if func.values.as_int(inst.args[1]) == Some(0) => trace(func, block, inst.args[0], sources),
-        Op::If => {
+    match (&inst.op, &inst.args[..]) {
+        (Op::Screen, &[screened]) => trace(func, block, screened, sources),
+        (Op::Slice, &[whole, start, _]) if func.values.as_int(start) == Some(0) => trace(func, block, whole, sources),
+        (Op::If, _) => {
             let place = inst.results.iter().position(|&result| result == array).expect("the branch gives it");
             inst.blocks.iter().for_each(|side| trace(func, side, side.results[place], sources));
         }
@@ -91,10 +88,11 @@ fn trace<'a>(func: &Func, block: &'a Block, array: Value, sources: &mut Vec<&'a 
 /// A shadow as long as the first parameter, with its slices, if they are only viewed and then collected once.
 fn private_shadows(func: &Func, shadow: Value) -> Option<FxHashSet<Value>> {
     let made = definition(&func.body, shadow).filter(|inst| inst.op == Op::NewShadow)?;
-    definition(&func.body, made.args[0]).filter(|inst| inst.op == Op::Len && inst.args[0] == func.body.params[0])?;
+    let (length, &point) = (made.subject(), func.body.params.first()?);
+    definition(&func.body, length).filter(|inst| inst.op == Op::Len && inst.subject() == point)?;
     let (mut shadows, mut views, mut uses) = (FxHashSet::from_iter([shadow]), 0, 0);
     func.body.visit(&mut |inst| {
-        if matches!(inst.op, Op::Cells | Op::SliceShadow) && shadows.contains(&inst.args[0]) {
+        if matches!(inst.op, Op::Cells | Op::SliceShadow) && shadows.contains(&inst.subject()) {
             shadows.extend((inst.op == Op::SliceShadow).then(|| inst.result()));
             views += 1;
         }

@@ -1,6 +1,6 @@
 //! Changes a function in place.
 
-use crate::ir::{Block, Builder, Compare, Func, Inst, List, Op, Ty, Value};
+use crate::ir::{Block, Builder, Compare, Func, Inst, List, Op, Renaming, Ty, Value};
 use crate::source::Span;
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
 use smallvec::smallvec;
@@ -33,6 +33,10 @@ impl Replacements {
         if new != old {
             self.set(old, new);
         }
+    }
+
+    pub fn alias_all(&mut self, old: &[Value], new: &[Value]) {
+        old.iter().zip(new).for_each(|(&old, &new)| self.alias(old, new));
     }
 
     pub fn remove(&mut self, old: Value) {
@@ -87,6 +91,10 @@ impl Editor {
         self.replaced.alias(old, new);
     }
 
+    pub fn replace_all(&mut self, old: &[Value], new: &[Value]) {
+        self.replaced.alias_all(old, new);
+    }
+
     /// Replaces a value wherever it is used.
     pub fn replace_everywhere(&mut self, old: Value, new: Value) {
         self.replaced.alias(old, new);
@@ -116,27 +124,50 @@ impl Editor {
             prepare(self, &mut inst);
             return self.b.push(inst);
         };
-        let results = inst.results.clone();
-        let mut skipped = List::from(&inst.args[1..]);
-        skipped
-            .extend(results[skipped.len()..].iter().map(|&result| self.b.blank(self.b.ty(result))).collect::<List>());
-        inst.results = results.iter().map(|&result| self.b.values.fresh(self.b.ty(result))).collect();
-        let yields = inst.results.clone();
+        let results = inst.renew_results(&mut self.b.values);
+        let mut skipped = List::from(inst.initials());
+        skipped.extend(results[inst.initials().len()..].iter().map(|&result| self.b.blank(self.b.ty(result))));
+        let (yields, place) = (inst.results.clone(), (inst.span, inst.rounding));
         self.b.open();
         prepare(self, &mut inst);
-        let (span, rounding) = (inst.span, inst.rounding);
         self.b.push(inst);
-        let blocks = vec![self.b.close(&yields), Block { results: skipped, ..Block::default() }];
-        self.b.push(Inst { op: Op::If, args: smallvec![runs], blocks, results, span, rounding });
+        let ran = self.b.close(&yields);
+        (self.b.span, self.b.rounding) = place;
+        self.define_by_branch(results, runs, [ran, Block { results: skipped, ..Block::default() }]);
+    }
+
+    /// Loop versioning: writes a copy of one instruction for when the condition holds, and of another, which has the
+    /// same results, for when it does not. Gives the values of the first copy.
+    pub fn version(&mut self, condition: Value, if_true: &Inst, if_false: &Inst) -> Renaming {
+        let [(first, copies), (second, _)] = [if_true, if_false].map(|inst| {
+            let mut copies = Renaming::default();
+            self.b.open();
+            self.b.copy(None, &mut copies, inst);
+            (self.b.close(&inst.results.iter().map(|result| copies[result]).collect::<List>()), copies)
+        });
+        self.define_by_branch(if_true.results.clone(), condition, [first, second]);
+        copies
+    }
+
+    /// Writes a branch for results that already have uses.
+    pub fn define_by_branch(&mut self, results: List, condition: Value, sides: [Block; 2]) {
+        let (span, rounding) = (self.b.span, self.b.rounding);
+        self.b.push(Inst { op: Op::If, args: smallvec![condition], blocks: sides.into(), results, span, rounding });
+    }
+
+    /// Writes the body of a function in place of a call to it.
+    pub fn inline_call(&mut self, call: &Inst, callee: &Func) {
+        let results = self.b.inline(Some(&callee.values), &mut Renaming::default(), &callee.body, &call.args);
+        self.replaced.alias_all(&call.results, &results);
     }
 
     /// Tests whether a loop runs at all, unless it is sure to.
     pub fn has_iterations(&mut self, inst: &Inst) -> Option<Value> {
-        if inst.op == Op::While || self.b.values.as_int(inst.args[0]).is_some_and(|count| count > 0) {
+        if inst.op == Op::While || self.b.values.as_int(inst.count()).is_some_and(|count| count > 0) {
             return None;
         }
         let zero = self.b.int(0);
-        Some(self.b.compare(Compare::Lt, zero, inst.args[0]))
+        Some(self.b.compare(Compare::Lt, zero, inst.count()))
     }
 }
 
@@ -148,6 +179,13 @@ pub fn spread(b: &mut Builder, value: Value, shape: &[usize], scalars: &mut List
         let element = b.op(Op::Index, &[value, index]);
         spread(b, element, rows, scalars);
     }
+}
+
+/// An array that is known to have this length, as a literal of its elements.
+pub fn as_literal(b: &mut Builder, array: Value, length: usize) -> Value {
+    let mut elements = List::new();
+    spread(b, array, &[length], &mut elements);
+    b.typed(Op::Array, &elements, b.ty(array))
 }
 
 /// Makes an array of this type and shape from new values, which it appends to `scalars` for the caller to define.

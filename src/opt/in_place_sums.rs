@@ -26,9 +26,10 @@ pub fn add_in_place(func: &mut Func, _: &Effects) -> bool {
             inst.builds().filter_map(|(element, array)| Some((element, *chosen.get(&array)?))).collect();
         for (element, Increment { after, old, .. }) in built {
             inst.retain_outputs(|result| result != after);
-            let (total, body) = (editor.b.values.fresh(editor.b.ty(after)), &mut inst.blocks[0]);
+            let (total, body) = (editor.b.values.fresh(editor.b.ty(after)), inst.body_mut());
             let read = body.insts.iter_mut().find(|read| read.results[..] == [old]).expect("the body reads it");
-            let (before, index) = (std::mem::replace(&mut read.args[0], total), read.args[1]);
+            let [before, index] = read.operands();
+            read.set_subject(total);
             let next = editor.append(body, |editor| editor.b.op(Op::Set, &[total, index, element]));
             let last = inst.add_carry(&mut editor.b.values, before, total, next);
             editor.replace(after, last);
@@ -108,10 +109,10 @@ impl Finder<'_> {
             }
         };
         let covers = |(old, mut levels): (Value, Vec<Increment>)| {
-            let body = &build.blocks[0];
+            let body = build.body();
             let read = body.insts.iter().find(|read| read.op == Op::Index && read.result() == old)?;
-            let before = read.args[0];
-            let is_whole = read.args[1] == body.params[0] && self.shapes.has_length(before, build.args[0]);
+            let [before, index] = read.operands();
+            let is_whole = index == build.index() && self.shapes.has_length(before, build.count());
             // A nest with more to do is worth more as a build, whose iterations threads and lanes can share.
             let is_light = body.insts.iter().filter(|inst| inst.any(&mut |inst| inst.op.is_loop_or_call())).count()
                 == levels.len().min(1);
@@ -128,12 +129,12 @@ impl Finder<'_> {
     /// Whether a row is read only to be added to, and goes back to its matrix.
     fn is_of_row(&self, Increment { before, after, .. }: Increment) -> bool {
         let matrix = match self.defs.inst(before) {
-            Some(read @ Inst { op: Op::Index, .. }) => read.args[0],
-            Some(take @ Inst { op: Op::Take, .. }) => take.results[0],
+            Some(read @ Inst { op: Op::Index, .. }) => read.subject(),
+            Some(take @ Inst { op: Op::Take, .. }) => take.result(),
             _ => return false,
         };
         let goes_back =
-            |used: &Use| matches!(used, Use::Arg(write @ Inst { op: Op::Set, .. }, 2) if write.args[0] == matrix);
+            |used: &Use| matches!(used, Use::Arg(write @ Inst { op: Op::Set, .. }, 2) if write.subject() == matrix);
         self.is_only_added_to(before) && self.uses.of(after).iter().all(|used| is_length(used) || goes_back(used))
     }
 }

@@ -12,9 +12,9 @@ const SMALL_STEP: u64 = 1 << 10;
 #[derive(Clone, Copy)]
 enum Plan {
     /// The counter of a counted loop, which adds this by an operation that is checked or not.
-    Follows { step: Value, checked: bool },
+    Induction { step: Value, checked: bool },
     /// The loop goes on while the counter's next value is short of the limit, or at it if the limit is inclusive.
-    Limits { step: i64, limit: Value, inclusive: bool },
+    ExitTest { step: i64, limit: Value, inclusive: bool },
 }
 
 pub fn simplify_induction(func: &mut Func, _: &Effects) -> bool {
@@ -36,13 +36,13 @@ pub fn simplify_induction(func: &mut Func, _: &Effects) -> bool {
         let planned: Vec<_> = inst.carries().filter_map(|carry| Some((carry, *plans.get(&carry.last)?))).collect();
         for (carry, plan) in planned {
             match plan {
-                Plan::Follows { step, checked } => follow_index(editor, &mut inst, carry, step, checked),
-                Plan::Limits { step, limit, inclusive } => {
-                    let count = trips(&mut editor.b, carry.initial, step, limit, inclusive);
+                Plan::Induction { step, checked } => derive_from_index(editor, &mut inst, carry, step, checked),
+                Plan::ExitTest { step, limit, inclusive } => {
+                    let count = trip_count(&mut editor.b, carry.initial, step, limit, inclusive);
                     inst.op = Op::For(Loop { carries: inst.args.len(), sums: 0, order: Order::Any, block: 0 });
                     inst.args.insert(0, count);
-                    inst.blocks[0].params.insert(0, editor.b.values.fresh(Ty::INT));
-                    inst.blocks[0].results.remove(0);
+                    inst.body_mut().params.insert(0, editor.b.values.fresh(Ty::INT));
+                    inst.body_mut().results.remove(0);
                 }
             }
         }
@@ -52,22 +52,21 @@ pub fn simplify_induction(func: &mut Func, _: &Effects) -> bool {
 }
 
 fn plan(defs: &Defs, inst: &Inst, carry: Carry) -> Option<Plan> {
-    let is_fixed = |value| defs.order(value) < defs.start(carry.param);
+    let is_invariant = |value| defs.order(value) < defs.start(carry.param);
     let (op @ (Op::Int(IntOp::Add) | Op::Checked(IntOp::Add)), &[a, b]) = defs.op(carry.next)? else { return None };
-    let (_, step) = [(a, b), (b, a)].into_iter().find(|&(from, step)| from == carry.param && is_fixed(step))?;
+    let (_, step) = [(a, b), (b, a)].into_iter().find(|&(from, step)| from == carry.param && is_invariant(step))?;
     let (small, checked) =
         (defs.values.as_int(step).filter(|n| n.unsigned_abs() <= SMALL_STEP), op != &Op::Int(IntOp::Add));
     if inst.op != Op::While {
         let is_safe = small.is_some() || defs.values.as_int(carry.initial) == Some(0);
-        return is_safe.then_some(Plan::Follows { step, checked });
+        return is_safe.then_some(Plan::Induction { step, checked });
     }
-    let (&Op::Compare(compare @ (Compare::Lt | Compare::Le)), &[low, high]) = defs.op(inst.blocks[0].results[0])?
-    else {
+    let (&Op::Compare(compare @ (Compare::Lt | Compare::Le)), &[low, high]) = defs.op(inst.condition())? else {
         return None;
     };
     let step = small?;
     let (counter, limit) = if step > 0 { (low, high) } else { (high, low) };
-    (counter == carry.next && is_fixed(limit)).then_some(Plan::Limits {
+    (counter == carry.next && is_invariant(limit)).then_some(Plan::ExitTest {
         step,
         limit,
         inclusive: compare == Compare::Le,
@@ -75,7 +74,7 @@ fn plan(defs: &Defs, inst: &Inst, carry: Carry) -> Option<Plan> {
 }
 
 /// How many times the body runs, which is at least once. This overflows only if the counter would, or never stops.
-fn trips(b: &mut Builder, initial: Value, step: i64, limit: Value, inclusive: bool) -> Value {
+fn trip_count(b: &mut Builder, initial: Value, step: i64, limit: Value, inclusive: bool) -> Value {
     let [one, direction, stride] = [1, step.signum(), step.abs()].map(|n| b.int(n));
     let nearest = if inclusive { initial } else { b.op(Op::Checked(IntOp::Add), &[initial, direction]) };
     let end = b.int_op(if step > 0 { IntOp::Max } else { IntOp::Min }, limit, nearest);
@@ -89,14 +88,14 @@ fn trips(b: &mut Builder, initial: Value, step: i64, limit: Value, inclusive: bo
     b.op(Op::Checked(IntOp::Add), &[steps, one])
 }
 
-fn follow_index(editor: &mut Editor, inst: &mut Inst, carry: Carry, step: Value, checked: bool) {
+fn derive_from_index(editor: &mut Editor, inst: &mut Inst, carry: Carry, step: Value, checked: bool) {
     let after = |editor: &mut Editor, steps: Value| {
         let op = if checked { Op::Checked } else { Op::Int };
         let moved = editor.b.op(op(IntOp::Mul), &[steps, step]);
         editor.b.op(op(IntOp::Add), &[carry.initial, moved])
     };
-    let (index, last) = (inst.blocks[0].params[0], after(editor, inst.args[0]));
-    let current = editor.prepend(&mut inst.blocks[0], |editor| after(editor, index));
+    let (index, last) = (inst.index(), after(editor, inst.count()));
+    let current = editor.prepend(inst.body_mut(), |editor| after(editor, index));
     editor.replace_everywhere(carry.param, current);
     editor.replace(carry.last, last);
 }

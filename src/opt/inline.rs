@@ -4,7 +4,7 @@ use super::Optimizer;
 use super::edit::rewrite;
 use super::outline::DEEPEST_INLINING;
 use super::specialize::Summary;
-use crate::ir::{FuncId, Op, Program, Renaming};
+use crate::ir::{FuncId, Op, Program};
 use std::mem::take;
 
 /// A function this small costs no more than its call.
@@ -40,8 +40,7 @@ pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId
         if summary.size > limit || summary.depth > 0 && editor.depth + summary.depth > DEEPEST_INLINING {
             return editor.b.push(inst);
         }
-        let results = editor.b.inline(Some(&body.values), &mut Renaming::default(), &body.body, &inst.args);
-        inst.results.iter().zip(results).for_each(|(&old, new)| editor.replace(old, new));
+        editor.inline_call(&inst, body);
         (size, changed) = (size + summary.size, true);
         if summary.size > TINY {
             optimizer.growth -= summary.size;

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 
 pub fn propagate_lengths(func: &mut Func, _: &Effects) -> bool {
     let mut reads = Vec::new();
-    func.body.visit(&mut |inst| reads.extend((inst.op == Op::Len).then(|| (inst.args[0], inst.result()))));
+    func.body.visit(&mut |inst| reads.extend((inst.op == Op::Len).then(|| (inst.subject(), inst.result()))));
     if reads.is_empty() {
         return false;
     }

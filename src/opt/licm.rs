@@ -7,7 +7,6 @@ use crate::analysis::{is_costly, may_assert};
 use crate::ir::{Block, Effect, Effects, Func, Inst, List, Op, Renaming, Value, Values};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
-use smallvec::smallvec;
 use std::mem::take;
 
 /// Hoists what is free to move or costly, and leaves each loop where it is, ready to be fused and differentiated.
@@ -30,14 +29,13 @@ fn hoist(func: &mut Func, effects: &Effects, all: bool) -> bool {
         if !inst.op.is_loop() {
             return editor.b.push(inst);
         }
-        hoister.hoist_total(editor, &mut inst.blocks[0]);
-        let invariant = hoister.invariants(&inst.blocks[0], &editor.b.values);
+        hoister.hoist_total(editor, inst.body_mut());
+        let invariant = hoister.invariants(inst.body(), &editor.b.values);
         if all && invariant.contains(&true) {
-            editor
-                .before_iterations(inst, |editor, inst| hoister.hoist_chosen(editor, &mut inst.blocks[0], &invariant));
+            editor.before_iterations(inst, |editor, inst| hoister.hoist_chosen(editor, inst.body_mut(), &invariant));
         } else {
             if invariant.contains(&true) {
-                hoister.hoist_work(editor, &mut inst, &invariant);
+                hoister.hoist_under_branch(editor, &mut inst, &invariant);
             }
             editor.b.push(inst);
         }
@@ -65,10 +63,11 @@ impl Hoister<'_> {
     }
 
     fn is_invariant(&self, inst: &Inst) -> bool {
-        let are_fixed = |values: &[Value]| values.iter().all(|&value| self.marks[value] != self.mark);
-        are_fixed(&inst.results)
-            && !inst
-                .any(&mut |inst| !are_fixed(&inst.args) || !inst.blocks.iter().all(|block| are_fixed(&block.results)))
+        let are_invariant = |values: &[Value]| values.iter().all(|&value| self.marks[value] != self.mark);
+        are_invariant(&inst.results)
+            && !inst.any(&mut |inst| {
+                !are_invariant(&inst.args) || !inst.blocks.iter().all(|block| are_invariant(&block.results))
+            })
     }
 
     fn hoist_total(&mut self, editor: &mut Editor, body: &mut Block) {
@@ -79,12 +78,12 @@ impl Hoister<'_> {
     /// What can give a NaN stays under its branch, where it would not have to be screened.
     fn lift(&mut self, editor: &mut Editor, block: &mut Block, is_top: bool) {
         let lifted = block.insts.extract_if(.., |inst| {
-            let is_tame =
+            let may_speculate =
                 || !is_costly(inst) && !inst.any(&mut |inst| matches!(inst.op, Op::Div | Op::Over | Op::Sqrt));
             let moves = !inst.op.is_loop()
                 && self.is_invariant(inst)
                 && self.effects.of(inst) == Effect::Total
-                && (is_top || is_tame());
+                && (is_top || may_speculate());
             if moves {
                 editor.b.push(inst.clone());
             } else {
@@ -103,8 +102,8 @@ impl Hoister<'_> {
         // An array that the body goes on to update must be a new one each time.
         let mut updated = FxHashSet::default();
         body.visit(&mut |inst| match inst.op {
-            Op::Set | Op::Take | Op::Push | Op::Own => _ = updated.insert(inst.args[0]),
-            Op::Store => self.varies(&inst.args[..1]),
+            Op::Set | Op::Take | Op::Push | Op::Own => _ = updated.insert(inst.subject()),
+            Op::Store => self.varies(&[inst.subject()]),
             _ => updated.extend(inst.carries().map(|carry| carry.initial)),
         });
         let mut is_asserted = false;
@@ -115,7 +114,7 @@ impl Hoister<'_> {
                     Effect::Total => true,
                     Effect::Memory => false,
                     _ if is_asserted => matches!(inst.op, Op::FieldCell(_)),
-                    _ => inst.op == Op::Index || is_work(inst) || !is_consumed(),
+                    _ => inst.op == Op::Index || is_worth_a_branch(inst) || !is_consumed(),
                 };
             if !moves {
                 self.varies(&inst.results);
@@ -134,9 +133,9 @@ impl Hoister<'_> {
     }
 
     /// Hoists the costly invariants into a branch before the loop, with copies of the cheap ones that they need.
-    fn hoist_work(&mut self, editor: &mut Editor, inst: &mut Inst, invariant: &[bool]) {
-        let insts = &inst.blocks[0].insts;
-        let is_hoisted = |k: usize| invariant[k] && is_work(&insts[k]);
+    fn hoist_under_branch(&mut self, editor: &mut Editor, inst: &mut Inst, invariant: &[bool]) {
+        let insts = &inst.body().insts;
+        let is_hoisted = |k: usize| invariant[k] && is_worth_a_branch(&insts[k]);
         let Some(last) = (0..insts.len()).rfind(|&k| is_hoisted(k)) else { return };
         // The work may rely on the assertions before it.
         let moved: Vec<_> = (0..insts.len())
@@ -145,16 +144,15 @@ impl Hoister<'_> {
         let exported: List = (0..=last).filter(|&k| moved[k]).flat_map(|k| insts[k].results.iter().copied()).collect();
         let Some(runs) = editor.has_iterations(inst) else {
             let needed: Vec<_> = (0..insts.len()).map(|k| k <= last && invariant[k]).collect();
-            return self.hoist_chosen(editor, &mut inst.blocks[0], &needed);
+            return self.hoist_chosen(editor, inst.body_mut(), &needed);
         };
         let mut renaming = Renaming::default();
         editor.b.open();
         (0..=last).filter(|&k| invariant[k]).for_each(|k| editor.b.copy(None, &mut renaming, &insts[k]));
         let computed = editor.b.close(&exported.iter().map(|value| renaming[value]).collect::<List>());
         let blanks = exported.iter().map(|&value| editor.b.blank(editor.b.ty(value))).collect();
-        let blocks = vec![computed, Block { results: blanks, ..Block::default() }];
-        editor.b.push(Inst { op: Op::If, args: smallvec![runs], blocks, results: exported, ..*inst });
-        let body = &mut inst.blocks[0];
+        editor.define_by_branch(exported, runs, [computed, Block { results: blanks, ..Block::default() }]);
+        let body = inst.body_mut();
         body.insts =
             take(&mut body.insts).into_iter().zip(moved).filter(|(_, moved)| !moved).map(|(inst, _)| inst).collect();
         self.changed = true;
@@ -162,11 +160,11 @@ impl Hoister<'_> {
     }
 }
 
-/// Whether an instruction is worth a branch to hoist. A loop that only fills or copies an array is better fused.
-fn is_work(inst: &Inst) -> bool {
+/// A loop that only fills or copies an array is better fused.
+fn is_worth_a_branch(inst: &Inst) -> bool {
     let computes = |inst: &Inst| is_costly(inst) || matches!(inst.op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt);
     match inst.op {
-        Op::For(shape) if shape.carries + shape.sums == 0 => inst.blocks[0].any(&mut |inst| computes(inst)),
+        Op::For(shape) if shape.carries + shape.sums == 0 => inst.body().any(&mut |inst| computes(inst)),
         _ => is_costly(inst),
     }
 }

@@ -6,24 +6,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::mem::take;
 
-/// The largest body that merging makes.
-const MERGED: usize = 300;
+/// The largest body that fusion makes.
+const LARGEST_BODY: usize = 300;
 
 pub fn fuse_loops(func: &mut Func, effects: &Effects) -> bool {
-    let has_siblings = |block: &Block| block.insts.iter().filter(|inst| shape(inst).is_some()).nth(1).is_some();
+    let has_siblings = |block: &Block| block.insts.iter().filter(|inst| inst.as_counted().is_some()).nth(1).is_some();
     if !has_siblings(&func.body) && !func.body.any(&mut |inst| inst.blocks.iter().any(has_siblings)) {
         return false;
     }
-    let mut merger = Merger { effects, aliases: Aliases::new(func), checks: FxHashMap::default(), changed: false };
-    merger.block(&mut func.body);
-    merger.changed
+    let mut fuser = Fuser { effects, aliases: Aliases::new(func), checks: FxHashMap::default(), changed: false };
+    fuser.block(&mut func.body);
+    fuser.changed
 }
 
-fn shape(inst: &Inst) -> Option<Loop> {
-    if let Op::For(shape) = inst.op { Some(shape) } else { None }
-}
-
-struct Merger<'a> {
+struct Fuser<'a> {
     effects: &'a Effects,
     aliases: Aliases,
     /// The ints that each check shows its result to equal.
@@ -31,7 +27,7 @@ struct Merger<'a> {
     changed: bool,
 }
 
-impl Merger<'_> {
+impl Fuser<'_> {
     fn block(&mut self, block: &mut Block) {
         let mut insts: Vec<Option<Inst>> = Vec::with_capacity(block.insts.len());
         // The position of the loop that gives each value, and the loops whose results nothing has used yet.
@@ -47,13 +43,13 @@ impl Merger<'_> {
             if !movable.is_empty() {
                 inst.visit_uses(&mut |value| used.extend(owners.get(&value).copied().filter(|k| movable.remove(k))));
             }
-            if shape(&inst).is_some() {
+            if inst.as_counted().is_some() {
                 used.sort_unstable();
                 let neighbour = last_loop.filter(|k| movable.contains(k));
-                for (k, feeds) in used.into_iter().rev().map(|k| (k, true)).chain(neighbour.map(|k| (k, false))) {
-                    if let Some(first) = insts[k].take_if(|first| self.should_merge(first, &inst, feeds)) {
+                for (k, is_producer) in used.into_iter().rev().map(|k| (k, true)).chain(neighbour.map(|k| (k, false))) {
+                    if let Some(first) = insts[k].take_if(|first| self.should_fuse(first, &inst, is_producer)) {
                         movable.remove(&k);
-                        self.merge(first, &mut inst);
+                        self.fuse(first, &mut inst);
                     }
                 }
                 owners.extend(inst.results.iter().map(|&result| (result, insts.len())));
@@ -72,18 +68,18 @@ impl Merger<'_> {
             || inputs.is_some_and(|inputs| inputs.iter().any(|&input| self.passes(source, input, depth - 1)))
     }
 
-    fn should_merge(&self, first: &Inst, second: &Inst, feeds: bool) -> bool {
-        let (Some(a), Some(b)) = (shape(first), shape(second)) else { return false };
-        let (first_body, second_body) = (&first.blocks[0], &second.blocks[0]);
+    fn should_fuse(&self, first: &Inst, second: &Inst, is_producer: bool) -> bool {
+        let (Some(a), Some(b)) = (first.as_counted(), second.as_counted()) else { return false };
+        let (first_body, second_body) = (first.body(), second.body());
         let slows = |serial: Loop, other: Loop, body: &Block| {
             let needs_lanes = other.sums > 0 && other.order == Order::Lanes;
             serial.carries > 0 && other.carries == 0 && (needs_lanes || body.insts.iter().any(is_costly))
         };
-        self.passes(first.args[0], second.args[0], 6)
+        self.passes(first.count(), second.count(), 6)
             && (a.sums == 0 || b.sums == 0 || a.order == b.order)
             && (a.block == b.block || self.suits_any_blocks(first) || self.suits_any_blocks(second))
-            && first_body.size() + second_body.size() <= MERGED
-            && if feeds { self.reads_in_step(first, second) } else { self.share_reads(first, second) }
+            && first_body.size() + second_body.size() <= LARGEST_BODY
+            && if is_producer { self.reads_in_step(first, second) } else { self.share_reads(first, second) }
             && !slows(a, b, second_body)
             && !slows(b, a, first_body)
             && !(is_vector_math(first) && second_body.any(&mut |inst| inst.op.is_loop()))
@@ -93,51 +89,50 @@ impl Merger<'_> {
     }
 
     fn suits_any_blocks(&self, inst: &Inst) -> bool {
-        shape(inst).is_some_and(|shape| shape.carries + shape.sums == 0) && self.effects.of(inst) < Effect::Memory
+        inst.as_counted().is_some_and(|shape| shape.carries + shape.sums == 0) && self.effects.of(inst) < Effect::Memory
     }
 
     /// Whether the second loop uses only the element that the first builds in the same iteration.
     fn reads_in_step(&self, first: &Inst, second: &Inst) -> bool {
         let (mut uses, mut reads) = (0, 0);
         second.visit_uses(&mut |value| uses += usize::from(first.results.contains(&value)));
-        second.visit(&mut |inst| {
-            reads += usize::from(self.element_read(first, second.blocks[0].params[0], inst).is_some())
-        });
+        second.visit(&mut |inst| reads += usize::from(self.element_read(first, second.index(), inst).is_some()));
         uses == reads
     }
 
     /// The element of the first loop that an instruction of the second reads.
     fn element_read(&self, first: &Inst, index: Value, inst: &Inst) -> Option<Value> {
-        let is_in_step = inst.op == Op::Index && self.passes(index, inst.args[1], 4);
-        first.builds().find(|&(_, array)| is_in_step && array == inst.args[0]).map(|(element, _)| element)
+        let is_in_step = inst.op == Op::Index && self.passes(index, inst.access().index, 4);
+        first.builds().find(|&(_, array)| is_in_step && array == inst.subject()).map(|(element, _)| element)
     }
 
     /// Whether two plain loops load the same elements.
     fn share_reads(&self, first: &Inst, second: &Inst) -> bool {
         let is_plain = |inst: &Inst| {
-            inst.args.len() == 1
+            inst.initials().is_empty()
                 && self.effects.of(inst) <= Effect::Partial
-                && !inst.blocks[0].any(&mut |inner| inner.op.is_loop())
+                && !inst.body().any(&mut |inner| inner.op.is_loop())
         };
         let loaded = |inst: &Inst| -> List {
-            let body = &inst.blocks[0];
-            let in_step = |read: &&Inst| read.op == Op::Index && self.passes(body.params[0], read.args[1], 4);
-            body.insts.iter().filter(in_step).map(|read| read.args[0]).collect()
+            let in_step = |read: &&Inst| read.op == Op::Index && self.passes(inst.index(), read.access().index, 4);
+            inst.body().insts.iter().filter(in_step).map(Inst::subject).collect()
         };
         let arrays = loaded(first);
         is_plain(first) && is_plain(second) && loaded(second).iter().any(|array| arrays.contains(array))
     }
 
-    fn merge(&mut self, mut first: Inst, second: &mut Inst) {
-        let (Some(a), Some(b)) = (shape(&first), shape(second)) else { unreachable!("both are counted loops") };
+    fn fuse(&mut self, mut first: Inst, second: &mut Inst) {
+        let (Some(a), Some(b)) = (first.as_counted(), second.as_counted()) else {
+            unreachable!("both are counted loops")
+        };
         let block = if self.suits_any_blocks(&first) { b.block } else { a.block };
-        let (old_index, index) = (first.blocks[0].params[0], second.blocks[0].params[0]);
+        let (old_index, index) = (first.index(), second.index());
         first.replace_uses(&mut |value| if value == old_index { index } else { value });
         let mut elements = Renaming::default();
         second.visit(&mut |inst| {
             elements.extend(self.element_read(&first, index, inst).map(|element| (inst.result(), element)))
         });
-        remove(&mut second.blocks[0], &elements);
+        remove(second.body_mut(), &elements);
         second.replace_uses(&mut |value| *elements.get(&value).unwrap_or(&value));
 
         let interleave = |ours: &[Value], theirs: &[Value]| -> List {
@@ -147,11 +142,11 @@ impl Merger<'_> {
                 .concat()
                 .into()
         };
-        let (first_body, body) = (first.blocks.remove(0), &mut second.blocks[0]);
-        body.params.insert_from_slice(1, &first_body.params[1..]);
-        body.results = interleave(&first_body.results, &body.results);
-        body.insts.splice(0..0, first_body.insts);
-        second.args.insert_from_slice(1, &first.args[1..]);
+        let body = second.body_mut();
+        body.params.insert_from_slice(1, first.carried());
+        body.results = interleave(first.yields(), &body.results);
+        body.insts.splice(0..0, take(&mut first.body_mut().insts));
+        second.args.insert_from_slice(1, first.initials());
         second.results = interleave(&first.results, &second.results);
         let order = if a.sums > 0 { a.order } else { b.order };
         second.op = Op::For(Loop { carries: a.carries + b.carries, sums: a.sums + b.sums, order, block });

@@ -20,20 +20,20 @@ pub fn reuse_previous_stores(func: &mut Func, effects: &Effects) -> bool {
     let mut loops = Vec::new();
     func.body.visit(&mut |inst| {
         let writes = |inner: &Inst| inner.op == Op::Set && func.values.ty(inner.result()) == Ty::REAL_ARRAY;
-        loops.extend((matches!(inst.op, Op::For(_)) && inst.blocks[0].insts.iter().any(writes)).then_some(inst));
+        loops.extend((matches!(inst.op, Op::For(_)) && inst.body().insts.iter().any(writes)).then_some(inst));
     });
     if loops.is_empty() {
         return false;
     }
     let defs = Defs::new(func);
     let plans = |inst: &Inst| inst.carries().filter_map(|carry| plan(inst, carry, &defs, effects)).collect::<Vec<_>>();
-    let mut plans: FxHashMap<_, _> = loops.into_iter().map(|inst| (inst.blocks[0].params[0], plans(inst))).collect();
+    let mut plans: FxHashMap<_, _> = loops.into_iter().map(|inst| (inst.index(), plans(inst))).collect();
     plans.retain(|_, plans| !plans.is_empty());
     if plans.is_empty() {
         return false;
     }
     rewrite(func, |editor, inst| {
-        let Some(plans) = inst.blocks.first().and_then(|body| plans.get(body.params.first()?)) else {
+        let Some(plans) = inst.as_index().and_then(|index| plans.get(&index)) else {
             return editor.b.push(inst);
         };
         editor.before_iterations(inst, |editor, inst| {
@@ -43,7 +43,7 @@ pub fn reuse_previous_stores(func: &mut Func, effects: &Effects) -> bool {
                 let (first, length) = (compute(b, &plan.first), b.op(Op::Len, &[plan.array]));
                 let first = b.op(Op::Bound, &[first, length]);
                 let initial = b.op(Op::Index, &[plan.array, first]);
-                inst.blocks[0].insts.retain(|inner| inner.results.first() != Some(&plan.read));
+                inst.body_mut().insts.retain(|inner| inner.results.first() != Some(&plan.read));
                 inst.add_carry(&mut b.values, initial, plan.read, plan.written);
             }
         });
@@ -53,14 +53,14 @@ pub fn reuse_previous_stores(func: &mut Func, effects: &Effects) -> bool {
 
 fn plan(the_loop: &Inst, carry: Carry, defs: &Defs, effects: &Effects) -> Option<Plan> {
     let (Op::Set, &[_, target, written]) = defs.op(carry.next)? else { return None };
-    let (body, index) = (&the_loop.blocks[0], the_loop.blocks[0].params[0]);
+    let (body, index) = (the_loop.body(), the_loop.index());
     let target =
         Affine::of(defs, index, target).filter(|target| target.stride != 0 && defs.values.ty(written) == Ty::REAL)?;
     let first =
         target.base.plus(&Linear::constant(target.stride), -1).filter(|first| i64::try_from(first.constant).is_ok())?;
     let before = Some(Affine { base: first.clone(), stride: target.stride });
     let reads_it = |inst: &&Inst| {
-        inst.op == Op::Index && inst.args[0] == carry.param && Affine::of(defs, index, inst.args[1]) == before
+        inst.op == Op::Index && inst.subject() == carry.param && Affine::of(defs, index, inst.access().index) == before
     };
     // An assertion must keep its chance to fail before the first read does.
     let read = body.insts.iter().take_while(|inst| !may_assert(inst, effects)).find(reads_it)?;

@@ -16,18 +16,15 @@ pub fn narrow_extremes(func: &mut Func, _: &Effects) -> bool {
         };
         changed = true;
         editor.before_iterations(inst, |editor, inst| {
-            let (count, start) = (inst.args[0], start.unwrap_or_else(|| editor.b.int(0)));
+            let (count, start) = (inst.count(), start.unwrap_or_else(|| editor.b.int(0)));
             let elements = editor.b.op(Op::Slice, &[array, start, count]);
             let first = editor.b.op(Op::ArgExtreme { largest }, &[elements, count]);
             let ties = ties(&mut editor.b, elements, count, first);
             let (alone, one) = (editor.b.real(1.0), editor.b.int(1));
             let (is_tied, rest) =
                 (editor.b.compare(Compare::Lt, alone, ties), editor.b.int_op(IntOp::Sub, count, first));
-            inst.args[0] = editor.b.op(Op::Select, &[is_tied, rest, one]);
-
-            let (body, step) = (&mut inst.blocks[0], editor.b.values.fresh(editor.b.ty(count)));
-            let index = std::mem::replace(&mut body.params[0], step);
-            body.insts.insert(0, editor.b.defining(index, Op::Int(IntOp::Add), &[first, step]));
+            let narrowed = editor.b.op(Op::Select, &[is_tied, rest, one]);
+            inst.restrict(&mut editor.b, first, narrowed);
         });
     });
     changed
@@ -35,9 +32,9 @@ pub fn narrow_extremes(func: &mut Func, _: &Effects) -> bool {
 
 /// The array whose consecutive elements are all that a loop looks at, where they start, and whether it keeps the largest.
 fn running_extreme(inst: &Inst) -> Option<(Value, Option<Value>, bool)> {
-    let is_open = matches!(inst.op, Op::For(_)) && inst.results.len() == 1 && inst.rounding != Rounding::Fixed;
-    let carry = inst.carries().next().filter(|_| is_open)?;
-    let (body, index) = (&inst.blocks[0], inst.blocks[0].params[0]);
+    let may_reorder = matches!(inst.op, Op::For(_)) && inst.results.len() == 1 && inst.rounding != Rounding::Fixed;
+    let carry = inst.carries().next().filter(|_| may_reorder)?;
+    let (body, index) = (inst.body(), inst.index());
     let other = |args: &[Value], known| (0..2).find(|&k| args[k] == known && args[1 - k] != known).map(|k| args[1 - k]);
     let [shifts @ .., read, step] = &body.insts[..] else { return None };
     let (position, start) = match shifts {
@@ -46,11 +43,11 @@ fn running_extreme(inst: &Inst) -> Option<(Value, Option<Value>, bool)> {
         _ => return None,
     };
     let fits = read.op == Op::Index
-        && read.args[1] == position
+        && read.access().index == position
         && matches!(step.op, Op::Min | Op::Max)
         && step.result() == carry.next
         && other(&step.args, carry.param) == Some(read.result());
-    fits.then(|| (read.args[0], start, step.op == Op::Max))
+    fits.then(|| (read.subject(), start, step.op == Op::Max))
 }
 
 /// How many elements equal the one at `first`.

@@ -4,7 +4,7 @@
 
 use super::edit::rewrite;
 use crate::analysis::{Defs, Step, Uses};
-use crate::ir::{Carry, Effects, Func, Inst, Op, Order, Rounding, Ty, Value};
+use crate::ir::{Carry, Effects, Func, Loop, Op, Order, Rounding, Ty, Value};
 use rustc_hash::FxHashSet;
 
 pub fn find_reductions(func: &mut Func, _: &Effects) -> bool {
@@ -37,8 +37,10 @@ pub fn find_reductions(func: &mut Func, _: &Effects) -> bool {
             return editor.b.push(inst);
         }
         inst.retain_outputs(|result| !summed.contains(&result));
-        let totals: Vec<_> = carries.iter().map(|_| editor.b.values.fresh(Ty::REAL)).collect();
-        add_sums(&mut inst, &carries, &totals);
+        if let Op::For(shape @ Loop { sums: 0, .. }) = &mut inst.op {
+            shape.order = Order::Any;
+        }
+        let totals: Vec<_> = carries.iter().map(|carry| inst.add_sum(&mut editor.b.values, carry.next)).collect();
         editor.b.push(inst);
         editor.b.rounding = Rounding::Relaxed;
         for (carry, total) in carries.iter().zip(totals) {
@@ -55,7 +57,8 @@ fn additions(defs: &Defs, uses: &Uses, carry: Carry) -> Option<FxHashSet<Value>>
     let (mut added, mut chosen) = (FxHashSet::default(), Vec::new());
     let states = uses.trace(defs, carry, |inst, k| match (&inst.op, k) {
         (Op::Select, 1 | 2) => {
-            chosen.push(inst.args[3 - k]);
+            let [_, if_true, if_false] = inst.operands();
+            chosen.push(if k == 1 { if_false } else { if_true });
             Step::Updates(inst.result())
         }
         (Op::Add, _) | (Op::Sub, 0) | (Op::MulAdd | Op::ScaleAdd, 2)
@@ -66,14 +69,4 @@ fn additions(defs: &Defs, uses: &Uses, carry: Carry) -> Option<FxHashSet<Value>>
         _ => Step::Forbidden,
     })?;
     chosen.iter().all(|other| states.contains(other)).then_some(states)
-}
-
-fn add_sums(inst: &mut Inst, carries: &[Carry], totals: &[Value]) {
-    let Op::For(shape) = &mut inst.op else { unreachable!("only counted loops have sums") };
-    inst.blocks[0].results.insert_many(shape.carries, carries.iter().map(|carry| carry.next));
-    inst.results.insert_from_slice(shape.carries, totals);
-    if shape.sums == 0 {
-        shape.order = Order::Any;
-    }
-    shape.sums += totals.len();
 }

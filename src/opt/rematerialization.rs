@@ -3,7 +3,7 @@
 //! The array then only gives an index, so derivatives skip it and cost one element instead of all.
 
 use super::edit::rewrite;
-use crate::analysis::{Aliases, users_of_index};
+use crate::analysis::{Aliases, Uses, users_of_index};
 use crate::ir::{Block, Effect, Effects, Func, Inst, Op, Renaming, Value, Values};
 use rustc_hash::FxHashMap;
 
@@ -14,18 +14,17 @@ pub fn rematerialize_extremes(func: &mut Func, effects: &Effects) -> bool {
     if !func.body.any(&mut |inst| matches!(inst.op, Op::ArgExtreme { .. })) {
         return false;
     }
-    let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
-    func.body.visit_uses(&mut |value| *uses.entry(value).or_default() += 1);
+    let uses = Uses::new(func, |value| func.values.ty(value).is_array());
     let mut finder =
         Finder { values: &func.values, effects, aliases: Aliases::new(func), uses, picks: FxHashMap::default() };
     finder.block(&func.body);
-    let picks = finder.picks;
+    let picks = { finder }.picks;
     if picks.is_empty() {
         return false;
     }
     rewrite(func, |editor, inst| match inst.results.first().and_then(|result| picks.get(result)) {
         Some(body) => {
-            let element = editor.b.inline(None, &mut Renaming::default(), body, &inst.args[1..])[0];
+            let element = editor.b.inline(None, &mut Renaming::default(), body, &[inst.access().index])[0];
             // The body of a later pick may use this one.
             editor.replace_everywhere(inst.result(), element);
         }
@@ -38,7 +37,7 @@ struct Finder<'a> {
     values: &'a Values,
     effects: &'a Effects,
     aliases: Aliases,
-    uses: FxHashMap<Value, usize>,
+    uses: Uses<'a>,
     /// The body that gives each picked element from its index.
     picks: FxHashMap<Value, Block>,
 }
@@ -52,10 +51,10 @@ impl Finder<'_> {
                 Op::For(_) if inst.builds().count() == 1 && inst.results.len() == 1 => {
                     _ = built.insert(inst.result(), inst)
                 }
-                Op::ArgExtreme { .. } => searched.extend(built.remove_entry(&inst.args[0])),
-                Op::Index => match searched.get(&inst.args[0]) {
+                Op::ArgExtreme { .. } => searched.extend(built.remove_entry(&inst.subject())),
+                Op::Index => match searched.get(&inst.subject()) {
                     Some(build) if self.can_repeat(build, inst) => {
-                        _ = self.picks.insert(inst.result(), build.blocks[0].clone())
+                        _ = self.picks.insert(inst.result(), build.body().clone())
                     }
                     _ => {}
                 },
@@ -66,12 +65,12 @@ impl Finder<'_> {
 
     /// A body that searches or calls is left alone, or the copies would multiply with each level.
     fn can_repeat(&self, build: &Inst, read: &Inst) -> bool {
-        let (body, between) = (&build.blocks[0], self.aliases.extent(build).start..self.aliases.extent(read).end);
-        self.uses[&build.result()] == 2
+        let (body, between) = (build.body(), self.aliases.extent(build).start..self.aliases.extent(read).end);
+        self.uses.of(build.result()).len() == 2
             && body.size() <= COPIED
             && !body.any(&mut |inst| matches!(inst.op, Op::ArgExtreme { .. }) || inst.op.callees().next().is_some())
             && self.effects.of_block(body) <= Effect::Asserts
             && !self.aliases.is_updated(body, between)
-            && users_of_index(body, self.values).contains(&body.results[0])
+            && build.builds().all(|(element, _)| users_of_index(body, self.values).contains(&element))
     }
 }

@@ -2,9 +2,7 @@
 //! result, and a state often carries large arrays that its steps only read.
 
 use super::Optimizer;
-use super::edit::rewrite;
 use crate::ir::{FuncId, Op, Program, Renaming};
-use cranelift_entity::EntitySet;
 
 pub fn forward_returned_arguments(_: &mut Optimizer, program: &mut Program, id: FuncId) -> bool {
     let (func, mut same) = (&program.funcs[id], Renaming::default());
@@ -16,19 +14,14 @@ pub fn forward_returned_arguments(_: &mut Optimizer, program: &mut Program, id: 
             inst.results.iter().zip(&body.results).filter_map(|(&result, given)| Some((result, *args.get(given)?))),
         );
     });
-    let mut used = EntitySet::new();
+    let mut changed = false;
     if !same.is_empty() {
-        func.body.visit_uses(&mut |value| used.extend(same.contains_key(&value).then_some(value)));
+        program.funcs[id].body.replace_uses(&mut |mut value| {
+            while let Some(&argument) = same.get(&value) {
+                (value, changed) = (argument, true);
+            }
+            value
+        });
     }
-    if used.is_empty() {
-        return false;
-    }
-    rewrite(&mut program.funcs[id], |editor, inst| {
-        inst.results
-            .iter()
-            .filter(|&&result| used.contains(result))
-            .for_each(|result| editor.replace(*result, same[result]));
-        editor.b.push(inst);
-    });
-    true
+    changed
 }

@@ -7,13 +7,14 @@ use crate::ir::{Block, Builder, Effect, Effects, Func, Inst, List, Op, Renaming,
 const TEST: usize = 4;
 
 pub fn rotate_loops(func: &mut Func, effects: &Effects) -> bool {
-    if !func.body.any(&mut |inst| staying_side(inst, &func.values, effects).is_some()) {
+    if !func.body.any(&mut |inst| continuing_side(inst, &func.values, effects).is_some()) {
         return false;
     }
     rewrite(func, |editor, mut inst| {
-        let Some(stays) = staying_side(&inst, &editor.b.values, effects) else { return editor.b.push(inst) };
+        let Some(stays) = continuing_side(&inst, &editor.b.values, effects) else { return editor.b.push(inst) };
         let mut head = inst.blocks.remove(0);
         let mut branch = head.insts.pop().expect("the body ends in a branch");
+        let condition = branch.condition();
         let next = |side: &Block| -> List {
             let given: Renaming = branch.results.iter().copied().zip(side.results.iter().copied()).collect();
             head.results[1..].iter().map(|value| *given.get(value).unwrap_or(value)).collect()
@@ -23,8 +24,8 @@ pub fn rotate_loops(func: &mut Func, effects: &Effects) -> bool {
         let goes_on = |b: &mut Builder, state: &[Value]| {
             let mut renaming = Renaming::default();
             b.inline(None, &mut renaming, &Block { results: List::new(), ..head.clone() }, state);
-            let condition = b.renamed(None, &renaming, branch.args[0]);
-            if stays == 0 { condition } else { b.op(Op::Not, &[condition]) }
+            let holds = b.renamed(None, &renaming, condition);
+            if stays == 0 { holds } else { b.op(Op::Not, &[holds]) }
         };
 
         let b = &mut editor.b;
@@ -38,17 +39,17 @@ pub fn rotate_loops(func: &mut Func, effects: &Effects) -> bool {
         let reached = b.join(enters, entered, Block { results: inst.args.clone(), ..Block::default() });
         head.insts.append(&mut exit.insts);
         let last = b.inline(None, &mut Renaming::default(), &Block { results: last, ..head }, &reached);
-        inst.results.iter().zip(last).for_each(|(&old, new)| editor.replace(old, new));
+        editor.replace_all(&inst.results, &last);
     });
     true
 }
 
 /// For a `while` loop that is a short test and then a branch, the side of the branch that goes round again.
-fn staying_side(inst: &Inst, values: &Values, effects: &Effects) -> Option<usize> {
+fn continuing_side(inst: &Inst, values: &Values, effects: &Effects) -> Option<usize> {
     let body = inst.blocks.first().filter(|_| inst.op == Op::While)?;
     let (branch, test) = body.insts.split_last().filter(|(last, test)| last.op == Op::If && test.len() <= TEST)?;
-    let k = branch.results.iter().position(|&result| result == body.results[0])?;
-    let [first, second] = [0, 1].map(|side| values.as_int(branch.blocks[side].results[k]));
+    let (_, again) = branch.joins().find(|&(result, _)| result == inst.condition())?;
+    let [first, second] = again.map(|side| values.as_int(side));
     let is_plain = |inst: &Inst| inst.blocks.is_empty() && effects.of_op(&inst.op) == Effect::Total;
     (first? != second? && test.iter().all(is_plain)).then_some(usize::from(first == Some(0)))
 }

@@ -20,26 +20,27 @@ pub fn promote_shadows(func: &mut Func, _: &Effects) -> bool {
     let mut parts: FxHashMap<Value, (Value, List)> = FxHashMap::default();
     rewrite(func, |editor, mut inst| match inst.op {
         Op::For(_) => {
-            let is_planned = |inner: &mut Inst| inner.op == Op::Accumulate && views.contains_key(&inner.args[0]);
+            let is_planned = |inner: &mut Inst| inner.op == Op::Accumulate && views.contains_key(&inner.subject());
             let mut terms: Vec<(Value, Value)> = Vec::new();
             editor.b.rounding = Rounding::Relaxed;
-            for added in inst.blocks[0].insts.extract_if(.., is_planned).collect::<Vec<_>>() {
-                let (shadow, term) = (views[&added.args[0]], added.args[2]);
+            for added in inst.body_mut().insts.extract_if(.., is_planned).collect::<Vec<_>>() {
+                let [view, _, term] = added.operands();
+                let shadow = views[&view];
                 match terms.iter_mut().find(|(other, _)| *other == shadow) {
                     Some((_, total)) => {
-                        *total = editor.append(&mut inst.blocks[0], |editor| editor.b.op(Op::Add, &[*total, term]))
+                        *total = editor.append(inst.body_mut(), |editor| editor.b.op(Op::Add, &[*total, term]))
                     }
                     None => terms.push((shadow, term)),
                 }
             }
             for (shadow, term) in terms {
                 let array = inst.add_build(&mut editor.b.values, term);
-                parts.entry(shadow).or_insert((inst.args[0], List::new())).1.push(array);
+                parts.entry(shadow).or_insert((inst.count(), List::new())).1.push(array);
             }
             editor.b.push(inst);
         }
-        Op::Collect if collected.contains(&inst.args[0]) => {
-            let (length, arrays) = &parts[&inst.args[0]];
+        Op::Collect if collected.contains(&inst.subject()) => {
+            let (length, arrays) = &parts[&inst.subject()];
             editor.b.rounding = Rounding::Relaxed;
             let total = arrays.iter().copied().reduce(|total, array| {
                 editor.b.build(*length, |b, index| {
@@ -84,16 +85,16 @@ impl Planner<'_> {
             match inst.op {
                 Op::NewShadow => _ = filled.insert(inst.result(), Default::default()),
                 Op::For(_) => {
-                    for shadow in inst.blocks[0].insts.iter().filter_map(|inner| self.covered(inst, inner)) {
+                    for shadow in inst.body().insts.iter().filter_map(|inner| self.covered(inst, inner)) {
                         if let Some((additions, loops)) = filled.get_mut(&shadow) {
                             *additions += 1;
-                            loops.insert(inst.blocks[0].params[0]);
+                            loops.insert(inst.index());
                         }
                     }
                 }
-                Op::Collect => match filled.remove(&inst.args[0]) {
+                Op::Collect => match filled.remove(&inst.subject()) {
                     Some((additions, loops)) if (1..=LOOPS).contains(&loops.len()) => {
-                        self.choose(inst.args[0], additions)
+                        self.choose(inst.subject(), additions)
                     }
                     _ => {}
                 },
@@ -107,7 +108,7 @@ impl Planner<'_> {
         let (Op::Accumulate, &[view, index, _]) = (&inst.op, &inst.args[..]) else { return None };
         let (Op::Cells, &[shadow]) = self.defs.op(view)? else { return None };
         let (Op::NewShadow, &[length]) = self.defs.op(shadow)? else { return None };
-        (index == the_loop.blocks[0].params[0] && self.shapes.are_equal(length, the_loop.args[0])).then_some(shadow)
+        (index == the_loop.index() && self.shapes.are_equal(length, the_loop.count())).then_some(shadow)
     }
 
     /// Takes a shadow if it is collected once, and those additions are all else that happens to it.

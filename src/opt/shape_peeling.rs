@@ -2,10 +2,10 @@
 //!
 //! If the loop asserts the length anyway, that is asserted before it. Otherwise the first iteration runs on its own.
 
-use super::edit::{Editor, rewrite, spread};
+use super::edit::{Editor, as_literal, rewrite};
 use super::sroa::observes_sharing;
 use crate::analysis::{Defs, Shapes, may_assert};
-use crate::ir::{Carry, Compare, Effects, Fault, Func, Inst, List, Op, Order, Renaming, Rounding, Ty, Value};
+use crate::ir::{Carry, Compare, Effects, Fault, Func, Inst, Op, Order, Renaming, Rounding, Ty, Value};
 use rustc_hash::FxHashMap;
 
 /// The largest body that is written twice.
@@ -20,7 +20,7 @@ enum Plan {
 pub fn peel_for_shapes(func: &mut Func, effects: &Effects) -> bool {
     let mut loops = Vec::new();
     func.body.visit(&mut |inst| {
-        let makes_literal = || inst.blocks[0].insts.iter().any(|inner| inner.op == Op::Array);
+        let makes_literal = || inst.body().insts.iter().any(|inner| inner.op == Op::Array);
         let carries_array = || inst.carries().any(|carry| func.values.ty(carry.param).is_array());
         loops.extend((matches!(inst.op, Op::For(_)) && carries_array() && makes_literal()).then_some(inst));
     });
@@ -29,12 +29,12 @@ pub fn peel_for_shapes(func: &mut Func, effects: &Effects) -> bool {
     }
     let defs = Defs::new(func);
     let shapes = Shapes::new(func, &defs);
-    let plan = |inst: &Inst| Some((inst.blocks[0].params[0], plan(inst, &defs, &shapes, effects)?));
+    let plan = |inst: &Inst| Some((inst.index(), plan(inst, &defs, &shapes, effects)?));
     let plans: FxHashMap<_, _> = loops.into_iter().filter_map(plan).collect();
     if plans.is_empty() {
         return false;
     }
-    rewrite(func, |editor, inst| match inst.blocks.first().and_then(|body| plans.get(body.params.first()?)) {
+    rewrite(func, |editor, inst| match inst.as_index().and_then(|index| plans.get(&index)) {
         Some(Plan::Assert(asserted)) => {
             editor.before_iterations(inst, |editor, inst| assert_first(editor, inst, asserted))
         }
@@ -50,7 +50,7 @@ fn plan(inst: &Inst, defs: &Defs, shapes: &Shapes, effects: &Effects) -> Option<
     let shortens =
         |(_, carry): &(usize, Carry)| !defs.literal_shape(carry.next).is_empty() && is_unknown(carry.initial);
     let carries: Vec<_> = inst.carries().enumerate().filter(shortens).collect();
-    let body = &inst.blocks[0];
+    let body = inst.body();
     // The user's own assertions must keep their chance to fail first.
     let is_length_check = |inst: &&Inst| matches!(&inst.op, Op::Assert(Fault::Lengths | Fault::Message(_)));
     let checks: Vec<_> =
@@ -60,7 +60,7 @@ fn plan(inst: &Inst, defs: &Defs, shapes: &Shapes, effects: &Effects) -> Option<
         let is_length = |&value: &Value| defs.op(value) == Some((&Op::Len, &[carry.param]));
         let is_wanted = |&value: &Value| defs.values.as_int(value) == Some(length as i64);
         let tests_it = |check: &&&Inst| {
-            matches!(defs.op(check.args[0]), Some((Op::Compare(Compare::Eq), [a, b])) if is_length(a) && is_wanted(b))
+            matches!(defs.op(check.condition()), Some((Op::Compare(Compare::Eq), [a, b])) if is_length(a) && is_wanted(b))
                 && check.args[1..].iter().all(|shown| is_length(shown) || is_wanted(shown))
         };
         checks.iter().find(tests_it).map(|&check| (k, length, check.clone()))
@@ -79,33 +79,29 @@ fn plan(inst: &Inst, defs: &Defs, shapes: &Shapes, effects: &Effects) -> Option<
 fn assert_first(editor: &mut Editor, inst: &mut Inst, asserted: &[(usize, usize, Inst)]) {
     let b = &mut editor.b;
     for (k, length, check) in asserted {
-        let initial = inst.args[k + 1];
+        let initial = inst.initials()[*k];
         let (given, wanted) = (b.op(Op::Len, &[initial]), b.int(*length as i64));
-        let mut args: List = check.args.iter().map(|&shown| if shown == wanted { wanted } else { given }).collect();
-        args[0] = b.compare(Compare::Eq, given, wanted);
+        let shown = check.args[1..].iter().map(|&shown| if shown == wanted { wanted } else { given });
+        let args = [b.compare(Compare::Eq, given, wanted)].into_iter().chain(shown).collect();
         b.push(Inst { args, ..check.clone() });
-        let mut elements = List::new();
-        spread(b, initial, &[*length], &mut elements);
-        inst.args[k + 1] = b.typed(Op::Array, &elements, b.ty(initial));
+        inst.initials_mut()[*k] = as_literal(b, initial, *length);
     }
 }
 
 /// Each sum becomes a carry that starts from its first term.
 fn peel(editor: &mut Editor, inst: &mut Inst) {
-    let (count, zero) = (inst.args[0], editor.b.int(0));
-    inst.args[0] = zero;
-    inst.args = editor.b.inline(None, &mut Renaming::default(), &inst.blocks[0], &inst.args);
-    inst.args.insert(0, editor.b.offset(count, -1));
-    let Op::For(shape) = &mut inst.op else { unreachable!("only counted loops are peeled") };
-    let first_sum = shape.carries;
-    (shape.carries, shape.sums) = (first_sum + shape.sums, 0);
+    let b = &mut editor.b;
+    let (first, rest, one) = ([&[b.int(0)], inst.initials()].concat(), b.offset(inst.count(), -1), b.int(1));
+    let yields = b.inline(None, &mut Renaming::default(), inst.body(), &first);
+    inst.restrict(b, one, rest);
+    inst.args = [&[rest], &yields[..]].concat().into();
 
-    let (body, step) = (&mut inst.blocks[0], editor.b.values.fresh(Ty::INT));
-    let index = std::mem::replace(&mut body.params[0], step);
-    let shifted = editor.prepend(body, |editor| editor.b.offset(step, 1));
-    editor.replace_everywhere(index, shifted);
-    editor.b.rounding = Rounding::Relaxed;
-    for k in first_sum..body.results.len() {
+    let Op::For(shape) = &mut inst.op else { unreachable!("only counted loops are peeled") };
+    let sums = shape.carries..yields.len();
+    (shape.carries, shape.sums) = (yields.len(), 0);
+    b.rounding = Rounding::Relaxed;
+    let body = inst.body_mut();
+    for k in sums {
         let term = body.results[k];
         body.results[k] = editor.append(body, |editor| {
             let total = editor.b.param(Ty::REAL);

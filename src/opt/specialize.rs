@@ -3,7 +3,7 @@
 //! so that such arrays need no tangent arrays or shadows.
 
 use super::Optimizer;
-use super::edit::{gather, rewrite, spread};
+use super::edit::{as_literal, gather, rewrite, spread};
 use super::sroa::observes_sharing;
 use crate::analysis::Defs;
 use crate::ir::{Block, Builder, Derivative, Func, FuncId, Inst, List, Mask, Mode, Op, Program, Renaming, Ty, Value};
@@ -52,7 +52,7 @@ pub struct Summary {
 enum Param {
     Unused,
     /// The same all the way down any recursion.
-    Fixed,
+    Invariant,
     Varying,
 }
 
@@ -63,7 +63,7 @@ impl Summary {
         func.body.visit_uses(&mut |value| uses[value] += 1);
         let (mut calls_itself, mut is_straight, mut passed_on) = (0, true, vec![0; params.len()]);
         func.body.visit(&mut |inst| {
-            is_straight &= !inst.op.is_loop() && inst.op.callees().next().is_none();
+            is_straight &= !inst.op.is_loop_or_call();
             if inst.op == Op::Call(id) {
                 calls_itself += 1;
                 (0..params.len()).filter(|&k| inst.args[k] == params[k]).for_each(|k| passed_on[k] += 1);
@@ -71,7 +71,7 @@ impl Summary {
         });
         let param = |(&param, passed_on)| match passed_on {
             _ if uses[param] == passed_on => Param::Unused,
-            _ if passed_on == calls_itself && (calls_itself > 0 || !recurs) => Param::Fixed,
+            _ if passed_on == calls_itself && (calls_itself > 0 || !recurs) => Param::Invariant,
             _ => Param::Varying,
         };
         let may_spread = !recurs && !observes_sharing(func);
@@ -94,7 +94,7 @@ impl Summary {
 
 pub fn specialize_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId) -> bool {
     let mut chosen = FxHashMap::default();
-    for (call, version) in wishes(optimizer, program, &program.funcs[id]) {
+    for (call, version) in wanted_versions(optimizer, program, &program.funcs[id]) {
         if let Some(func) = optimizer.versions.get(&version).copied().or_else(|| make(optimizer, program, &version)) {
             let real = program.funcs[version.func].result_types().into_iter().map(|ty| program.boxes.holds_reals(ty));
             chosen.insert(call, (real.collect::<Mask>(), version, func));
@@ -188,8 +188,8 @@ impl Version {
     }
 }
 
-/// The version that each call would rather have, by the call's number.
-fn wishes(optimizer: &Optimizer, program: &Program, caller: &Func) -> Vec<(usize, Version)> {
+/// The version that suits each call, by the call's number.
+fn wanted_versions(optimizer: &Optimizer, program: &Program, caller: &Func) -> Vec<(usize, Version)> {
     let mut calls: Vec<(FuncId, &Inst)> = Vec::new();
     caller.body.visit(&mut |inst| calls.extend(callee(&inst.op).map(|func| (func, inst))));
     if calls.is_empty() {
@@ -198,12 +198,12 @@ fn wishes(optimizer: &Optimizer, program: &Program, caller: &Func) -> Vec<(usize
     let (defs, may_spread) = (Defs::new(caller), !observes_sharing(caller));
     let mut used = EntitySet::with_capacity(caller.values.count());
     caller.body.visit_uses(&mut |value| _ = used.insert(value));
-    let wish = |(call, (func, inst)): (usize, (FuncId, &Inst))| {
+    let wanted = |(call, (func, inst)): (usize, (FuncId, &Inst))| {
         // Any change to a sealed function could change the order in which it accumulates.
         let summary = optimizer.records[func].summary.as_ref().filter(|_| !program.funcs[func].sealed)?;
         let param = |(&arg, &param)| match (param, caller.values.bits(arg)) {
             (Param::Unused, _) => Passing::Dropped,
-            (Param::Fixed, Some(bits)) if caller.values.ty(arg) != Ty::REAL => Passing::Constant(bits),
+            (Param::Invariant, Some(bits)) if caller.values.ty(arg) != Ty::REAL => Passing::Constant(bits),
             _ if may_spread && summary.may_spread => Passing::Spread(defs.literal_shape(arg)),
             _ => WHOLE,
         };
@@ -228,7 +228,7 @@ fn wishes(optimizer: &Optimizer, program: &Program, caller: &Func) -> Vec<(usize
         let differs = version.params.iter().chain(&version.results).any(|passing| *passing != WHOLE);
         differs.then_some((call, version))
     };
-    calls.into_iter().enumerate().filter_map(wish).collect()
+    calls.into_iter().enumerate().filter_map(wanted).collect()
 }
 
 fn make(optimizer: &mut Optimizer, program: &mut Program, version: &Version) -> Option<FuncId> {
@@ -276,9 +276,8 @@ fn receive(b: &mut Builder, ty: Ty, passing: &Passing, received: &mut List) -> V
         Passing::Constant(bits) => b.values.constant(ty, *bits),
         Passing::Spread(shape) => gather(b, ty, shape, received),
         Passing::Sized(length) => {
-            let (whole, mut elements) = (gather(b, ty, &[], received), List::new());
-            spread(b, whole, &[*length], &mut elements);
-            b.typed(Op::Array, &elements, ty)
+            let whole = gather(b, ty, &[], received);
+            as_literal(b, whole, *length)
         }
     }
 }

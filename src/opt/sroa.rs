@@ -63,15 +63,11 @@ fn variables(func: &Func, defs: &Defs) -> (UnionFind<usize>, FxHashSet<(usize, u
             .reduce(|a, b| if variables.union(a.index(), b.index()) { a } else { b });
     };
     func.body.visit(&mut |inst| match inst.op {
-        Op::Index | Op::Set | Op::Take if func.values.is_constant(inst.args[1]) => {
+        Op::Index | Op::Set | Op::Take if func.values.is_constant(inst.access().index) => {
             unite(&[&inst.args[..], &inst.results].concat());
         }
-        Op::Index | Op::Set | Op::Take | Op::Slice | Op::ArgExtreme { .. } => needed.push(inst.args[0]),
-        Op::If => {
-            for (k, &result) in inst.results.iter().enumerate() {
-                unite(&[result, inst.blocks[0].results[k], inst.blocks[1].results[k]]);
-            }
-        }
+        Op::Index | Op::Set | Op::Take | Op::Slice | Op::ArgExtreme { .. } => needed.push(inst.subject()),
+        Op::If => inst.joins().for_each(|(result, [a, b])| unite(&[result, a, b])),
         _ => {
             inst.carries().for_each(|carry| unite(&[carry.initial, carry.param, carry.next, carry.last]));
             needed.extend(inst.builds().map(|(_, array)| array));
@@ -84,7 +80,7 @@ fn variables(func: &Func, defs: &Defs) -> (UnionFind<usize>, FxHashSet<(usize, u
 
 fn split(editor: &mut Editor, mut inst: Inst, shapes: &FxHashMap<Value, Vec<usize>>) {
     let shapes: Vec<_> = inst.results.iter().map(|result| shapes.get(result).map_or(&[][..], Vec::as_slice)).collect();
-    let (control, condition) = if inst.op == Op::While { (0, 1) } else { (1, 0) };
+    let (control, condition) = inst.control_operands();
     let take_apart = |editor: &mut Editor, values: &[Value], skipped: usize| {
         let mut scalars = List::from(&values[..skipped]);
         values[skipped..]

@@ -60,7 +60,8 @@ fn iterate(b: &mut Builder, block: &mut Block, id: FuncId, finished: &[Value], b
         }
         Some(branch) if branch.op == Op::If => {
             branch.blocks.iter_mut().for_each(|side| iterate(b, side, id, finished, blanks));
-            branch.results = branch.blocks[0].results.iter().map(|&result| b.values.fresh(b.ty(result))).collect();
+            let [side, _] = branch.sides();
+            branch.results = side.results.iter().map(|&result| b.values.fresh(b.ty(result))).collect();
             branch.results.clone()
         }
         _ => [&[b.bool(false)], finished, &block.results].concat().into(),

@@ -36,7 +36,7 @@ fn in_hot_loops(func: &Func, test: impl Fn(&Inst) -> bool) -> usize {
         !body.any(&mut |inst| inst.op.is_loop())
             && body.any(&mut |inst| inst.results.iter().any(|&result| func.values.ty(result) == Ty::REAL))
     };
-    let hot: Vec<_> = loops(func).into_iter().map(|inst| &inst.blocks[0]).filter(is_hot).collect();
+    let hot: Vec<_> = loops(func).into_iter().map(Inst::body).filter(is_hot).collect();
     assert!(!hot.is_empty());
     hot.into_iter().map(|body| count(body, &test)).sum()
 }
@@ -128,9 +128,7 @@ fn short_arrays_cost_what_tuples_do() {
 #[test]
 fn invariant_work_leaves_the_loop() {
     let func = optimized("fn f(w: [real], xs: [real]) -> real { sum(map(xs, |x| x * exp(w[0]) / sum(w * w))) }");
-    assert!(
-        loops(&func).iter().all(|inst| !inst.blocks[0].any(&mut |inner| inner.op.is_loop() || inner.op.is_special()))
-    );
+    assert!(loops(&func).iter().all(|inst| !inst.body().any(&mut |inner| inner.op.is_loop() || inner.op.is_special())));
 }
 
 #[test]

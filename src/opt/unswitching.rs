@@ -1,7 +1,7 @@
 //! Takes a branch that is the same in every iteration out of an innermost loop, which is then written for each side.
 
 use super::edit::rewrite;
-use crate::ir::{Effects, Func, Inst, Op, Renaming};
+use crate::ir::{Effects, Func, Inst, Op, Value};
 use rustc_hash::FxHashSet;
 
 /// The largest body that is written twice.
@@ -9,24 +9,21 @@ const LARGEST_BODY: usize = 200;
 
 pub fn unswitch_loops(func: &mut Func, _: &Effects) -> bool {
     let mut changed = false;
-    rewrite(func, |editor, inst| {
-        let is_small = || inst.blocks[0].size() <= LARGEST_BODY && !inst.blocks[0].any(&mut |inner| inner.op.is_loop());
-        if !matches!(inst.op, Op::For(_)) || !inst.blocks[0].insts.iter().any(|inner| inner.op == Op::If) || !is_small()
-        {
-            return editor.b.push(inst);
+    rewrite(func, |editor, inst| match invariant_condition(&inst) {
+        // The simplifier folds the branch in each copy.
+        Some(condition) => {
+            editor.version(condition, &inst, &inst);
+            changed = true;
         }
-        let inside: FxHashSet<_> = inst.blocks[0].defined().collect();
-        let is_fixed = |inner: &&Inst| inner.op == Op::If && !inside.contains(&inner.args[0]);
-        let Some(condition) = inst.blocks[0].insts.iter().find(is_fixed).map(|branch| branch.args[0]) else {
-            return editor.b.push(inst);
-        };
-        changed = true;
-        let results = editor.b.branch(condition, |b, taken| {
-            let mut copies = Renaming::from_iter([(condition, b.bool(taken))]);
-            b.copy(None, &mut copies, &inst);
-            inst.results.iter().map(|result| copies[result]).collect()
-        });
-        inst.results.iter().zip(results).for_each(|(&old, new)| editor.replace(old, new));
+        None => editor.b.push(inst),
     });
     changed
+}
+
+fn invariant_condition(inst: &Inst) -> Option<Value> {
+    let body = inst.as_counted().map(|_| inst.body())?;
+    let mut conditions = body.insts.iter().filter(|inner| inner.op == Op::If).map(Inst::condition).peekable();
+    conditions.peek().filter(|_| body.size() <= LARGEST_BODY && !body.any(&mut |inner| inner.op.is_loop()))?;
+    let inside: FxHashSet<_> = body.defined().collect();
+    conditions.find(|condition| !inside.contains(condition))
 }

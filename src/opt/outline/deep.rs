@@ -54,7 +54,7 @@ fn cut_inside(program: &mut Program, func: &mut Func, block: &mut Block) -> usiz
 /// The call gives all the block's results, so a tail call in the block is still one.
 fn replace_by_call(program: &mut Program, func: &mut Func, block: &mut Block) {
     let mut call = outline(program, (&func.name, &func.values), take(&mut block.insts), take(&mut block.results));
-    call.results.iter_mut().for_each(|result| *result = func.values.fresh(func.values.ty(*result)));
+    call.renew_results(&mut func.values);
     block.results = call.results.clone();
     block.insts.push(call);
 }

@@ -8,30 +8,30 @@
 mod plan;
 
 use super::edit::{Editor, rewrite};
-use crate::ir::{Block, Carry, Compare, Effects, Func, Inst, List, Op, Renaming, Value};
-use plan::{Doubt, Plan, Plans, plan};
+use crate::ir::{Carry, Compare, Effects, Func, Inst, Op, Renaming, Value};
+use plan::{MayAlias, Plan, Plans, plan};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 pub fn promote_elements(func: &mut Func, _: &Effects) -> bool {
-    carry(func, true)
+    promote(func, true)
 }
 
 /// Once fusion is over, a loop that reads each element before it writes it is left in place.
 pub fn promote_elements_but_sums(func: &mut Func, _: &Effects) -> bool {
-    carry(func, false)
+    promote(func, false)
 }
 
-fn carry(func: &mut Func, may_fuse: bool) -> bool {
+fn promote(func: &mut Func, may_fuse: bool) -> bool {
     let mut found = plan(func, &FxHashSet::default(), may_fuse);
-    let is_split = !found.doubts.is_empty();
-    if is_split {
-        let apart = split_cases(func, &found.doubts);
+    let is_versioned = !found.may_alias.is_empty();
+    if is_versioned {
+        let apart = version_loops(func, &found.may_alias);
         found = plan(func, &apart, may_fuse);
     }
     let Plans { plans, states, reads_elsewhere, .. } = found;
     if plans.is_empty() {
-        return is_split;
+        return is_versioned;
     }
     let mut element_of = |state: Value| (state, func.values.fresh(func.values.ty(state).element()));
     let elements: FxHashMap<_, _> = states.into_iter().map(&mut element_of).collect();
@@ -40,7 +40,7 @@ fn carry(func: &mut Func, may_fuse: bool) -> bool {
         reads_elsewhere.values().map(|&last| (last, func.values.fresh(func.values.ty(last)))).collect();
     rewrite(func, |editor, mut inst| {
         if let Some(last) = inst.results.first().and_then(|read| reads_elsewhere.get(read)) {
-            inst.args[0] = remainders[last];
+            inst.set_subject(remainders[last]);
         }
         let Some(&element) = inst.args.first().and_then(|array| elements.get(array)).filter(|_| inst.blocks.is_empty())
         else {
@@ -51,13 +51,13 @@ fn carry(func: &mut Func, may_fuse: bool) -> bool {
             }
             return convert(editor, inst, &planned, &elements, &remainders);
         };
-        match inst.op {
-            Op::Index => editor.replace_everywhere(inst.result(), element),
-            Op::Set => editor.replace_everywhere(elements[&inst.result()], inst.args[2]),
-            Op::Take => {
-                let blank = editor.b.blank(editor.b.ty(element));
-                editor.replace_everywhere(elements[&inst.results[0]], blank);
-                editor.replace_everywhere(inst.results[1], element);
+        match (&inst.op, &inst.args[..]) {
+            (Op::Index, _) => editor.replace_everywhere(inst.result(), element),
+            (Op::Set, &[_, _, item]) => editor.replace_everywhere(elements[&inst.result()], item),
+            (Op::Take, _) => {
+                let ([rest, taken], blank) = (inst.taken(), editor.b.blank(editor.b.ty(element)));
+                editor.replace_everywhere(elements[&rest], blank);
+                editor.replace_everywhere(taken, element);
             }
             _ => {}
         }
@@ -66,27 +66,22 @@ fn carry(func: &mut Func, may_fuse: bool) -> bool {
 }
 
 /// Writes each loop for indices that differ and for equal ones. Gives the reads of the first kind.
-fn split_cases(func: &mut Func, doubts: &FxHashMap<Value, Doubt>) -> FxHashSet<Value> {
+fn version_loops(func: &mut Func, tests: &FxHashMap<Value, MayAlias>) -> FxHashSet<Value> {
     let mut apart = FxHashSet::default();
-    rewrite(func, |editor, mut inst| {
-        let b = &mut editor.b;
-        let Some(Doubt { reads, indices }) = inst.carries().find_map(|carry| doubts.get(&carry.last)) else {
-            return b.push(inst);
+    rewrite(func, |editor, inst| {
+        let Some(&MayAlias { ref reads, read, written }) = inst.carries().find_map(|carry| tests.get(&carry.last))
+        else {
+            return editor.b.push(inst);
         };
-        let (differ, mut copies) = (b.compare(Compare::Ne, indices[0], indices[1]), Renaming::default());
-        b.open();
-        b.copy(None, &mut copies, &inst);
-        let copy = b.close(&inst.results.iter().map(|result| copies[result]).collect::<List>());
-        apart.extend(reads.iter().map(|read| copies[read]));
-        inst.blocks[0].visit_mut(&mut |read| {
-            if read.op == Op::Index && reads.contains(&read.result()) {
-                read.args[1] = indices[1];
+        let mut if_equal = inst.clone();
+        if_equal.body_mut().visit_mut(&mut |access| {
+            if access.op == Op::Index && reads.contains(&access.result()) {
+                access.set_position(written);
             }
         });
-        let own: List = inst.results.iter().map(|&result| b.values.fresh(b.ty(result))).collect();
-        let results = std::mem::replace(&mut inst.results, own.clone());
-        let blocks = vec![copy, Block { insts: vec![inst], results: own, ..Block::default() }];
-        b.push(Inst { blocks, results, ..b.defining(differ, Op::If, &[differ]) });
+        let differ = editor.b.compare(Compare::Ne, read, written);
+        let copies = editor.version(differ, &inst, &if_equal);
+        apart.extend(reads.iter().map(|read| copies[read]));
     });
     apart
 }
@@ -97,14 +92,13 @@ fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], eleme
         return editor.b.push(inst);
     }
     let slots: FxHashMap<_, _> = inst.results.iter().enumerate().map(|(k, &result)| (result, k)).collect();
-    let control = usize::from(inst.op != Op::While);
     let (mut built, mut stored) = (FxHashMap::default(), Vec::new());
     for &(carry, plan) in planned {
         match plan {
             Plan::Pushes(element) => _ = built.insert(carry.last, element),
             Plan::Each => {
-                let index = inst.blocks[0].params[0];
-                let old = editor.prepend(&mut inst.blocks[0], |editor| editor.b.op(Op::Index, &[carry.initial, index]));
+                let index = inst.index();
+                let old = editor.prepend(inst.body_mut(), |editor| editor.b.op(Op::Index, &[carry.initial, index]));
                 editor.replace_everywhere(elements[&carry.param], old);
                 built.insert(carry.last, elements[&carry.next]);
             }
@@ -119,23 +113,24 @@ fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], eleme
                     true => smallvec![carry.initial, b.op(Op::Index, &[carry.initial, index])],
                     false => smallvec![carry.initial, b.blank(ty.element())],
                 });
-                (inst.args[control + k], inst.results[k]) = (taken[1], editor.b.values.fresh(ty.element()));
+                let [rest, element] = taken[..] else { unreachable!("each side gives both") };
+                (inst.initials_mut()[k], inst.results[k]) = (element, editor.b.values.fresh(ty.element()));
                 remainders
                     .get(&carry.last)
                     .into_iter()
-                    .for_each(|&remainder| editor.replace_everywhere(remainder, taken[0]));
-                stored.push((carry.last, runs, [taken[0], index, inst.results[k]]));
+                    .for_each(|&remainder| editor.replace_everywhere(remainder, rest));
+                stored.push((carry.last, runs, [rest, index, inst.results[k]]));
             }
         }
     }
     inst.retain_outputs(|result| !built.contains_key(&result));
     for (carry, _) in planned.iter().filter(|(carry, _)| built.contains_key(&carry.last)) {
-        inst.blocks[0].results.push(built[&carry.last]);
+        inst.body_mut().results.push(built[&carry.last]);
         inst.results.push(carry.last);
     }
     editor.b.push(inst);
-    for (last, runs, args) in stored {
-        let updated = editor.b.branch(runs, |b, runs| smallvec![if runs { b.op(Op::Set, &args) } else { args[0] }])[0];
+    for (last, runs, args @ [rest, ..]) in stored {
+        let updated = editor.b.branch(runs, |b, runs| smallvec![if runs { b.op(Op::Set, &args) } else { rest }])[0];
         editor.replace_everywhere(last, updated);
     }
 }

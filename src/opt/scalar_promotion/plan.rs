@@ -24,14 +24,15 @@ pub struct Plans {
     pub states: FxHashSet<Value>,
     /// Each read of an element that its loop does not update, and the carry.
     pub reads_elsewhere: Renaming,
-    pub doubts: FxHashMap<Value, Doubt>,
+    pub may_alias: FxHashMap<Value, MayAlias>,
 }
 
 /// Reads of a row that may be the one that is updated.
-pub struct Doubt {
+pub struct MayAlias {
     pub reads: List,
-    /// Their index, without its checks, and that of the update.
-    pub indices: [Value; 2],
+    /// Their index, without its checks.
+    pub read: Value,
+    pub written: Value,
 }
 
 /// The reads in `apart` are known not to be of the element that their loop updates.
@@ -53,14 +54,14 @@ pub fn plan(func: &Func, apart: &FxHashSet<Value>, may_fuse: bool) -> Plans {
                 && let Some((plan, states)) =
                     planner.pushes(inst, carry).or_else(|| planner.updates(inst, carry, &mut elsewhere))
             {
-                let doubtful: Vec<_> =
+                let unproved: Vec<_> =
                     elsewhere.iter().filter(|&&(_, is_apart)| !is_apart).map(|&(read, _)| read).collect();
-                if doubtful.is_empty() {
+                if unproved.is_empty() {
                     found.plans.insert(carry.last, plan);
                     found.states.extend(states);
                     found.reads_elsewhere.extend(elsewhere.into_iter().map(|(read, _)| (read.result(), carry.last)));
                 } else {
-                    found.doubts.extend(planner.doubt(inst, plan, &doubtful).map(|doubt| (carry.last, doubt)));
+                    found.may_alias.extend(planner.alias_test(inst, plan, &unproved).map(|test| (carry.last, test)));
                 }
             }
         }
@@ -103,17 +104,19 @@ impl<'a> Planner<'a> {
             accesses.push(access);
             if access.op == Op::Index { Step::Reads } else { Step::Updates(access.result()) }
         })?;
-        let written =
-            self.defs.unchecked(accesses.iter().find(|access| access.op != Op::Index).or(accesses.first())?.args[1]);
-        for other in accesses.extract_if(.., |access| self.defs.unchecked(access.args[1]) != written) {
-            let (read, mut ranges) = (self.defs.unchecked(other.args[1]), Ranges::new(self.defs));
+        let written = self
+            .defs
+            .unchecked(accesses.iter().find(|access| access.op != Op::Index).or(accesses.first())?.access().index);
+        for other in accesses.extract_if(.., |access| self.defs.unchecked(access.access().index) != written) {
+            let (read, mut ranges) = (self.defs.unchecked(other.access().index), Ranges::new(self.defs));
             let is_apart = self.apart.contains(&other.result())
                 || ranges.is_at_most(read, written, 1, &[])
                 || ranges.is_at_most(written, read, 1, &[]);
             (other.op == Op::Index).then(|| elsewhere.push((other, is_apart)))?;
         }
-        let (index, first_param) = (accesses.first()?.args[1], inst.blocks[0].params[0]);
-        if self.defs.unchecked(index) == first_param && inst.op != Op::While {
+        let first = *accesses.first()?;
+        let index = first.access().index;
+        if Some(self.defs.unchecked(index)) == inst.as_index() {
             // The old array holds each row until the build ends, so a row that is updated in place would be copied.
             let is_only_read = |&old: &Value| {
                 let reads = |used: &Use| matches!(used, Use::Arg(inst, 0) if matches!(inst.op, Op::Index | Op::Len));
@@ -121,39 +124,40 @@ impl<'a> Planner<'a> {
             };
             let olds = accesses.iter().filter(|access| access.op != Op::Set).flat_map(|access| access.results.last());
             // An array that an outer loop keeps adding to is better left in place.
-            let accumulates = match accesses[0].op {
+            let accumulates = match first.op {
                 Op::Index => self.carried.contains(&carry.initial) || !self.may_fuse,
                 Op::Take => !self.may_fuse,
                 _ => false,
             };
-            let fits = self.shapes.has_length(carry.initial, inst.args[0])
+            let fits = self.shapes.has_length(carry.initial, inst.count())
                 && olds.into_iter().all(is_only_read)
                 && !accumulates
                 && elsewhere.is_empty();
             return fits.then_some((Plan::Each, states));
         }
-        let is_fixed = self.defs.order(index) < self.defs.order(first_param)
-            && accesses.iter().all(|access| access.args[1] == index);
+        let is_invariant = self.defs.order(index) < self.defs.start(carry.param)
+            && accesses.iter().all(|access| access.access().index == index);
         let mut certain =
-            inst.blocks[0].insts.iter().take_while(|inst| !inst.any(&mut |inst| matches!(inst.op, Op::Assert(_))));
+            inst.body().insts.iter().take_while(|inst| !inst.any(&mut |inst| matches!(inst.op, Op::Assert(_))));
         let plan = if self.is_in_range(index, carry.initial) {
             Plan::Only(index)
         } else {
-            certain.find(|inst| std::ptr::eq(*inst, accesses[0]))?;
+            certain.find(|inst| std::ptr::eq(*inst, first))?;
             Plan::OnlyIfRun(index)
         };
-        is_fixed.then_some((plan, states))
+        is_invariant.then_some((plan, states))
     }
 
-    /// A doubt that one test before an innermost loop settles.
-    fn doubt(&self, inst: &Inst, plan: Plan, reads: &[&Inst]) -> Option<Doubt> {
+    /// Reads that one test before an innermost loop can tell from the update.
+    fn alias_test(&self, inst: &Inst, plan: Plan, reads: &[&Inst]) -> Option<MayAlias> {
         let (Plan::Only(written) | Plan::OnlyIfRun(written)) = plan else { return None };
-        let (body, index) = (&inst.blocks[0], self.defs.unchecked(reads[0].args[1]));
-        let is_settled = self.defs.order(index) < self.defs.order(body.params[0])
-            && reads.iter().all(|read| self.defs.unchecked(read.args[1]) == index)
-            && self.defs.values.ty(reads[0].result()).is_array()
-            && !body.any(&mut |inst| inst.op.is_loop());
-        is_settled.then(|| Doubt { reads: reads.iter().map(|read| read.result()).collect(), indices: [index, written] })
+        let first = reads.first()?;
+        let index = self.defs.unchecked(first.access().index);
+        let is_testable = self.defs.order(index) < self.defs.start(inst.result())
+            && reads.iter().all(|read| self.defs.unchecked(read.access().index) == index)
+            && self.defs.values.ty(first.result()).is_array()
+            && !inst.body().any(&mut |inst| inst.op.is_loop());
+        is_testable.then(|| MayAlias { reads: reads.iter().map(|read| read.result()).collect(), read: index, written })
     }
 
     /// Whether an element exists even if the loop that uses it never runs.

@@ -48,12 +48,13 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn take(&mut self, inst: Inst) {
-        let found = self.short_elements(inst.args[0]).zip(self.position(inst.args[1]));
+        let ([array, index], [rest, taken]) = (inst.operands(), inst.taken());
+        let found = self.short_elements(array).zip(self.position(index));
         let Some((mut elements, k)) = found.filter(|(elements, k)| *k < elements.len()) else { return self.keep(inst) };
-        self.replaced.alias(inst.results[1], elements[k]);
-        elements[k] = self.b.blank(self.b.ty(inst.results[1]));
-        let rest = self.typed(Op::Array, &elements, self.b.ty(inst.results[0]));
-        self.replaced.set(inst.results[0], rest);
+        self.replaced.alias(taken, elements[k]);
+        elements[k] = self.b.blank(self.b.ty(taken));
+        let literal = self.typed(Op::Array, &elements, self.b.ty(rest));
+        self.replaced.set(rest, literal);
     }
 
     fn is_checked(&self, value: Value) -> bool {
@@ -76,11 +77,10 @@ impl Simplifier<'_> {
             return Some(self.b.int(0));
         }
         let inst = self.def(array)?;
-        let length = match inst.op {
-            Op::Array => self.b.int(inst.args.len() as i64),
-            Op::Slice => inst.args[2],
-            Op::Alloc => inst.args[0],
-            Op::For(shape) if !inst.results[..shape.carries].contains(&array) => inst.args[0],
+        let length = match (&inst.op, &inst.args[..]) {
+            (Op::Array, elements) => self.b.int(elements.len() as i64),
+            (Op::Slice, &[_, _, length]) | (Op::Alloc, &[length, ..]) => length,
+            (Op::For(shape), _) if !inst.results[..shape.carries].contains(&array) => inst.count(),
             _ => return None,
         };
         Some(self.replaced.get(length))

@@ -8,39 +8,44 @@ use rustc_hash::FxHashMap;
 const SPECULATED: usize = 8;
 
 impl Simplifier<'_> {
-    pub(super) fn branch(&mut self, mut inst: Inst) {
-        if let Some(&[opposite]) = self.args_of(inst.args[0], &Op::Not) {
-            inst.args[0] = self.replaced.get(opposite);
-            inst.blocks.swap(0, 1);
+    pub(super) fn simplify_branch(&mut self, mut inst: Inst) {
+        if let Some(&[opposite]) = self.args_of(inst.condition(), &Op::Not) {
+            inst.set_subject(self.replaced.get(opposite));
+            inst.blocks.reverse();
         }
-        let condition = inst.args[0];
+        let condition = inst.condition();
         if let Some(known) = self.int(condition) {
-            let yields = self.splice(inst.blocks.swap_remove(usize::from(known == 0)));
-            return inst.results.iter().zip(yields).for_each(|(&result, value)| self.replaced.set(result, value));
+            return self.take_side(inst, known != 0);
         }
-        self.block(&mut inst.blocks[0], Some((condition, true)));
-        self.block(&mut inst.blocks[1], Some((condition, false)));
+        for (side, holds) in inst.blocks.iter_mut().zip([true, false]) {
+            self.block(side, Some((condition, holds)));
+        }
         if self.only_skips_empty_loop(&inst) {
-            let yields = self.splice(inst.blocks.swap_remove(0));
-            return inst.results.iter().zip(yields).for_each(|(&result, value)| self.replaced.set(result, value));
+            return self.take_side(inst, true);
         }
-        if self.is_cheaper_flat(&inst) {
-            let sides: Vec<_> = inst.blocks.into_iter().map(|block| self.splice(block)).collect();
+        if self.is_worth_speculating(&inst) {
+            let mut sides = inst.blocks.into_iter().map(|block| self.splice(block));
+            let (if_true, if_false) = sides.next().zip(sides.next()).expect("a branch has two sides");
             (self.b.span, self.b.rounding) = (inst.span, inst.rounding);
-            for (k, &result) in inst.results.iter().enumerate() {
-                let (a, b) = (sides[0][k], sides[1][k]);
+            for (&result, (a, b)) in inst.results.iter().zip(if_true.into_iter().zip(if_false)) {
                 let chosen = if a == b { a } else { self.op(Op::Select, &[condition, a, b]) };
                 self.replaced.set(result, chosen);
             }
             return;
         }
-        let outputs: Vec<_> = inst.results.iter().copied().zip(sides(&inst)).collect();
+        let joins: Vec<_> = inst.joins().collect();
         self.keep(inst);
         let mut first = FxHashMap::default();
-        for (result, (a, b)) in outputs {
+        for (result, [a, b]) in joins {
             let same = if a == b { a } else { *first.entry((a, b)).or_insert(result) };
             self.replaced.alias(result, same);
         }
+    }
+
+    /// Replaces a branch by one of its sides.
+    fn take_side(&mut self, mut inst: Inst, holds: bool) {
+        let yields = self.splice(inst.blocks.swap_remove(usize::from(!holds)));
+        self.replaced.alias_all(&inst.results, &yields);
     }
 
     /// Simplifies a block's instructions into the open block, and gives its results.
@@ -53,33 +58,34 @@ impl Simplifier<'_> {
 
     /// Whether a branch holds just a loop, and otherwise gives what that loop would with no iterations.
     fn only_skips_empty_loop(&self, inst: &Inst) -> bool {
-        let ([before @ .., inner], []) = (&inst.blocks[0].insts[..], &inst.blocks[1].insts[..]) else { return false };
-        let Some(&[zero, count]) = self.args_of(inst.args[0], &Op::Compare(Compare::Lt)) else { return false };
+        let [if_true, if_false] = inst.sides();
+        let ([before @ .., inner], []) = (&if_true.insts[..], &if_false.insts[..]) else { return false };
+        let Some(&[zero, count]) = self.args_of(inst.condition(), &Op::Compare(Compare::Lt)) else { return false };
         let is_natural = self.def(count).is_some_and(|def| matches!(def.op, Op::Len | Op::SameLength));
-        let clamps = self.args_of(count, &Op::Int(IntOp::Max)).is_some_and(|args| args[1] == zero);
+        let clamps = matches!(self.args_of(count, &Op::Int(IntOp::Max)), Some(&[_, least]) if least == zero);
         let agrees = |(k, &skipped): (usize, &Value)| {
             inner.carry(k).map_or(self.b.values.bits(skipped) == Some(0), |carry| carry.initial == skipped)
         };
         matches!(inner.op, Op::For(_))
-            && inner.args[0] == count
+            && inner.count() == count
             && before.iter().all(is_cheap)
             && self.int(zero) == Some(0)
             && (is_natural || clamps)
-            && inst.blocks[0].results == inner.results
-            && inst.blocks[1].results.iter().enumerate().all(agrees)
+            && if_true.results == inner.results
+            && if_false.results.iter().enumerate().all(agrees)
     }
 
-    fn is_cheaper_flat(&self, inst: &Inst) -> bool {
-        let selected = || sides(inst).filter(|(a, b)| a != b).map(|(a, _)| self.b.ty(a));
+    fn is_worth_speculating(&self, inst: &Inst) -> bool {
+        let selected = || inst.joins().filter(|(_, [a, b])| a != b).map(|(result, _)| self.b.ty(result));
         let inside = || inst.blocks.iter().flat_map(|block| &block.insts);
         inside().all(is_cheap)
             && inside().count() + selected().count() <= SPECULATED
             && selected().all(|ty| !ty.is_heap() && !ty.is_lanes())
     }
 
-    pub(super) fn repeat(&mut self, mut inst: Inst) {
+    pub(super) fn simplify_loop(&mut self, mut inst: Inst) {
         if inst.op != Op::While {
-            inst.args[0] = self.count(inst.args[0]);
+            inst.set_count(self.count(inst.count()));
             if self.should_unroll(&inst) {
                 return self.unroll(inst);
             }
@@ -87,16 +93,16 @@ impl Simplifier<'_> {
         for carry in inst.carries().filter(|carry| carry.next == carry.param) {
             self.replaced.set(carry.param, carry.initial);
         }
-        self.block(&mut inst.blocks[0], None);
-        if inst.op == Op::While && self.int(inst.blocks[0].results[0]) == Some(0) {
+        self.block(inst.body_mut(), None);
+        let again = (inst.op == Op::While).then(|| self.int(inst.condition())).flatten();
+        if again == Some(0) {
             let body = inst.blocks.remove(0);
             body.params.iter().zip(&inst.args).for_each(|(&param, &initial)| self.replaced.set(param, initial));
             let yields = self.splice(body);
-            return inst.results.iter().zip(&yields[1..]).for_each(|(&last, &next)| self.replaced.set(last, next));
+            return self.replaced.alias_all(&inst.results, &yields[1..]);
         }
-        let body = &mut inst.blocks[0];
-        let is_endless = inst.op == Op::While && self.int(body.results[0]) == Some(1);
-        if is_endless && body.insts.iter().all(|inner| inner.op != Op::Endless) {
+        let body = inst.body_mut();
+        if again == Some(1) && body.insts.iter().all(|inner| inner.op != Op::Endless) {
             self.b.reopen(std::mem::take(body));
             self.b.effect(Op::Endless, &[]);
             let results = self.b.current().results.clone();
@@ -131,7 +137,7 @@ impl Simplifier<'_> {
             }
         }
         if stale {
-            inst.blocks[0].replace_uses(&mut |value| self.replaced.get(value));
+            inst.body_mut().replace_uses(&mut |value| self.replaced.get(value));
             self.unfinished = true;
         }
         same
@@ -139,7 +145,7 @@ impl Simplifier<'_> {
 
     /// Finds the sums of zeros, the builds that copy a whole array, and the outputs that repeat another.
     fn merge_outputs(&self, inst: &Inst, same: &mut Vec<(Value, Value)>) {
-        let body = &inst.blocks[0];
+        let body = inst.body();
         let mut totals = FxHashMap::default();
         for (term, total) in inst.sums() {
             let is_zero = self.b.values.bits(term) == Some(0);
@@ -148,19 +154,15 @@ impl Simplifier<'_> {
         let mut arrays = FxHashMap::default();
         for (element, array) in inst.builds() {
             let read = body.insts.get(self.places[element].index as usize);
-            let copied = self.args_of(inst.args[0], &Op::Len).map(|args| args[0]).filter(|&whole| {
-                read.is_some_and(|read| {
-                    read.op == Op::Index && read.result() == element && read.args[..] == [whole, body.params[0]]
-                })
-            });
+            let copied =
+                self.def(inst.count()).filter(|length| length.op == Op::Len).map(Inst::subject).filter(|&whole| {
+                    read.is_some_and(|read| {
+                        read.op == Op::Index && read.result() == element && read.args[..] == [whole, inst.index()]
+                    })
+                });
             same.push((array, copied.unwrap_or_else(|| *arrays.entry(element).or_insert(array))));
         }
     }
-}
-
-/// What the two blocks of a branch give for each result.
-fn sides(inst: &Inst) -> impl Iterator<Item = (Value, Value)> {
-    inst.blocks[0].results.iter().copied().zip(inst.blocks[1].results.iter().copied())
 }
 
 /// Division and roots stay in their branch: a NaN from the side not taken would make a derivative run twice.

@@ -12,10 +12,8 @@ impl Simplifier<'_> {
         // An entry may outlive its block, but whatever is at its place now is in scope.
         let earlier = hash.and_then(|hash| self.at(*self.seen.get(&hash)?));
         if let Some(earlier) = earlier.filter(|earlier| self.repeats(earlier, &inst)) {
-            for (&result, same) in inst.results.iter().zip(earlier.results.clone()) {
-                self.replaced.alias(result, same);
-            }
-            return;
+            let same = earlier.results.clone();
+            return self.replaced.alias_all(&inst.results, &same);
         }
         let place = self.append(inst);
         self.seen.extend(hash.map(|hash| (hash, place)));
@@ -47,7 +45,7 @@ impl Simplifier<'_> {
     }
 
     fn unbounded(&self, index: Value) -> Value {
-        self.args_of(index, &Op::Bound).map_or(index, |args| args[0])
+        self.def(index).filter(|check| check.op == Op::Bound).map_or(index, Inst::passed)
     }
 
     fn repeats(&self, earlier: &Inst, later: &Inst) -> bool {

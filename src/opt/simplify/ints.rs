@@ -5,7 +5,7 @@ use crate::ir::{Compare, Fault, Inst, IntOp, List, Op, Ty, Value};
 use std::cmp::Ordering;
 
 impl Simplifier<'_> {
-    pub(super) fn fold_int(&mut self, op: IntOp, checked: bool, a: Value, b: Value) -> Option<Value> {
+    pub(super) fn fold_int(&mut self, op: IntOp, checked: bool, [a, b]: [Value; 2]) -> Option<Value> {
         let same_kind = |op| if checked { Op::Checked(op) } else { Op::Int(op) };
         Some(match (op, self.int(a), self.int(b)) {
             (_, Some(a), Some(b)) => self.b.int(evaluate(op, a, b)?),
@@ -25,7 +25,8 @@ impl Simplifier<'_> {
                 self.op(same_kind(IntOp::Add), &[base, offset])
             }
             (IntOp::Add, ..) => [(a, b), (b, a)].into_iter().find_map(|(difference, added)| {
-                self.args_of(difference, &Op::Int(IntOp::Sub)).filter(|args| args[1] == added).map(|args| args[0])
+                let &[whole, taken] = self.args_of(difference, &Op::Int(IntOp::Sub))? else { return None };
+                (taken == added).then_some(whole)
             })?,
             (IntOp::Sub, ..) => match (self.args_of(a, &Op::Int(IntOp::Add)), self.args_of(b, &Op::Int(IntOp::Sub))) {
                 (Some(&[same, rest] | &[rest, same]), _) if same == b => rest,
@@ -91,13 +92,13 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn fold_check(&mut self, inst: &mut Inst) -> Option<Value> {
-        let (a, b) = (inst.args[0], inst.args[1]);
+        let [a, b] = inst.operands();
         match inst.op {
             Op::Bound => {
                 let b = self.width(b).unwrap_or(b);
-                inst.args[1] = b;
+                inst.args.copy_from_slice(&[a, b]);
                 let fits = self.int(a).zip(self.int(b)).is_some_and(|(index, length)| (0..length).contains(&index));
-                (fits || self.args_of(a, &Op::Bound).is_some_and(|args| args[1] == b)).then_some(a)
+                (fits || matches!(self.args_of(a, &Op::Bound), Some(&[_, length]) if length == b)).then_some(a)
             }
             Op::SameLength => {
                 let (a, b) = (self.latest(a), self.latest(b));
@@ -111,7 +112,9 @@ impl Simplifier<'_> {
                 self.require(Fault::Lengths, &[same, a, b]);
                 Some(short)
             }
-            Op::Guard(Fault::Never) => self.int(inst.args[2]).map(|_| a),
+            Op::Guard(Fault::Never) => {
+                matches!(inst.args[..], [_, _, kept, ..] if self.int(kept).is_some()).then_some(a)
+            }
             _ if self.int(b) != Some(1) => None,
             _ => Some(self.latest(a)),
         }
@@ -163,7 +166,7 @@ impl Simplifier<'_> {
     /// The constant length of a slice such as `a[i..i + 3]`. Its start carries the check, so its elements stay safe.
     fn width(&mut self, length: Value) -> Option<Value> {
         let &[end, start] = self.args_of(length, &Op::Int(IntOp::Sub))? else { return None };
-        let start = self.def(start).filter(|check| matches!(check.op, Op::Guard(_)))?.args[0];
+        let start = self.def(start).filter(|check| matches!(check.op, Op::Guard(_)))?.passed();
         let split = |value: Value| match self.def(value).map(|inst| (&inst.op, &inst.args[..])) {
             Some((Op::Int(IntOp::Add) | Op::Checked(IntOp::Add), &[base, n])) if self.int(n).is_some() => {
                 (Some(base), self.int(n))

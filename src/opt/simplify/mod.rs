@@ -89,12 +89,12 @@ impl Simplifier<'_> {
         inst.args.iter_mut().for_each(|arg| *arg = self.replaced.get(*arg));
         (self.b.span, self.b.rounding) = (inst.span, inst.rounding);
         match inst.op {
-            Op::If => self.branch(inst),
-            Op::For(_) | Op::While => self.repeat(inst),
+            Op::If => self.simplify_branch(inst),
+            Op::For(_) | Op::While => self.simplify_loop(inst),
             Op::Take => self.take(inst),
             Op::Assert(_) => self.assert(inst),
             Op::Track => {
-                self.tracked.insert(inst.args[0]);
+                self.tracked.insert(inst.subject());
                 self.append(inst);
             }
             _ if inst.is_fused_term(&self.b.values) => _ = self.append(inst),
@@ -118,8 +118,8 @@ impl Simplifier<'_> {
             | Over | Unary(_) | Binary(_) | Indexed(_) | ToReal | Uniform | Normal => {
                 self.fold_real(&inst.op, &inst.args, ty)
             }
-            Int(op) => self.fold_int(op, false, inst.args[0], inst.args[1]),
-            Checked(op) => self.fold_int(op, true, inst.args[0], inst.args[1]),
+            Int(op) => self.fold_int(op, false, inst.operands()),
+            Checked(op) => self.fold_int(op, true, inst.operands()),
             ToInt | Compare(_) | And | Or | Not | Select => self.fold_logic(&inst.op, &inst.args, ty),
             Bound | SameLength | Guard(_) => self.fold_check(inst),
             _ => self.fold_aggregate(&inst.op, &inst.args, ty),
@@ -127,7 +127,7 @@ impl Simplifier<'_> {
     }
 
     fn assert(&mut self, inst: Inst) {
-        let ok = inst.args[0];
+        let ok = inst.condition();
         if self.int(ok) == Some(1) {
             return;
         }

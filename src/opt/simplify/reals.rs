@@ -1,7 +1,7 @@
 //! Rules for reals, which also hold lane by lane. They keep every bit unless the rounding is relaxed.
 
 use super::Simplifier;
-use crate::ir::{Base, Op, Rounding, Ty, Value};
+use crate::ir::{Base, Inst, Op, Rounding, Ty, Value};
 use gradlift_runtime::math::{Binary, Indexed, MAX_SMALL_POWER, random, small_power};
 
 impl Simplifier<'_> {
@@ -15,7 +15,7 @@ impl Simplifier<'_> {
     }
 
     fn negated(&self, value: Value) -> Option<Value> {
-        self.args_of(value, &Op::Neg).map(|args| args[0])
+        self.def(value).filter(|inst| inst.op == Op::Neg).map(Inst::subject)
     }
 
     pub(super) fn fold_real(&mut self, op: &Op, args: &[Value], ty: Ty) -> Option<Value> {
@@ -88,7 +88,7 @@ impl Simplifier<'_> {
     }
 
     fn evaluate(&self, op: &Op, args: &[Value]) -> Option<f64> {
-        self.b.values.bits(args[0])?;
+        self.b.values.bits(*args.first()?)?;
         let (real, int) = (|k: usize| self.real(args[k]), |k: usize| self.int(args[k]));
         Some(match op {
             Op::Add => real(0)? + real(1)?,

@@ -10,7 +10,7 @@ const TIGHT_BUDGET: usize = 320;
 
 impl Simplifier<'_> {
     pub(super) fn should_unroll(&mut self, inst: &Inst) -> bool {
-        let (Op::For(shape), Some(count)) = (&inst.op, self.int(inst.args[0])) else { return false };
+        let (Op::For(shape), Some(count)) = (&inst.op, self.int(inst.count())) else { return false };
         let count = count as usize;
         if count <= 1 {
             return true;
@@ -18,7 +18,7 @@ impl Simplifier<'_> {
         if count > SHORT || *self.growth == 0 || (shape.sums > 0 && shape.order != Order::Any) {
             return false;
         }
-        let body = &inst.blocks[0];
+        let body = inst.body();
         let mut has_long_loop = false;
         let size = self.unrolled_size(body, count, &mut has_long_loop).saturating_mul(count);
         let budget = match count >= LANES || has_long_loop {
@@ -36,7 +36,7 @@ impl Simplifier<'_> {
     /// An inner loop of unknown count may become short too, as in a triangle; it is taken to run half as often.
     fn unrolled_size(&self, block: &Block, outer_count: usize, has_long_loop: &mut bool) -> usize {
         let size = |inst: &Inst| {
-            let count = if let Op::For(_) = inst.op { Some(self.replaced.get(inst.args[0])) } else { None };
+            let count = inst.as_counted().map(|_| self.replaced.get(inst.count()));
             let copies = match count {
                 Some(count) if self.is_short(count) => self.int(count).map_or(1, |count| count as usize),
                 _ if inst.op.is_loop() => {
@@ -60,16 +60,16 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn unroll(&mut self, inst: Inst) {
-        let (Op::For(shape), Some(count)) = (&inst.op, self.int(inst.args[0])) else { unreachable!("a known count") };
+        let (Op::For(shape), Some(count)) = (&inst.op, self.int(inst.count())) else { unreachable!("a known count") };
         let kept = shape.carries + shape.sums;
-        let mut state = List::from(&inst.args[1..]);
+        let mut state = List::from(inst.initials());
         state.resize(kept, self.b.real(0.0));
         let mut arrays = vec![List::new(); inst.results.len() - kept];
         let mut renaming = Renaming::default();
         for index in 0..count {
             let args = [&[self.b.int(index)], &state[..shape.carries]].concat();
             self.b.open();
-            let yields = self.b.inline(None, &mut renaming, &inst.blocks[0], &args);
+            let yields = self.b.inline(None, &mut renaming, inst.body(), &args);
             let copy = self.b.close(&yields);
             let yields = self.splice(copy);
             self.b.span = inst.span;
@@ -83,6 +83,6 @@ impl Simplifier<'_> {
         for (elements, &array) in arrays.iter().zip(&inst.results[kept..]) {
             state.push(self.typed(Op::Array, elements, self.b.ty(array)));
         }
-        inst.results.iter().zip(state).for_each(|(&result, value)| self.replaced.alias(result, value));
+        self.replaced.alias_all(&inst.results, &state);
     }
 }
