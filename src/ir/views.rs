@@ -63,6 +63,12 @@ impl Inst {
         if self.op == Op::While { self.body().results[0] } else { self.args[0] }
     }
 
+    /// The ints that an assertion shows when it fails.
+    pub fn shown(&self) -> &[Value] {
+        debug_assert!(matches!(self.op, Op::Assert(_)));
+        &self.args[1..]
+    }
+
     /// The blocks of a branch, for true and for false.
     pub fn sides(&self) -> [&Block; 2] {
         let [if_true, if_false] = &self.blocks[..] else { unreachable!("the operation is a branch") };

@@ -21,7 +21,7 @@ impl Optimizer {
             self.run(program, callee);
         }
         self.effects.summarize(program, &[func]);
-        self.tidy(program, func);
+        self.simplify(program, func);
     }
 
     /// Runs the pass as this stage does, or else as the first stage that has it does.

@@ -1,11 +1,17 @@
-//! Runs the first and last iterations of an innermost loop on their own, if it tests for them, as a stencil or a ring does.
+//! Index-set splitting: runs the first and last iterations of an innermost loop on their own, if it tests for them, as
+//! a stencil or a ring does.
 //!
-//! The others then take one path, so their invariants and checks can leave the loop.
+//! ```text
+//!    for i in 0..n { s += if i == 0 { f(i) } else { g(i) }; }
+//! => if n > 0 { s += f(0); } for i in 1..n { s += g(i); }
+//! ```
+//!
+//! The loop must have no carries, and the test must change within two iterations of an end. The others then take one
+//! path, so their invariants and checks can leave the loop.
 
-use super::edit::rewrite;
+use super::edit::{Editor, counted_loops, rewrite_loops};
 use crate::analysis::{Defs, Linear};
 use crate::ir::{Builder, Compare, Effects, Func, Inst, IntOp, LANES, List, Op, Order, Renaming, Rounding, Value};
-use rustc_hash::FxHashMap;
 
 /// The most iterations that are taken off each end.
 const MOST_PEELED: i128 = 2;
@@ -31,33 +37,20 @@ struct Boundaries {
 }
 
 fn peel(func: &mut Func, with_builds: bool) -> bool {
-    let mut loops = Vec::new();
-    func.body.visit(&mut |inst| {
-        let Op::For(shape) = inst.op else { return };
+    let loops = counted_loops(func, |inst, shape| {
         let may_split = shape.carries == 0 && (shape.sums == 0 || shape.order == Order::Any && shape.block == 0);
         let is_long = func.values.as_int(inst.count()).is_none_or(|count| count > LANES as i64);
         // Threads take an array of references to be full when their loop ends.
         let may_fill = inst.builds().all(|(element, _)| with_builds && !func.values.ty(element).is_heap());
         let has = |test: fn(&Op) -> bool| inst.body().any(&mut |inst| test(&inst.op));
-        loops.extend((may_split && is_long && may_fill && !has(Op::is_loop) && has(chooses)).then_some(inst));
+        may_split && is_long && may_fill && !has(Op::is_loop) && has(chooses) && inst.body().size() <= LARGEST_BODY
     });
     if loops.is_empty() {
         return false;
     }
     let defs = Defs::new(func);
-    let plans: FxHashMap<_, _> =
-        loops.into_iter().filter_map(|inst| Some((inst.index(), plan(inst, &defs)?))).collect();
-    let mut changed = false;
-    rewrite(func, |editor, inst| match inst.as_index().and_then(|index| plans.get(&index)) {
-        Some(boundaries) if inst.body().size() <= LARGEST_BODY => {
-            changed = true;
-            for (total, parts) in write(&mut editor.b, inst, boundaries) {
-                editor.replace(total, parts);
-            }
-        }
-        _ => editor.b.push(inst),
-    });
-    changed
+    let plans = loops.into_iter().filter_map(|inst| Some((inst.index(), plan(inst, &defs)?))).collect();
+    rewrite_loops(func, plans, write)
 }
 
 fn chooses(op: &Op) -> bool {
@@ -110,8 +103,8 @@ fn boundary(compare: Compare, gap: Linear, index: Value, last: &Linear) -> Optio
     (width <= MOST_PEELED).then_some((end, width as i64, verdict))
 }
 
-/// Gives each total of the loop with what replaces it.
-fn write(b: &mut Builder, mut inst: Inst, boundaries: &Boundaries) -> Vec<(Value, Value)> {
+fn write(editor: &mut Editor, mut inst: Inst, boundaries: &Boundaries) {
+    let b = &mut editor.b;
     inst.store_builds(b);
     let ([start, end], count, body) = (boundaries.widths, inst.count(), inst.body().clone());
     let one = |b: &mut Builder, index: Value, runs: Value| {
@@ -143,6 +136,7 @@ fn write(b: &mut Builder, mut inst: Inst, boundaries: &Boundaries) -> Vec<(Value
         parts.push(one(b, index, runs));
     }
     b.rounding = Rounding::Relaxed;
-    let mut add_up = |k: usize| parts[1..].iter().fold(parts[0][k], |total, part| b.op(Op::Add, &[total, part[k]]));
-    totals.into_iter().enumerate().map(|(k, total)| (total, add_up(k))).collect()
+    let add_up = |k: usize| parts[1..].iter().fold(parts[0][k], |total, part| b.op(Op::Add, &[total, part[k]]));
+    let sums: List = (0..totals.len()).map(add_up).collect();
+    editor.replace_all(&totals, &sums);
 }

@@ -1,4 +1,12 @@
-//! Removes the checks that cannot fail, and settles the comparisons of ints that can go only one way.
+//! Bounds-check elimination, by value ranges. It also removes checks of overflow and of lengths, and folds the
+//! comparisons of ints that can go only one way.
+//!
+//! ```text
+//!    for i in 0..len(a) { if i > 0 { a[bound(checked(i - 1), len(a))] } }
+//! => for i in 0..len(a) { if i > 0 { a[i - 1] } }
+//! ```
+//!
+//! [`Ranges`] must prove it from the loops, branches and assertions around it, and from checks that stay.
 
 use super::edit::rewrite;
 use crate::analysis::{Defs, Ranges};

@@ -1,5 +1,12 @@
-//! Removes what no result, assertion or write depends on: instructions, outputs of branches and loops, and carries
-//! that only feed themselves.
+//! Dead code elimination, by marking and sweeping: removes instructions, outputs of branches and loops, and carries
+//! that only feed themselves. A derivative loses its unused cotangents and its seeds of zero.
+//!
+//! ```text
+//!    for i in 0..n { steps += 1; y = sin(y); } y
+//! => for i in 0..n { y = sin(y); } y
+//! ```
+//!
+//! What a result, an assertion or a write depends on stays. A check whose value is unused does not.
 
 use crate::ir::{Block, Derivative, Effect, Effects, Func, Inst, List, Mode, Op, Ty, Value, Values};
 use cranelift_entity::{EntitySet, SecondaryMap};

@@ -1,9 +1,20 @@
-//! Computes the elements of a built array where they are read, so that the array is never made.
+//! Deforestation, or producer-consumer fusion: computes the elements of a built array where they are read, so that the
+//! array is never made.
+//!
+//! ```text
+//!    b = build(n, |i| exp(a[i])); for j in 0..n { s += b[j]; }
+//! => for j in 0..n { s += exp(a[j]); }
+//! ```
+//!
+//! A body moves to its reader if each element is read at most once and no work loses its lanes. A few cheap
+//! instructions are copied to any read. Neither happens if what they read is updated in between, or if the check of the
+//! read could be lost.
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::{Affine, Aliases, Defs, is_costly, is_elementwise, is_vector_math, users_of_index};
-use crate::ir::{Access, Block, Effect, Effects, Func, Inst, IntOp, List, Op, Renaming, Value};
+use crate::ir::{Access, Block, Effect, Effects, Func, Inst, IntOp, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
 
 /// The largest body that moves into its consumer.
 const MOVED: usize = 300;
@@ -220,17 +231,16 @@ impl Fuser<'_> {
         }
         let mut positions = None;
         for k in 0..inst.results.len() {
-            let (array, body) = (inst.results[k], inst.body_mut());
+            let (array, element) = (inst.results[k], inst.yields()[k]);
             let Some(uses) = self.arrays.get(&array) else { continue };
             if uses.screens == 1 && uses.reads == 0 && !uses.escapes {
-                let element = body.results[k];
+                let body = inst.body_mut();
                 body.results[k] = editor.append(body, |editor| editor.b.op(Op::Screen, &[element]));
                 self.sources.insert(array, Source::Screened);
             } else if uses.reads > 0
                 && uses.screens == 0
-                && keeps_check(body.results[k], uses)
-                && let Some(slice) =
-                    backward_slice(body, body.results[k], positions.get_or_insert_with(|| definitions(body)))
+                && keeps_check(element, uses)
+                && let Some(slice) = backward_slice(&inst, element, positions.get_or_insert_with(|| definitions(&inst)))
                 && is_cheap(&slice, uses)
                 && !self.aliases.is_updated(&slice, between.clone())
             {
@@ -267,13 +277,15 @@ impl Fuser<'_> {
 }
 
 /// The position in a body of the instruction that gives each value. Carries have none.
-fn definitions(body: &Block) -> FxHashMap<Value, Option<usize>> {
-    let results = body.insts.iter().enumerate().flat_map(|(k, inst)| inst.results.iter().map(move |&v| (v, Some(k))));
-    results.chain(body.params[1..].iter().map(|&carry| (carry, None))).collect()
+fn definitions(the_loop: &Inst) -> FxHashMap<Value, Option<usize>> {
+    let results =
+        the_loop.body().insts.iter().enumerate().flat_map(|(k, inst)| inst.results.iter().map(move |&v| (v, Some(k))));
+    results.chain(the_loop.carried().iter().map(|&carry| (carry, None))).collect()
 }
 
 /// The few plain instructions that give an element from the index alone.
-fn backward_slice(body: &Block, element: Value, positions: &FxHashMap<Value, Option<usize>>) -> Option<Block> {
+fn backward_slice(the_loop: &Inst, element: Value, positions: &FxHashMap<Value, Option<usize>>) -> Option<Block> {
+    let body = the_loop.body();
     let (mut needed, mut pending) = (FxHashSet::default(), vec![element]);
     while let Some(value) = pending.pop() {
         let Some(&position) = positions.get(&value) else { continue };
@@ -288,7 +300,7 @@ fn backward_slice(body: &Block, element: Value, positions: &FxHashMap<Value, Opt
     let mut needed: Vec<_> = needed.into_iter().collect();
     needed.sort_unstable();
     let insts = needed.into_iter().map(|position| body.insts[position].clone()).collect();
-    Some(Block { params: List::from(&body.params[..1]), insts, results: List::from(&[element][..]) })
+    Some(Block { params: smallvec![the_loop.index()], insts, results: smallvec![element] })
 }
 
 /// Whether computing an element again costs about what loading it does.

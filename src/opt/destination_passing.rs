@@ -1,4 +1,12 @@
-//! Makes a root write its last result straight into the caller's buffer, once all other passes have run.
+//! Destination-passing style: makes a root write its last result straight into the caller's buffer, once all other
+//! passes have run.
+//!
+//! ```text
+//!    fn f(x) { y = alloc(n); ...; y }
+//! => fn f(x, buffer) { y = if len(buffer) == n { buffer } else { alloc(n) }; ...; y }
+//! ```
+//!
+//! The root itself must allocate the result, or collect it from a shadow that it only adds to.
 
 use super::edit::rewrite;
 use crate::ir::{Block, Builder, Compare, Func, FuncId, Inst, IntOp, List, Op, Program, Rounding, Ty, Value};

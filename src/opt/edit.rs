@@ -1,8 +1,9 @@
 //! Changes a function in place.
 
-use crate::ir::{Block, Builder, Compare, Func, Inst, List, Op, Renaming, Ty, Value};
+use crate::ir::{Block, Builder, Compare, Func, Inst, List, Loop, Op, Renaming, Ty, Value};
 use crate::source::Span;
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use std::mem::take;
 
@@ -67,6 +68,24 @@ pub fn rewrite(func: &mut Func, mut visit: impl FnMut(&mut Editor, Inst)) {
         func.body.replace_uses(&mut |value| editor.replaced.get(value));
     }
     func.values = editor.b.values;
+}
+
+/// The counted loops of a function that pass the test.
+pub fn counted_loops(func: &Func, test: impl Fn(&Inst, Loop) -> bool) -> Vec<&Inst> {
+    let mut loops = Vec::new();
+    func.body.visit(&mut |inst| loops.extend(inst.as_counted().filter(|&shape| test(inst, shape)).map(|_| inst)));
+    loops
+}
+
+/// Hands `write` each counted loop that has a plan under its index. Tells whether there are any.
+pub fn rewrite_loops<P>(func: &mut Func, plans: FxHashMap<Value, P>, write: impl Fn(&mut Editor, Inst, &P)) -> bool {
+    if !plans.is_empty() {
+        rewrite(func, |editor, inst| match inst.as_index().and_then(|index| plans.get(&index)) {
+            Some(plan) => write(editor, inst, plan),
+            None => editor.b.push(inst),
+        });
+    }
+    !plans.is_empty()
 }
 
 impl Editor {

@@ -1,6 +1,12 @@
-//! Adds in place to an array that a loop only adds to, as in `total += v`, `m[i] += v` or a `sum` of arrays.
+//! In-place update of an array that a loop only adds to, as in `total += v`, `m[i] += v` or a `sum` of arrays.
 //!
-//! No iteration then makes an array, and all of them read one cotangent.
+//! ```text
+//!    for v in vs { total = build(len(total), |i| total[i] + v[i]); }
+//! => for v in vs { for i in 0..len(total) { total[i] += v[i]; } }
+//! ```
+//!
+//! The old array must have no other use but its length. No iteration then makes an array, and all of them read one
+//! cotangent. It runs once fusion is over, because only a build can be fused.
 
 use super::edit::rewrite;
 use crate::analysis::{Defs, Shapes, Step, Use, Uses};

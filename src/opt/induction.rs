@@ -1,5 +1,12 @@
-//! Finds the ints that a loop steps by a fixed amount. In a counted loop they follow from the index, and a `while`
-//! loop that ends when one reaches a limit becomes a counted loop.
+//! Induction variable simplification. A counter in a counted loop follows from the index, and a `while` loop that ends
+//! when its counter reaches a limit gets a trip count.
+//!
+//! ```text
+//! for i in 0..n { f(k); k += 3; }      =>   for i in 0..n { f(k + 3 * i); }
+//! do { f(i); i += 1; } while i < n     =>   for j in 0..max(n - i, 1) { f(i + j); }
+//! ```
+//!
+//! The step and the limit must be invariant, and the product of step and index must overflow only if the counter would.
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::Defs;

@@ -1,4 +1,12 @@
-//! Replaces calls with the bodies of their functions, which are optimised already.
+//! Inlining: replaces calls with the bodies of their functions, which are optimised already.
+//!
+//! ```text
+//!    fn square(x) { x * x }   square(square(a))
+//! => t = a * a; t * t
+//! ```
+//!
+//! A function must not call itself, nor be sealed and have loops or calls. It may be larger if the call is its only
+//! one, or is in a loop.
 
 use super::Optimizer;
 use super::edit::rewrite;

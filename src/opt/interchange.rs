@@ -10,7 +10,6 @@
 use crate::analysis::{Defs, Step, Uses, is_costly};
 use crate::ir::{Carry, Effect, Effects, Func, Inst, Op, Value};
 use rustc_hash::FxHashSet;
-use std::mem::swap;
 
 pub fn interchange_loops(func: &mut Func, effects: &Effects) -> bool {
     let mut nests = Vec::new();
@@ -47,9 +46,9 @@ fn inner_loop(outer: &Inst) -> Option<&Inst> {
     let body = Some(outer).filter(|outer| is_plain(outer))?.body();
     let (inner, before) = body.insts.split_last().filter(|(inner, _)| is_plain(inner))?;
     let is_cheap = |inst: &Inst| {
-        inst.blocks.is_empty() && !is_costly(inst) && !inst.args.iter().any(|arg| body.params[1..].contains(arg))
+        inst.blocks.is_empty() && !is_costly(inst) && !inst.args.iter().any(|arg| outer.carried().contains(arg))
     };
-    let is_perfect = inner.args[1..] == body.params[1..] && inner.results == body.results;
+    let is_perfect = inner.initials() == outer.carried() && inner.results == body.results;
     (is_perfect && before.iter().all(is_cheap)).then_some(inner)
 }
 
@@ -82,7 +81,7 @@ fn interchange(outer: &mut Inst) {
     let counts: [Value; 2] = [outer.count(), inner.count()];
     inner.set_count(counts[0]);
     outer.set_count(counts[1]);
-    swap(&mut outer.body_mut().params[0], &mut inner.body_mut().params[0]);
+    outer.replace_index(inner.replace_index(outer.index()));
     inner.body_mut().insts.splice(0..0, before);
     outer.body_mut().insts.push(inner);
 }

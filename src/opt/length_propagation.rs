@@ -1,4 +1,11 @@
-//! Reads each length where it is first known: before the updates, branches and loops that keep it.
+//! Length propagation: reads each length where it is first known, before the updates, branches and loops that keep it.
+//!
+//! ```text
+//!    for i in 0..n { a[i] = real(len(a)); }
+//! => m = len(a); for i in 0..n { a[i] = real(m); }
+//! ```
+//!
+//! [`Shapes`] must show that the length is the same on every path.
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::{Defs, Length, Shapes, Use, Uses};

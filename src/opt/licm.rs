@@ -1,6 +1,12 @@
-//! Moves what is the same in every iteration out of loops, innermost first.
+//! Loop-invariant code motion, from the innermost loop out.
 //!
-//! What may fail, or relies on its surroundings, moves only from the top of a body, and runs only if the loop does.
+//! ```text
+//!    for i in 0..n { y[i] = exp(w[0]) * x[i]; }
+//! => if n > 0 { e = exp(w[0]); } for i in 0..n { y[i] = e * x[i]; }
+//! ```
+//!
+//! What may fail, or relies on its surroundings, moves only from the top of a body, never past an assertion, and runs
+//! only if the loop does.
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::{is_costly, may_assert};

@@ -1,4 +1,13 @@
-//! Merges loops of one block that have the same count and work on the same arrays. The first moves down to the second.
+//! Loop fusion, within one block. The first loop moves down to the second.
+//!
+//! ```text
+//!    for i in 0..n { s += a[i]; } for j in 0..n { t += a[j] * a[j]; }
+//! => for j in 0..n { s += a[j]; t += a[j] * a[j]; }
+//! ```
+//!
+//! They must have the same count, and either read the same elements, or the second reads only what the first builds in
+//! the same iteration. Nothing in between may use the first or update what it reads, and neither may cost the other its
+//! lanes.
 
 use crate::analysis::{Aliases, is_costly, is_vector_math};
 use crate::ir::{Block, Effect, Effects, Func, Inst, List, Loop, Op, Order, Renaming, Value};

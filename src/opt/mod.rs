@@ -2,6 +2,8 @@
 //!
 //! No pass changes the bits of an operation that is not [relaxed](crate::ir::Rounding::Relaxed), adds an error, or keeps an
 //! old version of an array alive past an update.
+//!
+//! Each pass has a file in `tests/passes` that shows the IR before and after it.
 
 #[cfg(test)]
 mod alone;
@@ -213,7 +215,7 @@ impl Optimizer {
         if self.works_on_loops(&program.funcs[func]) {
             // The last change may leave a branch around nothing but its loop, which only shows without dead code.
             if TIGHTEN.iter().fold(false, |_, pass| self.apply(pass, program, func)) {
-                self.tidy(program, func);
+                self.simplify(program, func);
             }
         }
     }
@@ -226,7 +228,7 @@ impl Optimizer {
         if self.enabled && !deadline::has_passed() {
             inline::inline_calls(self, program, func);
             self.check("inline", program, func);
-            self.tidy(program, func);
+            self.simplify(program, func);
             let mut unchanged = 0;
             for pass in ROUND.iter().cycle().take(MAX_ROUNDS * ROUND.len()) {
                 unchanged = if self.apply(pass, program, func) { 0 } else { unchanged + 1 };
@@ -252,12 +254,12 @@ impl Optimizer {
         };
         if changed {
             self.check(name, program, func);
-            self.tidy(program, func);
+            self.simplify(program, func);
         }
         changed
     }
 
-    fn tidy(&mut self, program: &mut Program, func: FuncId) {
+    fn simplify(&mut self, program: &mut Program, func: FuncId) {
         for _ in 0..MAX_ROUNDS {
             let unfinished = simplify::simplify(&mut program.funcs[func], &self.effects, &mut self.growth);
             self.check("simplify", program, func);

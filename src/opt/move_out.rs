@@ -1,4 +1,12 @@
-//! Takes a row out of its array before the row is updated and stored back, so that it is updated in place.
+//! Copy elision: moves a row out of its array before the row is updated and stored back, so that it is updated in
+//! place.
+//!
+//! ```text
+//!    row = m[i]; m[i] = push(row, x);
+//! => (m, row) = take(m, i); m[i] = push(row, x);
+//! ```
+//!
+//! All that is still to happen to the array must be the write of that row, in the same block.
 
 use crate::analysis::Defs;
 use crate::ir::{Access, Block, Effects, Func, Inst, Op, Renaming, Value, Values};

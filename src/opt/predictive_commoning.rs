@@ -1,7 +1,15 @@
-//! Passes an element to the next iteration in a carry, where a loop reads back what it has just written, as in
-//! `a[i] = f(a[i - 1])`. The recurrence then waits for no store, and its transpose for no cell.
+//! Predictive commoning: passes an element to the next iteration in a carry, where a loop reads back what it has just
+//! written.
+//!
+//! ```text
+//!    for i in 1..n { a[i] = f(a[i - 1]); }
+//! => if n > 1 { t = a[0]; for i in 1..n { t = f(t); a[i] = t; } }
+//! ```
+//!
+//! The index that is read must be affine, and one stride behind the iteration's last write. The recurrence then waits
+//! for no store, and its transpose for no cell.
 
-use super::edit::rewrite;
+use super::edit::{counted_loops, rewrite_loops};
 use crate::analysis::{Affine, Defs, Linear, may_assert};
 use crate::ir::{Builder, Carry, Effects, Func, Inst, IntOp, Op, Ty, Value};
 use crate::source::Span;
@@ -17,11 +25,8 @@ struct Plan {
 }
 
 pub fn reuse_previous_stores(func: &mut Func, effects: &Effects) -> bool {
-    let mut loops = Vec::new();
-    func.body.visit(&mut |inst| {
-        let writes = |inner: &Inst| inner.op == Op::Set && func.values.ty(inner.result()) == Ty::REAL_ARRAY;
-        loops.extend((matches!(inst.op, Op::For(_)) && inst.body().insts.iter().any(writes)).then_some(inst));
-    });
+    let writes = |inner: &Inst| inner.op == Op::Set && func.values.ty(inner.result()) == Ty::REAL_ARRAY;
+    let loops = counted_loops(func, |inst, _| inst.body().insts.iter().any(writes));
     if loops.is_empty() {
         return false;
     }
@@ -29,13 +34,7 @@ pub fn reuse_previous_stores(func: &mut Func, effects: &Effects) -> bool {
     let plans = |inst: &Inst| inst.carries().filter_map(|carry| plan(inst, carry, &defs, effects)).collect::<Vec<_>>();
     let mut plans: FxHashMap<_, _> = loops.into_iter().map(|inst| (inst.index(), plans(inst))).collect();
     plans.retain(|_, plans| !plans.is_empty());
-    if plans.is_empty() {
-        return false;
-    }
-    rewrite(func, |editor, inst| {
-        let Some(plans) = inst.as_index().and_then(|index| plans.get(&index)) else {
-            return editor.b.push(inst);
-        };
+    rewrite_loops(func, plans, |editor, inst, plans| {
         editor.before_iterations(inst, |editor, inst| {
             for plan in plans {
                 let b = &mut editor.b;
@@ -47,8 +46,7 @@ pub fn reuse_previous_stores(func: &mut Func, effects: &Effects) -> bool {
                 inst.add_carry(&mut b.values, initial, plan.read, plan.written);
             }
         });
-    });
-    true
+    })
 }
 
 fn plan(the_loop: &Inst, carry: Carry, defs: &Defs, effects: &Effects) -> Option<Plan> {

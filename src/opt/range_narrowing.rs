@@ -1,7 +1,13 @@
-//! Narrows a running maximum or minimum of an array to the elements that can matter.
+//! Iteration-space narrowing: limits a running maximum or minimum of an array to the elements that can matter.
 //!
-//! Reverse mode stores the running value at every step, to share out ties as `max` does. But only the first extreme
-//! and those that tie with it have any share, so a search in lanes finds those, and the loop keeps just their range.
+//! ```text
+//!    for i in 0..n { m = max(m, a[i]); }
+//! => k = argmax(a); for i in k..(if is_tied(a, k) { n } else { k + 1 }) { m = max(m, a[i]); }
+//! ```
+//!
+//! The loop must be outermost, and do nothing else. Reverse mode stores the running value at every step, to share out
+//! ties as `max` does. But only the first extreme and those that tie with it have any share, and a search in lanes
+//! finds those.
 
 use super::edit::rewrite;
 use crate::ir::{Builder, Compare, Effects, Func, Inst, IntOp, Op, Order, Rounding, Value, Yields};
@@ -35,18 +41,21 @@ fn running_extreme(inst: &Inst) -> Option<(Value, Option<Value>, bool)> {
     let may_reorder = matches!(inst.op, Op::For(_)) && inst.results.len() == 1 && inst.rounding != Rounding::Fixed;
     let carry = inst.carries().next().filter(|_| may_reorder)?;
     let (body, index) = (inst.body(), inst.index());
-    let other = |args: &[Value], known| (0..2).find(|&k| args[k] == known && args[1 - k] != known).map(|k| args[1 - k]);
+    let other = |inst: &Inst, known| match inst.operands() {
+        [a, b] | [b, a] if a == known && b != known => Some(b),
+        _ => None,
+    };
     let [shifts @ .., read, step] = &body.insts[..] else { return None };
     let (position, start) = match shifts {
         [] => (index, None),
-        [shift] if shift.op == Op::Int(IntOp::Add) => (shift.result(), Some(other(&shift.args, index)?)),
+        [shift] if shift.op == Op::Int(IntOp::Add) => (shift.result(), Some(other(shift, index)?)),
         _ => return None,
     };
     let fits = read.op == Op::Index
         && read.access().index == position
         && matches!(step.op, Op::Min | Op::Max)
         && step.result() == carry.next
-        && other(&step.args, carry.param) == Some(read.result());
+        && other(step, carry.param) == Some(read.result());
     fits.then(|| (read.subject(), start, step.op == Op::Max))
 }
 

@@ -1,6 +1,12 @@
-//! Turns a real that a counted loop only adds to into a sum, which may be reordered.
+//! Reduction recognition: turns a real that a counted loop only adds to into a sum, which may be reordered.
 //!
-//! Each iteration then starts the variable at zero, and its next value is the iteration's term.
+//! ```text
+//!    for i in 0..n { if p(i) { s += f(i); } }
+//! => s += sum(build(n, |i| if p(i) { f(i) } else { 0 }));
+//! ```
+//!
+//! Nothing else in the loop may read the variable. Each iteration then starts it at zero, and its next value is the
+//! iteration's term.
 
 use super::edit::rewrite;
 use crate::analysis::{Defs, Step, Uses};

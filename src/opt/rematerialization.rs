@@ -1,6 +1,12 @@
-//! Computes again the one element that is picked from an array by searching it, as in `minimum(map(..))`.
+//! Rematerialization of the one element that is picked from an array by searching it, as in `minimum(map(..))`.
 //!
-//! The array then only gives an index, so derivatives skip it and cost one element instead of all.
+//! ```text
+//!    b = build(n, f); b[argmin(b)]
+//! => b = build(n, f); f(argmin(b))
+//! ```
+//!
+//! The search and the read must be the array's only uses. It then only gives an index, so derivatives skip it and cost
+//! one element instead of all.
 
 use super::edit::rewrite;
 use crate::analysis::{Aliases, Uses, users_of_index};

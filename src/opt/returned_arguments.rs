@@ -1,5 +1,12 @@
-//! Takes what a checkpoint gives back unchanged from its arguments instead. Reverse mode passes over all of a checkpoint's
-//! result, and a state often carries large arrays that its steps only read.
+//! Returned-argument propagation: takes what a checkpoint gives back unchanged from its arguments instead.
+//!
+//! ```text
+//!    (same, y) = checkpoint(step, table, x); g(same, y)
+//! => (_, y) = checkpoint(step, table, x); g(table, y)
+//! ```
+//!
+//! The callee must return the parameter itself. Reverse mode passes over all of a checkpoint's result, and a state
+//! often carries large arrays that its steps only read.
 
 use super::Optimizer;
 use crate::ir::{FuncId, Op, Program, Renaming};

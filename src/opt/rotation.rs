@@ -1,4 +1,12 @@
-//! Moves the test at the top of a loop to its bottom, as tail recursion and an early `break` need to be counted.
+//! Loop rotation: moves the test at the top of a loop to its bottom, as tail recursion and an early `break` need to be
+//! counted.
+//!
+//! ```text
+//!    loop { if i < n { body } else { break } }
+//! => if i < n { do { body } while i < n }
+//! ```
+//!
+//! The test must be short and unable to fail, since it is copied.
 
 use super::edit::rewrite;
 use crate::ir::{Block, Builder, Effect, Effects, Func, Inst, List, Op, Renaming, Value, Values};
@@ -12,12 +20,13 @@ pub fn rotate_loops(func: &mut Func, effects: &Effects) -> bool {
     }
     rewrite(func, |editor, mut inst| {
         let Some(stays) = continuing_side(&inst, &editor.b.values, effects) else { return editor.b.push(inst) };
+        let yields = List::from(inst.yields());
         let mut head = inst.blocks.remove(0);
         let mut branch = head.insts.pop().expect("the body ends in a branch");
         let condition = branch.condition();
         let next = |side: &Block| -> List {
             let given: Renaming = branch.results.iter().copied().zip(side.results.iter().copied()).collect();
-            head.results[1..].iter().map(|value| *given.get(value).unwrap_or(value)).collect()
+            yields.iter().map(|value| *given.get(value).unwrap_or(value)).collect()
         };
         let (next, last) = (next(&branch.blocks[stays]), next(&branch.blocks[1 - stays]));
         let (mut body, mut exit) = (branch.blocks.remove(stays), branch.blocks.remove(0));

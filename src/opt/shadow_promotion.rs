@@ -1,4 +1,12 @@
-//! Turns a shadow that loops fill element by element into built arrays, which can then be fused into their readers.
+//! Promotion of memory to values: turns a shadow into built arrays, which can then be fused into their readers.
+//!
+//! ```text
+//!    s = new_shadow(n); for i in 0..n { s[i] += f(i); } collect(s)
+//! => build(n, |i| f(i))
+//! ```
+//!
+//! One or two loops must add to every cell at their own index, and nothing else may touch the shadow before it is
+//! collected.
 
 use super::edit::rewrite;
 use crate::analysis::{Defs, Shapes, Use, Uses};

@@ -1,12 +1,17 @@
-//! Makes a carried array short from the start, when every iteration leaves it short but it arrives with any length.
+//! Loop peeling, so that a carried array has a constant length from the start and can become scalars.
 //!
-//! If the loop asserts the length anyway, that is asserted before it. Otherwise the first iteration runs on its own.
+//! ```text
+//!    for i in 0..n { y = [y[1], -y[0]]; }
+//! => if n > 0 { y = [y[1], -y[0]]; for i in 1..n { y = [y[1], -y[0]]; } }
+//! ```
+//!
+//! Every iteration must leave the array short, though it arrives with any length. If the loop asserts the length
+//! anyway, that is asserted before it. Otherwise the first iteration runs on its own, if the loop builds no array.
 
-use super::edit::{Editor, as_literal, rewrite};
+use super::edit::{Editor, as_literal, counted_loops, rewrite_loops};
 use super::sroa::observes_sharing;
 use crate::analysis::{Defs, Shapes, may_assert};
 use crate::ir::{Carry, Compare, Effects, Fault, Func, Inst, Op, Order, Renaming, Rounding, Ty, Value};
-use rustc_hash::FxHashMap;
 
 /// The largest body that is written twice.
 const PEELED: usize = 600;
@@ -18,11 +23,9 @@ enum Plan {
 }
 
 pub fn peel_for_shapes(func: &mut Func, effects: &Effects) -> bool {
-    let mut loops = Vec::new();
-    func.body.visit(&mut |inst| {
-        let makes_literal = || inst.body().insts.iter().any(|inner| inner.op == Op::Array);
-        let carries_array = || inst.carries().any(|carry| func.values.ty(carry.param).is_array());
-        loops.extend((matches!(inst.op, Op::For(_)) && carries_array() && makes_literal()).then_some(inst));
+    let loops = counted_loops(func, |inst, _| {
+        inst.carried().iter().any(|&param| func.values.ty(param).is_array())
+            && inst.body().insts.iter().any(|inner| inner.op == Op::Array)
     });
     if loops.is_empty() || observes_sharing(func) {
         return false;
@@ -30,18 +33,13 @@ pub fn peel_for_shapes(func: &mut Func, effects: &Effects) -> bool {
     let defs = Defs::new(func);
     let shapes = Shapes::new(func, &defs);
     let plan = |inst: &Inst| Some((inst.index(), plan(inst, &defs, &shapes, effects)?));
-    let plans: FxHashMap<_, _> = loops.into_iter().filter_map(plan).collect();
-    if plans.is_empty() {
-        return false;
-    }
-    rewrite(func, |editor, inst| match inst.as_index().and_then(|index| plans.get(&index)) {
-        Some(Plan::Assert(asserted)) => {
-            editor.before_iterations(inst, |editor, inst| assert_first(editor, inst, asserted))
-        }
-        Some(Plan::Peel) => editor.before_iterations(inst, peel),
-        None => editor.b.push(inst),
-    });
-    true
+    let plans = loops.into_iter().filter_map(plan).collect();
+    rewrite_loops(func, plans, |editor, inst, plan| {
+        editor.before_iterations(inst, |editor, inst| match plan {
+            Plan::Assert(asserted) => assert_first(editor, inst, asserted),
+            Plan::Peel => peel(editor, inst),
+        });
+    })
 }
 
 fn plan(inst: &Inst, defs: &Defs, shapes: &Shapes, effects: &Effects) -> Option<Plan> {
@@ -61,7 +59,7 @@ fn plan(inst: &Inst, defs: &Defs, shapes: &Shapes, effects: &Effects) -> Option<
         let is_wanted = |&value: &Value| defs.values.as_int(value) == Some(length as i64);
         let tests_it = |check: &&&Inst| {
             matches!(defs.op(check.condition()), Some((Op::Compare(Compare::Eq), [a, b])) if is_length(a) && is_wanted(b))
-                && check.args[1..].iter().all(|shown| is_length(shown) || is_wanted(shown))
+                && check.shown().iter().all(|shown| is_length(shown) || is_wanted(shown))
         };
         checks.iter().find(tests_it).map(|&check| (k, length, check.clone()))
     };
@@ -81,7 +79,7 @@ fn assert_first(editor: &mut Editor, inst: &mut Inst, asserted: &[(usize, usize,
     for (k, length, check) in asserted {
         let initial = inst.initials()[*k];
         let (given, wanted) = (b.op(Op::Len, &[initial]), b.int(*length as i64));
-        let shown = check.args[1..].iter().map(|&shown| if shown == wanted { wanted } else { given });
+        let shown = check.shown().iter().map(|&shown| if shown == wanted { wanted } else { given });
         let args = [b.compare(Compare::Eq, given, wanted)].into_iter().chain(shown).collect();
         b.push(Inst { args, ..check.clone() });
         inst.initials_mut()[*k] = as_literal(b, initial, *length);

@@ -1,6 +1,13 @@
-//! Gives calls that were not inlined a version of their function that suits them: without unused parameters and
-//! results, with constants built in, and with short arrays passed as their scalars. Derivatives get the last of these,
-//! so that such arrays need no tangent arrays or shadows.
+//! Function specialization: gives a call that was not inlined a version of its function without unused parameters and
+//! results, with constants built in, and with short arrays passed as their scalars.
+//!
+//! ```text
+//!    (y, _) = g([a, b], 1);
+//! => y = g1(a, b);
+//! ```
+//!
+//! A constant must not be a real, and must stay the same down any recursion. A sealed function gets no versions.
+//! Derivatives get only the scalars, so that short arrays need no tangent arrays or shadows.
 
 use super::Optimizer;
 use super::edit::{as_literal, gather, rewrite, spread};

@@ -1,6 +1,12 @@
-//! Passes short arrays through branches and loops as their scalars.
+//! Scalar replacement of aggregates: passes short arrays through branches and loops as their scalars.
 //!
-//! Each is taken apart where it goes in and put together where it comes out, and the simplifier cancels the two.
+//! ```text
+//!    y = [a, b]; for _ in 0..n { y = [y[1], y[0] + y[1]]; }
+//! => for _ in 0..n { (a, b) = (b, a + b); } y = [a, b];
+//! ```
+//!
+//! The length must be a short constant, and no loop may index the array by a variable. Each array is taken apart where
+//! it goes in and put together where it comes out, and the simplifier cancels the two.
 
 use super::edit::{Editor, gather, rewrite, spread};
 use crate::analysis::{Defs, Shapes};

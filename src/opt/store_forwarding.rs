@@ -38,18 +38,19 @@ pub fn forward_stores(func: &mut Func, _: &Effects) -> bool {
         let Some(&(k, offset)) = inst.results.first().and_then(|result| places.get(result)) else {
             return editor.b.push(inst);
         };
-        let (result, (array, writes)) = (inst.result(), waiting.entry(k).or_insert((inst.args[0], BTreeMap::new())));
+        let (result, (array, writes)) = (inst.result(), waiting.entry(k).or_insert((inst.subject(), BTreeMap::new())));
         match (&inst.op, writes.get(&offset).and_then(|write| write.access().item)) {
             (Op::Index, Some(item)) => editor.replace(result, item),
             (Op::Index, None) => {
-                inst.args[0] = *array;
+                inst.set_subject(*array);
                 editor.b.push(inst);
             }
             _ => _ = writes.insert(offset, inst),
         }
         if runs[k].last == Some(result) {
             for mut write in std::mem::take(writes).into_values() {
-                (write.args[0], write.results[0]) = (*array, editor.b.values.fresh(editor.b.ty(result)));
+                write.set_subject(*array);
+                write.renew_results(&mut editor.b.values);
                 *array = write.result();
                 editor.b.push(write);
             }
@@ -112,7 +113,7 @@ impl Finder<'_> {
     /// Whether an element goes through one operation, and only back to this version of its array.
     fn is_updated(&self, element: Value, array: Value) -> bool {
         let &[Use::Arg(step, _)] = self.uses.of(element) else { return false };
-        let stores = |used: &Use| matches!(used, Use::Arg(write, _) if write.op == Op::Set && write.args[0] == array);
+        let stores = |used: &Use| matches!(used, Use::Arg(write, _) if write.op == Op::Set && write.subject() == array);
         step.blocks.is_empty() && step.results.iter().flat_map(|&result| self.uses.of(result)).all(stores)
     }
 }

@@ -1,6 +1,12 @@
-//! Turns a function's tail calls to itself into a loop.
+//! Tail recursion elimination: turns a function's tail calls to itself into a loop.
 //!
-//! The loop carries the parameters, and the results that the last iteration gives.
+//! ```text
+//!    fn f(x) { if x > 1 { f(x / 2) } else { x } }
+//! => fn f(x) { while x > 1 { x = x / 2; } x }
+//! ```
+//!
+//! All its calls to itself must be tail calls. The loop carries the parameters, and the results that the last iteration
+//! gives.
 
 use crate::ir::{Block, Builder, Func, FuncId, Inst, List, Op, Value};
 use std::mem::take;

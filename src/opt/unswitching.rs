@@ -1,29 +1,29 @@
-//! Takes a branch that is the same in every iteration out of an innermost loop, which is then written for each side.
+//! Loop unswitching: takes an invariant branch out of a loop, which is then written for each side.
+//!
+//! ```text
+//!    for i in 0..n { if c { f(i) } else { g(i) } }
+//! => if c { for i in 0..n { f(i) } } else { for i in 0..n { g(i) } }
+//! ```
+//!
+//! The loop must be counted, innermost and small, and the branch at the top of its body.
 
-use super::edit::rewrite;
-use crate::ir::{Effects, Func, Inst, Op, Value};
-use rustc_hash::FxHashSet;
+use super::edit::{counted_loops, rewrite_loops};
+use crate::ir::{Block, Effects, Func, Inst, Op, Value};
 
 /// The largest body that is written twice.
 const LARGEST_BODY: usize = 200;
 
 pub fn unswitch_loops(func: &mut Func, _: &Effects) -> bool {
-    let mut changed = false;
-    rewrite(func, |editor, inst| match invariant_condition(&inst) {
-        // The simplifier folds the branch in each copy.
-        Some(condition) => {
-            editor.version(condition, &inst, &inst);
-            changed = true;
-        }
-        None => editor.b.push(inst),
+    let loops = counted_loops(func, |inst, _| {
+        let body = inst.body();
+        !body.any(&mut |inner| inner.op.is_loop()) && body.size() <= LARGEST_BODY
     });
-    changed
+    let plans = loops.into_iter().filter_map(|inst| Some((inst.index(), invariant_branch(inst.body())?))).collect();
+    // The simplifier folds the branch in each copy.
+    rewrite_loops(func, plans, |editor, inst, &condition| _ = editor.version(condition, &inst, &inst))
 }
 
-fn invariant_condition(inst: &Inst) -> Option<Value> {
-    let body = inst.as_counted().map(|_| inst.body())?;
-    let mut conditions = body.insts.iter().filter(|inner| inner.op == Op::If).map(Inst::condition).peekable();
-    conditions.peek().filter(|_| body.size() <= LARGEST_BODY && !body.any(&mut |inner| inner.op.is_loop()))?;
-    let inside: FxHashSet<_> = body.defined().collect();
-    conditions.find(|condition| !inside.contains(condition))
+fn invariant_branch(body: &Block) -> Option<Value> {
+    let mut conditions = body.insts.iter().filter(|inst| inst.op == Op::If).map(Inst::condition);
+    conditions.find(|&condition| body.defined().all(|local| local != condition))
 }

@@ -1,4 +1,11 @@
-//! Moves code out into functions of its own, where one function would be too deep or too long to compile quickly.
+//! Function outlining: moves code out into functions of its own.
+//!
+//! ```text
+//!    fn f(x) { first half; second half }
+//! => fn f(x) { f_part1(x, frame); f_part2(frame) }
+//! ```
+//!
+//! Only a function that is too deep or too long to compile quickly is cut.
 
 mod deep;
 mod long;

@@ -1,9 +1,14 @@
-//! Replaces a carried array with the one element of it that an iteration touches.
+//! Scalar promotion: replaces a carried array with the one element of it that an iteration touches.
 //!
-//! If that is the element at the loop's index, the loop becomes a build. If it is the same in every iteration, the
-//! loop carries the element. Nested loops that update a matrix thus become nested builds, from the inside out. The
-//! loop may also read other elements, as when a table is filled from the row above. Where one such row may turn out to
-//! be the one that is updated, as in an elimination, the loop is first copied for each case.
+//! ```text
+//! for i in 0..n { a[k] += f(i); }           =>   t = a[k]; for i in 0..n { t += f(i); } a[k] = t;
+//! for i in 0..len(a) { a[i] = f(a[i]); }    =>   a = build(len(a), |i| f(a[i]));
+//! ```
+//!
+//! The index must be invariant, or the loop's own over the whole array. Nested loops that update a matrix thus become
+//! nested builds, from the inside out. With an invariant index the loop may also read other elements, as when a table
+//! is filled from the row above. Where such a row may alias the one that is updated, as in an elimination, the loop is
+//! first versioned on that.
 
 mod plan;
 

@@ -1,4 +1,4 @@
-//! Finds instructions, whole loops included, that repeat an earlier one.
+//! Common subexpression elimination: finds instructions, whole loops included, that repeat an earlier one.
 
 use super::{Place, Simplifier};
 use crate::ir::{Block, Effect, Inst, Op, Renaming, Rounding, Value};

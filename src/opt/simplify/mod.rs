@@ -1,6 +1,13 @@
-//! Folds constants, applies algebra and merges common subexpressions, in one forward walk.
+//! Constant folding, algebraic simplification, common subexpression elimination, if-conversion and full unrolling, in
+//! one forward walk.
 //!
-//! Whatever a rule makes goes through the same rules, so a short loop that is unrolled here folds at once.
+//! ```text
+//!    sum(map([x, -(-x)], |y| sin(y * 1.0)))
+//! => t = sin(x); t + t
+//! ```
+//!
+//! A rule keeps every bit unless the rounding is relaxed, and leaves a check that would fail to fail. Whatever a rule
+//! makes goes through the same rules, so a short loop that is unrolled here folds at once.
 
 mod arrays;
 mod control;

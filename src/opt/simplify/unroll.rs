@@ -1,4 +1,4 @@
-//! Unrolls loops with a small constant count, so that short arrays become scalars.
+//! Full unrolling of loops with a small constant count, so that short arrays become scalars.
 
 use super::{SHORT, Simplifier};
 use crate::ir::{Block, Inst, LANES, List, Op, Order, Renaming, Rounding};
