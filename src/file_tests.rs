@@ -27,12 +27,14 @@ const OTHER_PASSES: &[(&str, Pass)] = &[
     ("dce", |program, id| with_effects(program, id, |func, effects| _ = opt::remove_dead_code(func, effects))),
     ("outline", |program, id| opt::cut_long_functions(program, &[id], true)),
     ("destination_passing", |program, id| _ = opt::deliver(program, id, true)),
-    ("rounding", |program, id| schedule::fix_rounding(&mut program.funcs[id], &mut program.boxes, true, true)),
+    ("rounding", fix_rounding),
+    ("reassociation", fix_rounding),
     ("parallelize", |program, id| {
         let effects = Effects::new(program, &[id]);
         schedule::Parallelizer::new(false).choose(program, &effects, id, false);
     }),
     ("bufferization", |program, id| run_scheduler(program, id, false)),
+    ("parallel_outlining", |program, id| run_scheduler(program, id, false)),
     ("flushes", |program, id| run_scheduler(program, id, false)),
     ("vectorize", |program, id| run_scheduler(program, id, true)),
 ];
@@ -44,6 +46,10 @@ fn optimizer() -> Optimizer {
 fn with_effects(program: &mut Program, id: FuncId, pass: fn(&mut ir::Func, &Effects)) {
     let effects = Effects::new(program, &[id]);
     pass(&mut program.funcs[id], &effects);
+}
+
+fn fix_rounding(program: &mut Program, id: FuncId) {
+    schedule::fix_rounding(&mut program.funcs[id], &mut program.boxes, true, true);
 }
 
 fn run_scheduler(program: &mut Program, id: FuncId, vectorize: bool) {

@@ -69,7 +69,9 @@ impl Inst {
     /// Writes an allocation for each array that a counted loop builds, and makes the loop store into it instead.
     pub fn store_builds(&mut self, b: &mut Builder) {
         for (element, array) in self.builds().collect::<Vec<_>>() {
-            self.retain_outputs(|result| result != array);
+            // The arrays are the last outputs.
+            self.results.pop();
+            self.body_mut().results.pop();
             let plain = |op, args: &[Value], results: &[Value]| Inst {
                 op,
                 args: args.into(),

@@ -20,11 +20,7 @@ pub fn rematerialize_extremes(func: &mut Func, effects: &Effects) -> bool {
     if !func.body.any(&mut |inst| matches!(inst.op, Op::ArgExtreme { .. })) {
         return false;
     }
-    let uses = Uses::new(func, |value| func.values.ty(value).is_array());
-    let mut finder =
-        Finder { values: &func.values, effects, aliases: Aliases::new(func), uses, picks: FxHashMap::default() };
-    finder.block(&func.body);
-    let picks = { finder }.picks;
+    let picks = find_picks(func, effects);
     if picks.is_empty() {
         return false;
     }
@@ -37,6 +33,13 @@ pub fn rematerialize_extremes(func: &mut Func, effects: &Effects) -> bool {
         None => editor.b.push(inst),
     });
     true
+}
+
+fn find_picks(func: &Func, effects: &Effects) -> FxHashMap<Value, Block> {
+    let (aliases, uses) = (Aliases::new(func), Uses::new(func, |value| func.values.ty(value).is_array()));
+    let mut finder = Finder { values: &func.values, effects, aliases, uses, picks: FxHashMap::default() };
+    finder.block(&func.body);
+    finder.picks
 }
 
 struct Finder<'a> {

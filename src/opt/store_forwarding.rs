@@ -85,7 +85,8 @@ impl Finder<'_> {
         for inst in &block.insts {
             inst.blocks.iter().for_each(|inner| self.block(inner));
             let Some(Access { array, index, item }) = inst.as_access() else { continue };
-            if !open.contains_key(&array) && !(inst.op == Op::Set && self.transient.contains(inst.result())) {
+            let may_start = inst.op == Op::Set && self.transient.contains(inst.result());
+            if !may_start && !open.contains_key(&array) {
                 continue;
             }
             let mut base = Linear::of(self.defs, self.defs.unchecked(index));
