@@ -17,7 +17,7 @@ fn on_large_stack(test: impl FnOnce() + Send + 'static) {
 }
 
 fn count(source: &str, wanted: impl Fn(&Op) -> bool) -> usize {
-    let Lowered { program, .. } = lowered(source, None, Goal::Run).unwrap();
+    let Lowered { program, .. } = lowered(source, None, Goal::Function).unwrap();
     let mut count = 0;
     program.funcs.values().for_each(|func| func.body.visit(&mut |inst| count += usize::from(wanted(&inst.op))));
     count

@@ -1,14 +1,19 @@
-//! Moves checks that are affine in a loop's index out of the loop, by testing the first and last iterations.
+//! Loop predication: moves checks that are affine in a loop's index out of the loop, by testing its first and last
+//! iterations.
+//!
+//! ```text
+//! for n |i| { index a, bound(i + 1, m) }   =>   if 0 < n { for guard(n, n < m) |i| { index a, i + 1 } }
+//! ```
 //!
 //! Such a check holds everywhere if it holds at both ends, and if it fails at either the loop would have failed. The
 //! tests pass the loop's count through, so they stay as long as the loop does. A loop of tests may have nothing left to
 //! do once its own have moved, so the int that it passes on goes through them too.
 
 use super::edit::rewrite;
-use crate::analysis::may_assert;
-use crate::ir::{Block, Builder, Compare, Effects, Fault, Func, Inst, IntOp, List, Op, Renaming, Ty, Value, Values};
+use crate::analysis::{Change, Evolution, may_assert};
+use crate::ir::{Block, Builder, Compare, Effects, Fault, Func, Inst, IntOp, List, Op, Renaming, Ty, Value};
 use crate::ir::{Order, Yields};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 /// The most values of a body that are looked at. Each loop in a nest doubles the tests, so they must stop somewhere.
@@ -26,12 +31,10 @@ pub fn predicate_loops(func: &mut Func, effects: &Effects) -> bool {
             return editor.b.push(inst);
         }
         let tokens = tokens(&inst);
-        let body = &mut inst.blocks[0];
-        let mut kinds: FxHashMap<_, _> = body.params.iter().map(|&carry| (carry, Kind::Unknown)).collect();
-        kinds.insert(body.params[0], Kind::Affine(Some(1)));
-        let (implied, passed, inner_indices, rare) = Default::default();
+        let (evolution, (implied, passed, inner_indices, rare)) = (Evolution::new(&inst), Default::default());
+        let body = inst.body_mut();
         let mut scan =
-            Scan { b: &mut editor.b, effects, kinds, implied, passed, inner_indices, rare, is_stopped: false };
+            Scan { b: &mut editor.b, effects, evolution, implied, passed, inner_indices, rare, is_stopped: false };
         let steps = scan.block(body, NESTED);
         let Scan { implied, passed, .. } = scan;
         if steps.is_empty() {
@@ -40,10 +43,11 @@ pub fn predicate_loops(func: &mut Func, effects: &Effects) -> bool {
         changed = true;
         body.replace_uses(&mut |value| *passed.get(&value).unwrap_or(&value));
         editor.before_iterations(inst, |editor, inst| {
-            let (b, count, index) = (&mut editor.b, inst.args[0], inst.blocks[0].params[0]);
+            let (b, count, index) = (&mut editor.b, inst.count(), inst.index());
             let ends = [b.int(0), b.offset(count, -1)].map(|end| Renaming::from_iter([(index, end)]));
-            inst.args[0] = Tests { b, ends, implied }.write(&steps, count);
-            tokens.iter().for_each(|&k| inst.args[k] = b.tie(inst.args[k], inst.args[0]));
+            let tested = Tests { b, ends, implied }.write(&steps, count);
+            inst.set_count(tested);
+            tokens.iter().for_each(|&k| inst.args[k] = b.tie(inst.args[k], tested));
         });
     });
     changed
@@ -52,33 +56,10 @@ pub fn predicate_loops(func: &mut Func, effects: &Effects) -> bool {
 /// The arguments of a loop that it only passes through checks.
 fn tokens(the_loop: &Inst) -> Vec<usize> {
     let mut sources = Renaming::default();
-    for check in the_loop.blocks[0].insts.iter().filter(|inst| inst.op.is_check()) {
-        sources.insert(check.result(), *sources.get(&check.args[0]).unwrap_or(&check.args[0]));
+    for check in the_loop.body().insts.iter().filter(|inst| inst.op.is_check()) {
+        sources.insert(check.result(), *sources.get(&check.passed()).unwrap_or(&check.passed()));
     }
     (1..).zip(the_loop.carries()).filter(|(_, it)| sources.get(&it.next) == Some(&it.param)).map(|(k, _)| k).collect()
-}
-
-/// How a value changes from one iteration to the next.
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Fixed,
-    /// By a fixed stride, which may be a known constant.
-    Affine(Option<i64>),
-    /// A bool that is true in one unbroken run of iterations.
-    Convex,
-    /// In some other way, but it can be computed from the index at no risk.
-    Computable,
-    Unknown,
-}
-
-impl Kind {
-    fn stride(self) -> Option<Option<i64>> {
-        match self {
-            Kind::Fixed => Some(Some(0)),
-            Kind::Affine(stride) => Some(stride),
-            _ => None,
-        }
-    }
 }
 
 /// A part of a loop's body that its tests repeat.
@@ -95,8 +76,8 @@ enum Step {
 struct Scan<'a> {
     b: &'a mut Builder,
     effects: &'a Effects,
-    /// The kinds of the values that the body defines.
-    kinds: FxHashMap<Value, Kind>,
+    /// A value that cannot be computed ahead at no risk counts as unknown.
+    evolution: Evolution,
     /// The values that a later test computes from, so that their own checks cannot be lost.
     implied: FxHashSet<Value>,
     /// What each check that was stripped passed through.
@@ -109,10 +90,6 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    fn kind(&self, value: Value) -> Kind {
-        self.kinds.get(&value).copied().unwrap_or(Kind::Fixed)
-    }
-
     /// Strips the checks that can move from a block, and gives the steps up to the last of them.
     fn block(&mut self, block: &mut Block, depth: u32) -> Vec<Step> {
         let (mut steps, mut needed) = (Vec::new(), 0);
@@ -126,11 +103,11 @@ impl Scan<'_> {
                 _ => false,
             };
             self.rare.extend(inst.results.iter().filter(|_| is_rare));
-            let is_steady = |control| self.kind(control) == Kind::Fixed && !self.rare.contains(&control);
+            let is_steady = |control| self.evolution.of(control) == Change::Invariant && !self.rare.contains(&control);
             if depth > 0 && matches!(inst.op, Op::If | Op::For(_)) && is_steady(inst.args[0]) {
-                let (control, index) = (inst.args[0], inst.blocks[0].params.first().copied());
+                let (control, index) = (inst.args[0], inst.as_index());
                 self.inner_indices.extend(index);
-                self.kinds.extend(inst.carries().map(|carry| (carry.param, Kind::Unknown)));
+                self.evolution.record(inst, Change::Unknown);
                 let inner = self.block(&mut inst.blocks[0], depth - 1);
                 if !inner.is_empty() {
                     steps.push(match index {
@@ -140,19 +117,27 @@ impl Scan<'_> {
                     needed = steps.len();
                 }
             }
-            self.is_stopped = self.kinds.len() > SCANNED || may_assert(inst, self.effects);
-            let kinds: Vec<_> = inst.args.iter().map(|&arg| self.kind(arg)).collect();
-            let (kind, moves) = classify(inst, &kinds, &self.b.values);
-            self.kinds.extend(inst.results.iter().map(|&result| (result, kind)));
+            self.is_stopped = self.evolution.size() > SCANNED || may_assert(inst, self.effects);
+            let args: Vec<_> = inst.args.iter().map(|&arg| self.evolution.of(arg)).collect();
+            let derived = self.evolution.derive(inst, &self.b.values);
+            let moves = can_move(&inst.op, &args, derived);
+            let change = match derived {
+                _ if moves && inst.op.is_check() => args[0],
+                _ if inst.op.is_check() && args.iter().any(|&arg| arg != Change::Invariant) => Change::Unknown,
+                _ if matches!(inst.op, Op::Cells) => Change::Unknown,
+                Change::Computable => Change::Unknown,
+                derived => derived,
+            };
+            self.evolution.record(inst, change);
             if !moves {
-                steps.extend((kind != Kind::Unknown).then(|| Step::Compute(inst.clone())));
+                steps.extend((change != Change::Unknown).then(|| Step::Compute(inst.clone())));
                 return true;
             }
             let mut test = inst.clone();
-            if kind == Kind::Unknown {
+            if change == Change::Unknown {
                 test.args[0] = self.b.int(0);
             }
-            steps.push(Step::Test(test, kinds[0].stride().flatten().filter(|_| kinds[1] == Kind::Fixed)));
+            steps.push(Step::Test(test, args[0].stride().flatten().filter(|_| args[1] == Change::Invariant)));
             needed = steps.len();
             if let Op::Checked(op) = inst.op {
                 self.implied.extend(inst.args.iter().filter(|_| op != IntOp::Mul));
@@ -160,7 +145,7 @@ impl Scan<'_> {
                 return true;
             }
             self.implied.extend(inst.args.first().filter(|_| inst.op == Op::Bound));
-            self.passed.insert(inst.result(), *self.passed.get(&inst.args[0]).unwrap_or(&inst.args[0]));
+            self.passed.insert(inst.result(), *self.passed.get(&inst.passed()).unwrap_or(&inst.passed()));
             false
         });
         steps.truncate(needed);
@@ -168,40 +153,14 @@ impl Scan<'_> {
     }
 }
 
-/// The kind of an instruction's result, and whether it is a check that can move.
-fn classify(inst: &Inst, kinds: &[Kind], values: &Values) -> (Kind, bool) {
-    let is_fixed = kinds.iter().all(|&kind| kind == Kind::Fixed);
-    let is_convex = |kind: &Kind| matches!(kind, Kind::Fixed | Kind::Convex);
-    let strides = || kinds[0].stride().zip(kinds[1].stride());
-    let computable = if kinds.contains(&Kind::Unknown) { Kind::Unknown } else { Kind::Computable };
-    let kind = match inst.op {
-        Op::Bound if strides().is_some() => return (kinds[0], true),
-        Op::Guard(_) if is_convex(&kinds[1]) && !kinds[2..].contains(&Kind::Unknown) => return (kinds[0], true),
-        Op::Int(op @ (IntOp::Add | IntOp::Sub | IntOp::Mul))
-        | Op::Checked(op @ (IntOp::Add | IntOp::Sub | IntOp::Mul)) => {
-            let is_checked = inst.op == Op::Checked(op);
-            let stride = match (op, strides()) {
-                _ if is_fixed => return (Kind::Fixed, is_checked),
-                (IntOp::Add, Some((a, b))) => a.zip(b).and_then(|(a, b)| a.checked_add(b)),
-                (IntOp::Sub, Some((a, b))) => a.zip(b).and_then(|(a, b)| a.checked_sub(b)),
-                (_, Some((a, _))) if kinds.contains(&Kind::Fixed) => {
-                    a.zip(values.as_int(inst.args[1])).and_then(|(a, factor)| a.checked_mul(factor))
-                }
-                _ => return (if is_checked { Kind::Unknown } else { computable }, false),
-            };
-            return (Kind::Affine(stride), is_checked);
-        }
-        Op::Int(_) | Op::Checked(_) | Op::Len | Op::Index | Op::Compare(_) | Op::Select if is_fixed => Kind::Fixed,
-        Op::And | Op::Or | Op::Not | Op::SameLength if is_fixed => Kind::Fixed,
-        Op::Compare(compare) if compare != Compare::Ne && strides().is_some() => Kind::Convex,
-        Op::And if kinds.iter().all(is_convex) => Kind::Convex,
-        Op::Int(IntOp::Div | IntOp::Rem) if values.as_int(inst.args[1]).is_some_and(|divisor| divisor > 0) => {
-            computable
-        }
-        Op::Int(IntOp::Min | IntOp::Max) | Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::Select => computable,
-        _ => Kind::Unknown,
-    };
-    (kind, false)
+/// Whether an operation is a check that holds in every iteration if it holds in the first and the last.
+fn can_move(op: &Op, args: &[Change], result: Change) -> bool {
+    match (op, args) {
+        (Op::Bound, _) => args.iter().all(|arg| arg.stride().is_some()),
+        (Op::Guard(_), [_, ok, shown @ ..]) => ok.is_convex() && !shown.contains(&Change::Unknown),
+        (Op::Checked(IntOp::Add | IntOp::Sub | IntOp::Mul), _) => result.stride().is_some(),
+        _ => false,
+    }
 }
 
 struct Tests<'a> {

@@ -17,7 +17,7 @@ pub struct Strip {
     pub start: Option<Value>,
     /// If there is one, the array holds rows or their shadows, and the reals are in this column of them.
     pub column: Option<Value>,
-    /// If there is one, the array holds the rows of that column end to end, each this far from the last.
+    /// If there is one, the array holds its rows end to end, this far apart. `start` and `column` then add up.
     pub stride: Option<Value>,
 }
 
@@ -69,14 +69,26 @@ impl Body<'_> {
             let rows = (row.op == Op::Index).then(|| self.strip(row.args[0], row.args[1]))??;
             return rows.column.is_none().then_some(Strip { column: Some(self.outer(index)?), ..rows });
         }
-        let is_step = |step, other| self.outer(other).filter(|_| step == self.index);
-        let strided = |row, column| Some((self.commuted(row, &[Op::Int(IntOp::Mul)], is_step)?, self.outer(column)?));
-        if let Some((stride, column)) = self.commuted(index, &[Op::Int(IntOp::Add)], strided) {
-            return Some(Strip { array: self.outer(array)?, start: None, column: Some(column), stride: Some(stride) });
-        }
-        let start =
-            if index == self.index { None } else { Some(self.commuted(index, &[Op::Int(IntOp::Add)], is_step)?) };
-        Some(Strip { array: self.outer(array)?, start, column: None, stride: None })
+        let (mut offsets, array) = (List::new(), self.outer(array)?);
+        let step = self.without_offsets(index, &mut offsets);
+        let stride = self.commuted(step, &[Op::Int(IntOp::Mul)], |it, by| self.outer(by).filter(|_| it == self.index));
+        let (start, column) = match (stride, &offsets[..]) {
+            (None, [] | [_]) if step == self.index => (offsets.first().copied(), None),
+            (Some(_), &[column]) => (None, Some(column)),
+            (Some(_), &[start, column]) => (Some(start), Some(column)),
+            _ => return None,
+        };
+        Some(Strip { array, start, column, stride })
+    }
+
+    /// An int without the values from outside the loop that are added to it, which go to `offsets`.
+    fn without_offsets(&self, int: Value, offsets: &mut List) -> Value {
+        let Some((rest, offset)) = self.commuted(int, &[Op::Int(IntOp::Add)], |rest, it| Some((rest, self.outer(it)?)))
+        else {
+            return int;
+        };
+        offsets.push(offset);
+        self.without_offsets(rest, offsets)
     }
 
     /// The strip that a value is an element of, and whether it is that element negated.

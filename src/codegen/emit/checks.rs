@@ -3,13 +3,13 @@
 //! A failure returns its status from every function at once and releases nothing: the context drops all memory.
 
 use super::{ACCESS, Emitter, Word, Words};
+use crate::analysis::{Change, Evolution};
 use crate::codegen::failure::Cause;
-use crate::ir::{Fault, Func, Inst, IntOp, Op, Ty, Value};
+use crate::ir::{Fault, Func, Inst, Op, Ty};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I32, I64};
 use gradlift_runtime::{Status, check, layout::WORD, offsets};
-use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 /// How many operations may run between two looks for an interruption, outside loops.
@@ -181,32 +181,11 @@ pub fn is_brief(func: &Func, inst: &Inst) -> bool {
         size > BRIEF_BODY || inst.op.is_loop() || sweeps || calls
     });
     let is_short = func.values.as_int(inst.args[0]).is_some_and(|count| count <= SWEEP as i64);
-    !is_heavy && (is_short || steps_through_an_array(func, inst))
-}
-
-fn steps_through_an_array(func: &Func, inst: &Inst) -> bool {
-    let body = &inst.blocks[0];
-    // For each value of the body, whether it differs in every iteration. Those from outside never change.
-    let mut steps: FxHashMap<Value, bool> = body.params.iter().map(|&param| (param, param == body.params[0])).collect();
-    for inst in &body.insts {
-        let arg = |position: usize| steps.get(&inst.args[position]).copied();
-        let is_factor = |position: usize| func.values.as_int(inst.args[position]).is_some_and(|factor| factor != 0);
-        let result_steps = match inst.op {
-            Op::Index | Op::Load | Op::Store | Op::Put | Op::Accumulate | Op::Set | Op::Take
-                if arg(1) == Some(true) =>
-            {
-                return true;
-            }
-            Op::Bound | Op::Guard(_) => arg(0) == Some(true),
-            Op::Int(op) | Op::Checked(op) => match (op, arg(0), arg(1)) {
-                (IntOp::Add | IntOp::Sub, Some(true), None) | (IntOp::Add | IntOp::Sub, None, Some(true)) => true,
-                (IntOp::Mul, Some(true), None) => is_factor(1),
-                (IntOp::Mul, None, Some(true)) => is_factor(0),
-                _ => false,
-            },
-            _ => false,
-        };
-        steps.extend(inst.results.iter().map(|&result| (result, result_steps)));
-    }
-    false
+    let mut evolution = Evolution::new(inst);
+    // An access in a branch may never run.
+    let steps_through_an_array = |inst: &Inst| {
+        evolution.record(inst, evolution.derive(inst, &func.values));
+        inst.as_access().is_some_and(|access| matches!(evolution.of(access.index), Change::Affine(Some(by)) if by != 0))
+    };
+    !is_heavy && (is_short || body.insts.iter().any(steps_through_an_array))
 }

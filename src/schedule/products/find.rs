@@ -1,8 +1,8 @@
 //! Recognises the inner loops, and proves that they may leave their place.
 
-use super::{InnerLoop, Line, Part, Products, Scalar, is_finder};
-use crate::analysis::{Accesses, Counts};
-use crate::ir::{Block, Inst, IntOp, LANES, List, Op, Order, Ty, Value, Values};
+use super::{InnerLoop, Line, Part, Products, Scalar};
+use crate::analysis::{Accesses, Change, Counts, Evolution};
+use crate::ir::{Block, Inst, LANES, List, Op, Order, Ty, Value, Values};
 use crate::schedule::idioms::{Addition, Dot, Kernels, Strip};
 use crate::schedule::terms::is_free;
 use gradlift_runtime::kernels::matrix::Product;
@@ -14,22 +14,11 @@ const MAX_SIZE: usize = 600;
 /// For the same reason, each level of a nest may double the code.
 const MAX_DEPTH: usize = 3;
 
-/// How a value changes from one iteration to the next, provided that all checks pass.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Change {
-    Fixed,
-    /// It rises by one.
-    Steps,
-    /// In some other way that the index settles.
-    Computable,
-    Unknown,
-}
-
 struct Search<'a> {
     values: &'a Values,
     the_loop: &'a Inst,
     accesses: Accesses,
-    changes: FxHashMap<Value, Change>,
+    evolution: Evolution,
     definitions: FxHashMap<Value, &'a Inst>,
     conditions: List,
     assumes_even_rows: bool,
@@ -40,11 +29,9 @@ struct Search<'a> {
 
 impl Products {
     pub fn find(values: &Values, the_loop: &Inst) -> Option<Products> {
-        let body = &the_loop.blocks[0];
-        let is_few = values.as_int(the_loop.args.first().copied()?).is_some_and(|rows| rows < 2);
-
-        (the_loop.op != Op::While && !is_few && body.size() <= MAX_SIZE && (1..=MAX_DEPTH).contains(&depth(body)))
-            .then_some(())?;
+        let body = the_loop.as_index().map(|_| the_loop.body())?;
+        let is_few = values.as_int(the_loop.count()).is_some_and(|rows| rows < 2);
+        (!is_few && body.size() <= MAX_SIZE && (1..=MAX_DEPTH).contains(&depth(body))).then_some(())?;
         Search::run(values, the_loop, false).or_else(|| Search::run(values, the_loop, true))
     }
 }
@@ -57,33 +44,31 @@ fn depth(block: &Block) -> usize {
 
 impl<'a> Search<'a> {
     fn run(values: &Values, the_loop: &Inst, assumes_even_rows: bool) -> Option<Products> {
-        let body = &the_loop.blocks[0];
-        let mut changes: FxHashMap<_, _> = body.params.iter().map(|&carry| (carry, Change::Unknown)).collect();
-        changes.insert(body.params[0], Change::Steps);
         let mut search = Search {
             values,
             the_loop,
             accesses: Accesses::of(the_loop),
-            changes,
+            evolution: Evolution::new(the_loop),
             definitions: FxHashMap::default(),
             conditions: List::new(),
             assumes_even_rows,
             is_stopped: false,
             found: Products::default(),
         };
-        search.block(body);
+        search.block(the_loop.body());
         (!search.found.inner_loops.is_empty()).then_some(search.found)
     }
+
     fn change(&self, value: Value) -> Change {
-        self.changes.get(&value).copied().unwrap_or(Change::Fixed)
+        self.evolution.of(value)
     }
 
     fn block(&mut self, block: &'a Block) {
         for inst in &block.insts {
             match inst.op {
                 _ if self.is_stopped => return,
-                Op::If if self.are_fixed([inst.args[0]]) => {
-                    self.conditions.push(inst.args[0]);
+                Op::If if self.are_fixed([inst.condition()]) => {
+                    self.conditions.push(inst.condition());
                     self.block(&inst.blocks[0]);
                     self.conditions.pop();
                 }
@@ -97,12 +82,12 @@ impl<'a> Search<'a> {
             }
             self.is_stopped =
                 inst.any(&mut |inst| matches!(inst.op, Op::Assert(_) | Op::Endless) || inst.op.callees().count() > 0);
-            let mut change = self.change_of(inst);
+            let mut change = self.evolution.derive(inst, self.values);
             if inst.op == Op::Len && change == Change::Computable && self.may_assume() {
                 self.found.even_lengths.push(inst.result());
-                change = Change::Fixed;
+                change = Change::Invariant;
             }
-            self.changes.extend(inst.results.iter().map(|&result| (result, change)));
+            self.evolution.record(inst, change);
             self.definitions.extend(inst.results.first().map(|&result| (result, inst)));
             self.found.finders.extend((change != Change::Unknown).then(|| inst.clone()));
         }
@@ -110,25 +95,11 @@ impl<'a> Search<'a> {
 
     /// Only what every iteration computes can be tested ahead.
     fn may_assume(&self) -> bool {
-        self.assumes_even_rows && self.conditions.iter().all(|condition| !self.changes.contains_key(condition))
-    }
-
-    fn change_of(&self, inst: &Inst) -> Change {
-        use Change::*;
-        let changes: Vec<_> = inst.args.iter().map(|&arg| self.change(arg)).collect();
-        match (&inst.op, &changes[..]) {
-            _ if !is_finder(&inst.op) || changes.contains(&Unknown) => Unknown,
-            _ if changes.iter().all(|&change| change == Fixed) => Fixed,
-            (Op::Bound | Op::Guard(_), &[passed, ..]) => passed,
-            (Op::SameLength, [Fixed, _] | [_, Fixed]) => Fixed,
-            (Op::Int(IntOp::Add) | Op::Checked(IntOp::Add), [Steps, Fixed] | [Fixed, Steps]) => Steps,
-            (Op::Int(IntOp::Sub) | Op::Checked(IntOp::Sub), [Steps, Fixed]) => Steps,
-            _ => Computable,
-        }
+        self.assumes_even_rows && self.conditions.iter().all(|condition| !self.evolution.defines(*condition))
     }
 
     fn inner_loop(&self, inst: &Inst, order: Order) -> Option<InnerLoop> {
-        let (count, body) = (inst.args[0], &inst.blocks[0]);
+        let (count, body) = (inst.count(), inst.body());
         let may_be_long = self.values.as_int(count).is_none_or(|count| count >= LANES as i64);
         (may_be_long && self.are_fixed([count])).then_some(())?;
         let kernels = Kernels::find(inst)?;
@@ -140,7 +111,7 @@ impl<'a> Search<'a> {
             kernels.dots.iter().zip(inst.sums()).map(|(dot, (term, total))| self.dot(dot, total, order_of(term)));
         let parts: Vec<_> =
             dots.chain(kernels.additions.iter().map(|addition| self.addition(addition))).collect::<Option<_>>()?;
-        (!parts.is_empty()).then_some(InnerLoop { index: body.params[0], count, parts })
+        (!parts.is_empty()).then_some(InnerLoop { index: inst.index(), count, parts })
     }
 
     fn dot(&self, dot: &Dot, total: Value, order: Order) -> Option<Part> {
@@ -179,7 +150,7 @@ impl<'a> Search<'a> {
     }
 
     fn are_fixed(&self, values: impl IntoIterator<Item = Value>) -> bool {
-        values.into_iter().all(|value| self.change(value) == Change::Fixed)
+        values.into_iter().all(|value| self.change(value) == Change::Invariant)
     }
 
     fn vector(&self, strip: Strip) -> Option<Strip> {
@@ -197,17 +168,20 @@ impl<'a> Search<'a> {
         let (Strip { array, start, column, stride }, counts) = (strip, self.accesses.to(strip.array));
         let is_undisturbed =
             if row_type == Ty::REAL_ARRAY { counts.writes() == 0 } else { counts.loads + counts.stores == 0 };
-        if let Some(name) = column {
+        if let Some(column) = column {
+            // Either offset into flat rows may be the one that names the column.
+            let is_swapped = stride.is_some() && self.are_fixed([column]);
+            let (name, start) = if is_swapped { (start?, Some(column)) } else { (column, start) };
             let (matrix, flat) = (stride.is_none().then_some(array), stride.map(|stride| [array, stride]));
             let fits = if flat.is_some() { is_undisturbed } else { self.values.ty(array) == row_type.array() };
             let line = Line { name, is_column: true, matrix, flat, first_row: start, starts: smallvec![name] };
             let is_fixed = self.are_fixed(start.into_iter().chain(stride).chain([array]));
-            return (fits && is_fixed && self.change(name) == Change::Steps).then_some(line);
+            return (fits && is_fixed && self.change(name) == Change::STEPS).then_some(line);
         }
         // Windows that slide by one are better left to the lanes.
-        let changes = [self.change(array), start.map_or(Change::Fixed, |start| self.change(start))];
-        (is_undisturbed && changes.contains(&Change::Computable) && !changes.contains(&Change::Unknown))
-            .then_some(())?;
+        let leaps = |change: &Change| ![Change::Invariant, Change::STEPS].contains(change);
+        let changes = [self.change(array), start.map_or(Change::Invariant, |start| self.change(start))];
+        (is_undisturbed && changes.iter().any(leaps) && !changes.contains(&Change::Unknown)).then_some(())?;
         let listed = Line {
             name: array,
             is_column: false,
@@ -228,7 +202,7 @@ impl<'a> Search<'a> {
                 (Op::Slice | Op::SliceShadow, &[_, start, ..]) => starts.push(start),
                 (Op::Cells, _) => {}
                 (Op::Index, &[matrix, row])
-                    if self.values.ty(view) == row_type && self.change(row) == Change::Steps =>
+                    if self.values.ty(view) == row_type && self.change(row) == Change::STEPS =>
                 {
                     self.are_fixed(starts.iter().copied().chain([matrix])).then_some(())?;
                     return Some(Line { matrix: Some(matrix), first_row: Some(row), starts, ..*line });
@@ -243,18 +217,18 @@ impl<'a> Search<'a> {
     fn origin(&self, factor: Value) -> Option<Scalar> {
         let read = self.definitions.get(&factor).filter(|inst| matches!(inst.op, Op::Index | Op::Load))?;
         let source = self.source(Strip { array: read.args[0], start: None, column: None, stride: None })?;
-        (self.change(read.args[1]) == Change::Steps).then_some(Scalar::ReadFrom(source.array, read.args[1]))
+        (self.change(read.args[1]) == Change::STEPS).then_some(Scalar::ReadFrom(source.array, read.args[1]))
     }
 
     /// The array that the totals only go to.
     fn destination(&self, total: Value) -> Option<Scalar> {
-        let (body, mut uses) = (&self.the_loop.blocks[0], 0);
+        let (body, mut uses) = (self.the_loop.body(), 0);
         body.visit_uses(&mut |value| uses += usize::from(value == total));
         let store = body.insts.iter().find(|inst| inst.op == Op::Store && inst.args[2] == total)?;
         let (array, index) = (store.args[0], store.args[1]);
         let alone = self.accesses.to(array) == Counts { loads: 0, ..UPDATED } && !self.accesses.is_opaque;
         let is_outer = !body.defined().any(|value| value == array);
-        (uses == 1 && alone && is_outer && self.change(index) == Change::Steps)
+        (uses == 1 && alone && is_outer && self.change(index) == Change::STEPS)
             .then_some(Scalar::StoredIn(array, index))
     }
 }

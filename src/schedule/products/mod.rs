@@ -7,7 +7,7 @@ mod find;
 mod write;
 
 use super::idioms::Strip;
-use crate::ir::{Inst, List, Op, Value};
+use crate::ir::{Inst, List, Value};
 use gradlift_runtime::kernels::matrix::Product;
 
 /// Every int and array here is a value of the body, and wanted as it is in the first iteration.
@@ -44,7 +44,7 @@ struct Line {
     is_column: bool,
     /// An array of rows, or of their shadows. Without one, the rows are listed before the kernel is called.
     matrix: Option<Value>,
-    /// For a column of rows that lie end to end, their array and their stride.
+    /// For a column of rows that lie end to end, their array and their stride. The first row is at `first_row` in it.
     flat: Option<[Value; 2]>,
     first_row: Option<Value>,
     /// These add up to the first column.
@@ -109,11 +109,4 @@ impl Line {
             .chain(self.first_row)
             .chain(self.flat.into_iter().flatten())
     }
-}
-
-/// Whether an operation is a cheap step toward an array or a place in it.
-fn is_finder(op: &Op) -> bool {
-    use Op::*;
-    matches!(op, Index | Len | Slice | SliceShadow | Cells | Field(_) | Int(_) | Checked(_) | Compare(_))
-        || matches!(op, Select | And | Or | Not | Bound | SameLength | Guard(_))
 }

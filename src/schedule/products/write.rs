@@ -1,6 +1,7 @@
 //! Writes the kernels, and what is left of the loop between them.
 
-use super::{InnerLoop, Line, Part, Products, Scalar, is_finder};
+use super::{InnerLoop, Line, Part, Products, Scalar};
+use crate::analysis::computes_address;
 use crate::ir::{Builder, Compare, Fault, Inst, IntOp, Kernel, List, Op, Order, Renaming, Ty, Value, Yields};
 use gradlift_runtime::kernels::matrix::Product;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,10 +14,10 @@ impl Products {
     /// The longest count of the inner loops. It is 0 if they never run, or if the rows are too uneven or too many.
     pub fn width(&self, b: &mut Builder, the_loop: &Inst) -> Value {
         let zero = b.int(0);
-        let mut has_lines = b.compare(Compare::Lt, zero, the_loop.args[0]);
+        let mut has_lines = b.compare(Compare::Lt, zero, the_loop.count());
         if self.lists_rows() {
             let most = b.int(MAX_LISTED);
-            let are_few = b.compare(Compare::Le, the_loop.args[0], most);
+            let are_few = b.compare(Compare::Le, the_loop.count(), most);
             has_lines = b.op(Op::And, &[has_lines, are_few]);
         }
         b.branch(has_lines, |b, any| {
@@ -43,7 +44,7 @@ impl Products {
             let advances = b.compare(Compare::Lt, zero, copy(&first, stride));
             b.op(Op::Select, &[advances, width, zero])
         });
-        pass_through_loop(b, the_loop.args[0], longest, |b, index, width| {
+        pass_through_loop(b, the_loop.count(), longest, |b, index, width| {
             let copies = iteration(b, the_loop, index, &self.needed(lengths.iter().copied()));
             lengths.iter().fold(width, |width, length| {
                 let is_even = b.compare(Compare::Eq, copies[length], first[length]);
@@ -66,7 +67,7 @@ impl Products {
                 let sides = inst.args.iter().map(|&side| self.unchecked(side));
                 sides.into_iter().find(|&side| definition(side).is_none()).unwrap_or(value)
             }
-            Some(inst) if inst.op.is_check() => self.unchecked(inst.args[0]),
+            Some(inst) if inst.op.is_check() => self.unchecked(inst.passed()),
             _ => value,
         }
     }
@@ -105,7 +106,8 @@ impl Products {
                 let list = match part.line.flat.map(|flat| flat.map(|value| copy(&first, value))) {
                     Some([array, stride]) => Some(list(b, count, |b, index| {
                         let row = b.int_op(IntOp::Mul, index, stride);
-                        let start = b.int_op(IntOp::Add, row, copy(&first, part.line.name));
+                        let offsets = part.line.first_row.into_iter().chain([part.line.name]);
+                        let start = offsets.fold(row, |all, one| b.int_op(IntOp::Add, all, copy(&first, one)));
                         b.op(Op::Slice, &[array, start, lines])
                     })),
                     None => part.line.matrix.is_none().then(|| self.list_rows(b, &the_loop, &part.line, lines, count)),
@@ -133,14 +135,14 @@ impl Products {
     /// Makes the checks that the inner loops rest on for all lines, and gives each row its cells. The number of lines
     /// passes through all that.
     fn check_lines(&self, b: &mut Builder, the_loop: &Inst, needed: &[&Inst], first: &Renaming) -> Value {
-        let mut varying = FxHashSet::from_iter([the_loop.blocks[0].params[0]]);
+        let mut varying = FxHashSet::from_iter([the_loop.index()]);
         let (each_row, once): (Vec<&Inst>, _) = needed
             .iter()
             .partition(|inst| inst.args.iter().any(|arg| varying.contains(arg)) && varying.insert(inst.result()));
-        let height = after_checks(b, the_loop.args[0], &once, first);
+        let height = after_checks(b, the_loop.count(), &once, first);
         pass_through_loop(b, height, height, |b, index, passed| {
             let mut copies = first.clone();
-            copies.insert(the_loop.blocks[0].params[0], index);
+            copies.insert(the_loop.index(), index);
             each_row.iter().for_each(|inst| b.copy(None, &mut copies, inst));
             after_checks(b, passed, &each_row, &copies)
         })
@@ -148,15 +150,15 @@ impl Products {
 
     /// The loop without its inner loops, whose reals pass through these arrays.
     fn write_rest(&self, b: &mut Builder, mut the_loop: Inst, mut arrays: FxHashMap<Scalar, Value>) {
-        let body = &mut the_loop.blocks[0];
+        let body = the_loop.body_mut();
         let (index, mut aliases) = (body.params[0], Renaming::default());
         let mut pending = b.rewrite(body);
         pending.reverse();
         let is_written = |array| self.parts().any(|part| matches!(part.scalar, Scalar::StoredIn(it, _) if it == array));
         while let Some(mut inst) = pending.pop() {
-            let replaced = |inner: &&InnerLoop| inner.index == inst.blocks[0].params[0];
+            let replaced = |inner: &&InnerLoop| inner.index == inst.index();
             match inst.op {
-                Op::If if self.conditions.contains(&inst.args[0]) => {
+                Op::If if self.conditions.contains(&inst.condition()) => {
                     let taken = inst.blocks.swap_remove(0);
                     aliases.extend(inst.results.into_iter().zip(taken.results));
                     pending.extend(taken.insts.into_iter().rev());
@@ -169,7 +171,7 @@ impl Products {
                         .insts
                         .extend(inst.blocks.remove(0).insts.into_iter().filter(|inst| inst.op == Op::Hold));
                 }
-                Op::Store if is_written(inst.args[0]) => {}
+                Op::Store if is_written(inst.access().array) => {}
                 _ => b.push(inst),
             }
         }
@@ -181,7 +183,7 @@ impl Products {
         let (mut used, insts): (FxHashSet<_>, _) =
             (body.results.iter().copied().collect(), std::mem::take(&mut body.insts));
         for inst in insts.into_iter().rev() {
-            if !(is_finder(&inst.op) || inst.op == Op::Load) || used.contains(&inst.result()) {
+            if !(computes_address(&inst.op) || inst.op == Op::Load) || used.contains(&inst.result()) {
                 inst.visit_uses(&mut |value| _ = used.insert(value));
                 body.insts.push(inst);
             }
@@ -289,7 +291,7 @@ fn copy(copies: &Renaming, value: Value) -> Value {
 
 /// Writes instructions of the body as they run at an index.
 fn iteration(b: &mut Builder, the_loop: &Inst, index: Value, insts: &[&Inst]) -> Renaming {
-    let mut copies = Renaming::from_iter([(the_loop.blocks[0].params[0], index)]);
+    let mut copies = Renaming::from_iter([(the_loop.index(), index)]);
     insts.iter().for_each(|inst| b.copy(None, &mut copies, inst));
     copies
 }

@@ -42,7 +42,7 @@ pub fn vectorize(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order:
             the_loop.sums().map(|(term, _)| this.b.blank(if in_lanes(term) { Ty::REAL_LANES } else { Ty::REAL })),
         );
         let (first, carried) = this.b.open_for(&initial);
-        this.descends = descends(the_loop);
+        this.descends = descends(the_loop, &this.b.values);
         let index = if this.descends {
             Form::Strided(this.b.offset(first, LANES as i64 - 1), -1)
         } else {
