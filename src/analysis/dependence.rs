@@ -30,8 +30,8 @@ impl Counts {
 impl Accesses {
     pub fn of(the_loop: &Inst) -> Accesses {
         let (mut found, mut local, mut made) = (Accesses::default(), FxHashSet::default(), FxHashSet::default());
-        local.extend(the_loop.blocks[0].params.iter().copied());
-        the_loop.blocks[0].visit(&mut |inst| {
+        local.extend(the_loop.body().params.iter().copied());
+        the_loop.body().visit(&mut |inst| {
             let params = inst.blocks.iter().flat_map(|block| &block.params);
             local.extend(inst.results.iter().chain(params).copied());
             let whole = inst.args.first().map(|&first| found.whole(first));

@@ -1,6 +1,6 @@
 //! Which functions call which, and which calls are in tail position.
 
-use crate::ir::{Block, FuncId, Inst, Op, Program, Split};
+use crate::ir::{Block, FuncId, Inst, Op, ParallelLoop, Program};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub struct CallGraph {
     pub groups: Vec<Group>,
     group_of: SecondaryMap<FuncId, usize>,
     called: EntitySet<FuncId>,
-    splits: SecondaryMap<FuncId, Option<Arc<Split>>>,
+    parallel_loops: SecondaryMap<FuncId, Option<Arc<ParallelLoop>>>,
     /// The tail calls within a group. Others cannot pile up, and so are ordinary calls.
     tail_calls: FxHashSet<*const Inst>,
 }
@@ -37,8 +37,8 @@ impl CallGraph {
                     if let Op::Call(callee) = inst.op {
                         graph.called.insert(callee);
                         deep |= graph.recurs(func, callee) && !graph.is_tail_call(inst);
-                    } else if let Op::Parallel(split) = &inst.op {
-                        graph.splits[split.func] = Some(split.clone());
+                    } else if let Op::Parallel(parallel) = &inst.op {
+                        graph.parallel_loops[parallel.func] = Some(parallel.clone());
                     }
                 });
             }
@@ -56,8 +56,8 @@ impl CallGraph {
     }
 
     /// The loop that a function is the body of.
-    pub fn split_of(&self, func: FuncId) -> Option<&Split> {
-        self.splits[func].as_deref()
+    pub fn parallel_loop_of(&self, func: FuncId) -> Option<&ParallelLoop> {
+        self.parallel_loops[func].as_deref()
     }
 
     /// Only roots and the bodies of loops are not.

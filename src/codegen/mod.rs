@@ -20,8 +20,7 @@ mod unit;
 pub use stubs::Stub;
 
 use crate::error::{Diagnostic, Outcome};
-use crate::ir::{Base, FuncId, LANES, Program, Ty};
-use gradlift_runtime::layout::{ARRAY_WORDS, SHADOW_WORDS};
+use crate::ir::{FuncId, Program};
 use gradlift_runtime::math::Level;
 use gradlift_runtime::{Entry, Failure};
 
@@ -82,14 +81,4 @@ impl Code {
 /// Compiles what the roots reach, which has no derivative operations left and whose counted loops have only carries.
 pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcome<Code> {
     unit::compile(program, roots, options)
-}
-
-/// The words that a leaf takes as an argument, result, element or field.
-pub fn words(ty: Ty) -> usize {
-    match ty.base {
-        _ if ty.is_array() => ARRAY_WORDS,
-        Base::Shadow => SHADOW_WORDS,
-        Base::RealLanes | Base::BoolLanes => LANES,
-        _ => 1,
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::error::ErrorKind;
-use crate::ir::{Builder, Compare, IntOp, List, Op, Order, Value, Yields};
+use crate::ir::{Builder, Compare, IntOp, List, Op, Order, Ty, Value, Yields};
 use crate::source::Span;
 use gradlift_runtime::{Budget, Context};
 use smallvec::smallvec;

@@ -8,9 +8,9 @@ use super::link::{Image, Symbol};
 use super::ownership::Flow;
 use super::stubs::Stubs;
 use super::target::Target;
-use super::{Code, Options, words};
+use super::{Code, Options};
 use crate::error::Outcome;
-use crate::ir::{BoxId, FuncId, Op, Program, Split};
+use crate::ir::{BoxId, FuncId, Op, ParallelLoop, Program};
 use cranelift_codegen::ir::{ExternalName, Function};
 use cranelift_entity::SecondaryMap;
 use cranelift_frontend::FunctionBuilderContext;
@@ -109,7 +109,7 @@ impl Unit<'_> {
             for &field in self.program.boxes.fields(id) {
                 offsets.push(size);
                 references.extend(field.is_heap().then_some(size));
-                size += words(field) * WORD;
+                size += field.words() * WORD;
             }
             Arc::new(BoxShape {
                 offsets,
@@ -121,15 +121,15 @@ impl Unit<'_> {
     }
 
     /// The address of the plan for a loop.
-    pub fn plan(&mut self, split: &Split) -> usize {
-        let (body, mut captures, mut word) = (&self.program.funcs[split.func], Vec::new(), 2);
-        for (&ty, &capture) in body.param_types()[2..].iter().zip(&split.captures) {
+    pub fn plan(&mut self, parallel: &ParallelLoop) -> usize {
+        let (body, mut captures, mut word) = (&self.program.funcs[parallel.func], Vec::new(), 2);
+        for (&ty, &capture) in body.param_types()[2..].iter().zip(&parallel.captures) {
             captures.extend(ty.is_heap().then_some((word, capture)));
-            word += words(ty);
+            word += ty.words();
         }
         let (sums, big_stack) = (body.body.results.len(), None);
-        let plan = Arc::new(Plan { block: split.block, words: word, sums, captures: captures.into(), big_stack });
-        self.tables.plans.push((split.func, plan.clone()));
+        let plan = Arc::new(Plan { block: parallel.block, words: word, sums, captures: captures.into(), big_stack });
+        self.tables.plans.push((parallel.func, plan.clone()));
         Arc::as_ptr(&plan).expose_provenance()
     }
 
@@ -168,7 +168,7 @@ impl Unit<'_> {
         let mut deepest = 0;
         self.program.funcs[assembled.func].body.visit(&mut |inst| match &inst.op {
             Op::Call(callee) => deepest = stacks[*callee].max(deepest),
-            Op::Parallel(split) => deepest = (stacks[split.func] + RUNTIME_STACK).max(deepest),
+            Op::Parallel(parallel) => deepest = (stacks[parallel.func] + RUNTIME_STACK).max(deepest),
             _ => {}
         });
         assembled.frame + deepest
@@ -196,7 +196,7 @@ impl Unit<'_> {
         for group in &calls.groups {
             let convention = match group.funcs[0] {
                 func if calls.is_called(func) => Convention::Internal,
-                func if calls.split_of(func).is_some() => Convention::Body,
+                func if calls.parallel_loop_of(func).is_some() => Convention::Body,
                 _ => continue,
             };
             let mut needs = Needs { fails: group.recursive, unbounded_stack: group.deep, ..Needs::default() };

@@ -55,7 +55,7 @@ impl Effects {
         block.insts.iter().map(|inst| self.of(inst)).max().unwrap_or_default()
     }
 
-    /// The effect of an operation apart from its blocks.
+    /// The effect of an operation apart from its blocks. There is no default, so a new operation must be placed here.
     pub fn of_op(&self, op: &Op) -> Effect {
         match op {
             Op::Call(_) | Op::Checkpoint(_) | Op::Derive(_) | Op::Ruled(_) => {
@@ -99,8 +99,56 @@ impl Effects {
             | Op::Accumulate
             | Op::Probe
             | Op::Parallel(_)
-            | Op::Kernel(_) => Effect::Memory,
-            _ => Effect::Total,
+            | Op::Kernel(
+                Kernel::AddScaled
+                | Kernel::AddInto
+                | Kernel::LaneDots { .. }
+                | Kernel::AddToLanes { .. }
+                | Kernel::AddFromLanes
+                | Kernel::LaneExtremes { .. }
+                | Kernel::Normals
+                | Kernel::Matrix { .. },
+            ) => Effect::Memory,
+            Op::Add
+            | Op::Sub
+            | Op::Mul
+            | Op::Div
+            | Op::Neg
+            | Op::MulAdd
+            | Op::Scale
+            | Op::ScaleAdd
+            | Op::Over
+            | Op::Flush
+            | Op::Sqrt
+            | Op::Abs
+            | Op::Floor
+            | Op::Ceil
+            | Op::Min
+            | Op::Max
+            | Op::Unary(_)
+            | Op::Binary(_)
+            | Op::Indexed(_)
+            | Op::Int(IntOp::Add | IntOp::Sub | IntOp::Mul | IntOp::Min | IntOp::Max)
+            | Op::ToReal
+            | Op::Compare(_)
+            | Op::And
+            | Op::Or
+            | Op::Not
+            | Op::Select
+            | Op::Uniform
+            | Op::Normal
+            | Op::Len
+            | Op::IsNull
+            | Op::If
+            | Op::StopGradient
+            | Op::SliceShadow
+            | Op::Cells
+            | Op::Splat
+            | Op::Join
+            | Op::Lane(_)
+            | Op::Tally
+            | Op::SumLanes
+            | Op::AnyLane => Effect::Total,
         }
     }
 }

@@ -24,7 +24,7 @@ pub use audit::audit;
 pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
 pub use effects::{Effect, Effects};
 pub use linear::find_nonlinearity;
-pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rounding, Rule, Split};
+pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, ParallelLoop, Rounding, Rule};
 #[cfg(test)]
 pub use parse::{Parsed, parse};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};

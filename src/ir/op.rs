@@ -107,7 +107,7 @@ pub enum Op {
     Endless,
     Call(FuncId),
     /// `(estimated cycles, count, captures...) -> sums...`: a loop in blocks, which only `schedule` makes.
-    Parallel(Arc<Split>),
+    Parallel(Arc<ParallelLoop>),
 
     // Derivatives. `ad` removes all of these.
     Derive(Arc<Derivative>),
@@ -247,7 +247,7 @@ pub struct Loop {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Split {
+pub struct ParallelLoop {
     /// `(first index, count, captures...) -> sums...`. It borrows its arguments.
     pub func: FuncId,
     pub block: usize,
@@ -340,7 +340,7 @@ impl Op {
     pub fn callees(&self) -> impl Iterator<Item = FuncId> + use<> {
         match self {
             Op::Call(func) | Op::Checkpoint(func) => [Some(*func), None, None, None],
-            Op::Parallel(split) => [Some(split.func), None, None, None],
+            Op::Parallel(parallel) => [Some(parallel.func), None, None, None],
             Op::Derive(derivative) => [Some(derivative.func), None, None, None],
             Op::Ruled(rule) => [Some(rule.func), Some(rule.tangent), rule.pullback, rule.jet],
             _ => [None; 4],

@@ -146,9 +146,9 @@ impl Printer<'_> {
             ),
             Op::Call(func) => format!("call {}", self.name(*func)),
             Op::Checkpoint(func) => format!("checkpoint {}", self.name(*func)),
-            Op::Parallel(split) => {
-                let captures = commas(split.captures.iter().map(snake_case));
-                format!("split[block: {}, captures: ({captures})] {}", split.block, self.name(split.func))
+            Op::Parallel(parallel) => {
+                let captures = commas(parallel.captures.iter().map(snake_case));
+                format!("parallel[block: {}, captures: ({captures})] {}", parallel.block, self.name(parallel.func))
             }
             Op::Ruled(rule) => {
                 let parts = [("rule", Some(rule.tangent)), ("pullback", rule.pullback), ("jet", rule.jet)];

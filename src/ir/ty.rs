@@ -1,6 +1,7 @@
 //! The types of leaves.
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use gradlift_runtime::layout::{ARRAY_WORDS, SHADOW_WORDS};
 use rustc_hash::FxHashSet;
 
 /// The iterations that a vector loop runs at once: four 128-bit registers, or one call to a wide kernel.
@@ -71,6 +72,16 @@ impl Ty {
 
     pub const fn is_lanes(self) -> bool {
         matches!(self.base, Base::RealLanes | Base::BoolLanes)
+    }
+
+    /// The words that a value takes as an argument, result, element or field.
+    pub const fn words(self) -> usize {
+        match self.base {
+            _ if self.is_array() => ARRAY_WORDS,
+            Base::Shadow => SHADOW_WORDS,
+            Base::RealLanes | Base::BoolLanes => LANES,
+            _ => 1,
+        }
     }
 
     pub const fn as_box(self) -> Option<BoxId> {

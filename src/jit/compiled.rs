@@ -11,7 +11,7 @@ use super::host::{count_words, unknown_name};
 use super::lazy::Lazy;
 use super::runner::Runner;
 use super::stack::{on_large_stack, run_compiler};
-use crate::codegen::{self, Code, words};
+use crate::codegen::{self, Code};
 use crate::error::{Diagnostic, Error, Outcome};
 use crate::ir::{self, FuncId, Ty};
 use crate::lower::layout::{LayoutId, Layouts};
@@ -66,7 +66,7 @@ impl Returns {
         let mut returns = Self { words: 0, references: Vec::new() };
         for &leaf in leaves {
             returns.references.extend(leaf.is_heap().then_some(returns.words));
-            returns.words += words(leaf);
+            returns.words += leaf.words();
         }
         returns
     }

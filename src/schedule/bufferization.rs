@@ -1,7 +1,12 @@
-//! Gives loops their memory before they start.
+//! Bufferization: gives loops their memory before they start.
 //!
 //! An array that a loop builds is allocated first and then stored into. One that it updates without sharing is owned
 //! first, so the loop neither carries it nor tests its count.
+//!
+//! ```text
+//! b = for n |i| { yield f(i) }                =>   b = alloc n; for n |i| { store b, i, f(i) }
+//! b = for n, a |i, c| { yield set c, i, x }   =>   b = own a; for n |i| { store b, i, x }
+//! ```
 
 use crate::analysis::Versions;
 use crate::ir::{Block, Builder, Inst, Op, Renaming, Ty, Value};

@@ -1,4 +1,4 @@
-//! A rough count of cycles, good enough to choose which loop of a nest fills the lanes.
+//! The cost model: a rough count of cycles, good enough to choose which loop of a nest fills the lanes.
 
 use crate::ir::{Block, FuncId, Inst, IntOp, Kernel, Op, Ty, Value, Values};
 use rustc_hash::FxHashMap;
@@ -52,8 +52,7 @@ impl Costs {
     /// The cost of one group of a vectorized loop.
     pub fn group(&mut self, values: &Values, the_loop: &Inst, head: &Block, body: &Block) -> f64 {
         // The rows that a loss sums over are data, which have no transpose.
-        let is_loss =
-            the_loop.sums().next().is_some() && the_loop.blocks[0].insts.iter().any(|inst| inst.op.is_special());
+        let is_loss = the_loop.sums().next().is_some() && the_loop.body().insts.iter().any(|inst| inst.op.is_special());
         self.scatter = if is_loss { 0.0 } else { SCATTER };
         self.block(values, head) + self.iteration(values, body)
     }
@@ -72,20 +71,22 @@ impl Costs {
 
     fn inst(&self, values: &Values, inst: &Inst) -> f64 {
         let lanes = inst.args.iter().chain(&inst.results).any(|&value| values.ty(value).is_lanes());
-        let (scalar, wide) = match inst.op {
+        let (scalar, vector) = match inst.op {
             Op::For(_) => {
-                let gathers = inst.blocks[0].insts.iter().filter(|inst| inst.op == Op::Join).count() as f64;
+                let gathers = inst.body().insts.iter().filter(|inst| inst.op == Op::Join).count() as f64;
                 return LOOP_OVERHEAD
-                    + self.count(values, inst.args[0])
-                        * (self.iteration(values, &inst.blocks[0]) + self.scatter * gathers);
+                    + self.count(values, inst.count())
+                        * (self.iteration(values, inst.body()) + self.scatter * gathers);
             }
             Op::While => {
-                return LOOP_OVERHEAD
-                    + self.count(values, inst.blocks[0].results[0]) * self.iteration(values, &inst.blocks[0]);
+                return LOOP_OVERHEAD + self.count(values, inst.condition()) * self.iteration(values, inst.body());
             }
             // Kernels are chosen over the loop beside them when it is long.
-            Op::If if inst.blocks[0].insts.iter().any(|inst| matches!(inst.op, Op::Kernel(_))) => {
-                return self.block(values, &inst.blocks[0]);
+            Op::If
+                if let [long, _] = &inst.blocks[..]
+                    && long.insts.iter().any(|inst| matches!(inst.op, Op::Kernel(_))) =>
+            {
+                return self.block(values, long);
             }
             Op::Kernel(Kernel::Matrix { interleaved, .. }) => {
                 return 20.0 + TYPICAL_COUNT * TYPICAL_COUNT * if interleaved { 0.6 } else { 0.25 };
@@ -106,10 +107,10 @@ impl Costs {
             Op::Splat | Op::Lane(_) => (0.0, 0.5),
             Op::Flush | Op::Hold | Op::Track | Op::Len => (0.0, 0.0),
             // It goes into an address.
-            Op::Int(IntOp::Add) if values.is_constant(inst.args[1]) => (0.0, 0.0),
+            Op::Int(IntOp::Add) if matches!(inst.args[..], [_, step] if values.is_constant(step)) => (0.0, 0.0),
             Op::Int(_) => (0.2, 0.0),
             _ => (0.5, 2.0),
         };
-        if lanes { wide } else { scalar }
+        if lanes { vector } else { scalar }
     }
 }

@@ -9,7 +9,7 @@ use crate::ir::{Block, Builder, Inst, List, Op, Renaming, Value};
 /// `index` is that of the counted loop whose body this is.
 pub fn thin_out(b: &mut Builder, block: &mut Block, index: Option<Value>) {
     for inst in &mut block.insts {
-        let index = matches!(inst.op, Op::For(_)).then(|| inst.blocks[0].params[0]);
+        let index = inst.as_index();
         inst.blocks.iter_mut().for_each(|block| thin_out(b, block, index));
     }
     let is_flush = |inst: &Inst| inst.op == Op::Flush;
@@ -19,7 +19,7 @@ pub fn thin_out(b: &mut Builder, block: &mut Block, index: Option<Value>) {
     // A vectorized recurrence has one for each lane, of which the last is enough.
     let mut unflushed = Renaming::default();
     for flush in block.insts.extract_if(.., |inst| is_flush(inst)) {
-        unflushed.insert(flush.result(), *unflushed.get(&flush.args[0]).unwrap_or(&flush.args[0]));
+        unflushed.insert(flush.result(), *unflushed.get(&flush.subject()).unwrap_or(&flush.subject()));
     }
     let fading: Vec<_> = (0..block.results.len()).filter(|&k| unflushed.contains_key(&block.results[k])).collect();
     block.replace_uses(&mut |value| *unflushed.get(&value).unwrap_or(&value));

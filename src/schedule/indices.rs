@@ -1,4 +1,10 @@
-//! Puts indices in the form that lanes and kernels look for: a loop's own index, rising, plus one value from outside.
+//! Index canonicalization and loop reversal. Lanes and kernels look for a loop's own index, rising, plus one value from
+//! outside.
+//!
+//! ```text
+//! for n |i| { x[(i + a) + b] }               =>   c = a + b; for n |i| { x[c + i] }
+//! for n |i| { accumulate d, n - 1 - i, t }   =>   for n |i| { accumulate d, i, t }
+//! ```
 
 use super::rewrite;
 use crate::analysis::Accesses;
@@ -16,17 +22,20 @@ pub fn normalize(func: &mut Func) {
 /// The start of `x[1..]` is a constant behind a check. A loop takes the constant, and its count takes over the check.
 fn uncover_constants(b: &mut Builder, block: &mut Block, constants: &mut Renaming) {
     for mut inst in b.rewrite(block) {
-        if matches!(inst.op, Op::Guard(_)) && b.values.is_constant(inst.args[0]) {
-            constants.insert(inst.result(), inst.args[0]);
+        if matches!(inst.op, Op::Guard(_)) && b.values.is_constant(inst.passed()) {
+            constants.insert(inst.result(), inst.passed());
         } else if matches!(inst.op, Op::For(_)) && !constants.is_empty() {
             let mut checks = List::new();
-            for sum in inst.blocks[0].insts.iter_mut().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
-                if let Some(k) = (0..2).find(|&k| constants.contains_key(&sum.args[k])) {
-                    checks.extend(Some(sum.args[k]).filter(|check| !checks.contains(check)));
-                    sum.args = [sum.args[1 - k], constants[&sum.args[k]]][..].into();
+            for sum in inst.body_mut().insts.iter_mut().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
+                match sum.args[..] {
+                    [check, other] | [other, check] if let Some(&constant) = constants.get(&check) => {
+                        checks.extend(Some(check).filter(|check| !checks.contains(check)));
+                        sum.args = [other, constant][..].into();
+                    }
+                    _ => {}
                 }
             }
-            inst.args[0] = checks.into_iter().fold(inst.args[0], |count, check| b.tie(count, check));
+            inst.set_count(checks.into_iter().fold(inst.count(), |count, check| b.tie(count, check)));
         }
         inst.blocks.iter_mut().for_each(|block| uncover_constants(b, block, constants));
         b.push(inst);
@@ -40,8 +49,8 @@ fn join_offsets(b: &mut Builder, block: &mut Block) {
     for mut inst in b.rewrite(block) {
         inst.blocks.iter_mut().for_each(|block| join_offsets(b, block));
         if matches!(inst.op, Op::For(_)) {
-            let (mut shifts, body) = (inst.shifted_indices(), &mut inst.blocks[0]);
-            let (local, index) = (body.defined().collect::<FxHashSet<_>>(), body.params[0]);
+            let (mut shifts, index, body) = (inst.shifted_indices(), inst.index(), inst.body_mut());
+            let local: FxHashSet<_> = body.defined().collect();
             let (mut shifted, mut additions) = (Vec::new(), FxHashMap::<_, usize>::default());
             for sum in body.insts.iter().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
                 sum.args.iter().for_each(|&arg| *additions.entry(arg).or_default() += 1);
@@ -76,12 +85,15 @@ fn reverse_loops(func: &mut Func) {
     let (mut successors, mut checked) = (FxHashMap::default(), FxHashMap::default());
     let Func { values, body, .. } = func;
     body.visit_mut(&mut |inst| match inst.op {
-        Op::Int(IntOp::Add) if values.as_int(inst.args[1]) == Some(-1) => {
-            successors.insert(inst.result(), inst.args[0]);
+        Op::Int(IntOp::Add)
+            if let [successor, step] = inst.args[..]
+                && values.as_int(step) == Some(-1) =>
+        {
+            successors.insert(inst.result(), successor);
         }
-        Op::Guard(_) => _ = checked.insert(inst.result(), inst.args[0]),
+        Op::Guard(_) => _ = checked.insert(inst.result(), inst.passed()),
         Op::For(shape) if inst.results.len() == shape.sums && (shape.sums == 0 || shape.order == Order::Any) => {
-            let count = inst.args[0];
+            let count = inst.count();
             let is_last = |last: Value| match values.as_int(last) {
                 Some(last) => values.as_int(count) == last.checked_add(1) && values.is_constant(count),
                 None => std::iter::successors(Some(&count), |count| checked.get(count))
@@ -94,12 +106,14 @@ fn reverse_loops(func: &mut Func) {
 }
 
 fn reverse(the_loop: &mut Inst, is_last: impl Fn(Value) -> bool) -> Option<()> {
-    let (body, step) = (&the_loop.blocks[0], the_loop.blocks[0].params[0]);
-    let descends = |inst: &Inst| inst.op == Op::Int(IntOp::Sub) && inst.args[1] == step && is_last(inst.args[0]);
+    let (body, step) = (the_loop.body(), the_loop.index());
+    let descends = |inst: &Inst| {
+        inst.op == Op::Int(IntOp::Sub) && matches!(inst.args[..], [last, by] if by == step && is_last(last))
+    };
     let (position, mut uses) = (body.insts.iter().position(descends)?, 0);
     body.visit_uses(&mut |value| uses += usize::from(value == step));
     (uses == 1 && Accesses::of(the_loop).only_accumulate()).then_some(())?;
-    let body = &mut the_loop.blocks[0];
-    body.params[0] = body.insts.remove(position).result();
+    let descending = the_loop.body_mut().insts.remove(position);
+    the_loop.replace_index(descending.result());
     Some(())
 }

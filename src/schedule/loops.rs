@@ -1,7 +1,12 @@
-//! Chooses the loops that fill the lanes, and turns sums into carries.
+//! Loop vectorization: chooses the loops that fill the lanes, and turns sums into carries.
 //!
-//! Each counted loop is vectorized on trial, and the wide body is kept if it is cheaper than the best that its inner
-//! loops can do by themselves. The last iterations, fewer than the lanes, run in the scalar loop.
+//! Each counted loop is vectorized on trial, and the vector body is kept if it is cheaper than the best that its inner
+//! loops can do by themselves. The last iterations, fewer than the lanes, run in a scalar epilogue.
+//!
+//! ```text
+//! s = for[sums: 1] n |i| { yield x[i] }   =>   v = for n / 8, 0 |g, t| { yield t + x[8 * g..][..8] }
+//!                                              s = sum_lanes(v) + for n % 8, 0 |i, t| { yield t + x[n / 8 * 8 + i] }
+//! ```
 
 use super::cost::Costs;
 use super::idioms::{self, Kernels};
@@ -61,8 +66,8 @@ impl<'a> Scheduler<'a> {
 
     pub fn block(&mut self, block: &mut Block) {
         for inst in self.b.rewrite(block) {
-            let may_split = matches!(inst.op, Op::For(_)) && self.reach != Reach::None;
-            match may_split.then(|| Products::find(&self.b.values, &inst)).flatten() {
+            let may_have_kernels = matches!(inst.op, Op::For(_)) && self.reach != Reach::None;
+            match may_have_kernels.then(|| Products::find(&self.b.values, &inst)).flatten() {
                 Some(products) => self.loop_over_rows(inst, &products),
                 None => self.inst(inst),
             }
@@ -72,7 +77,7 @@ impl<'a> Scheduler<'a> {
 
     fn inst(&mut self, mut inst: Inst) {
         match inst.op {
-            Op::For(_) if self.short.contains(&inst.blocks[0].params[0]) => self.scalar_loop_from_zero(inst),
+            Op::For(_) if self.short.contains(&inst.index()) => self.scalar_loop_from_zero(inst),
             Op::For(shape) => self.counted_loop(inst, if shape.sums == 0 { Order::Any } else { shape.order }),
             _ => {
                 inst.blocks.iter_mut().for_each(|block| self.block(block));
@@ -93,16 +98,17 @@ impl<'a> Scheduler<'a> {
         self.b.copy(None, &mut copies, &inst);
         let mut copy = self.b.current().insts.pop().expect("the copy was just written");
         self.short.extend(products.replaced().filter(|_| products.is_width_exact()).map(|index| copies[&index]));
-        copy.blocks[0].visit_mut(&mut |inner| match &mut inner.op {
-            Op::For(shape) if self.short.contains(&inner.blocks[0].params[0]) => shape.order = Order::Sequential,
-            _ => {}
+        let is_short = |inst: &Inst| inst.as_index().is_some_and(|index| self.short.contains(&index));
+        copy.body_mut().visit_mut(&mut |inner| {
+            if let (true, Op::For(shape)) = (is_short(inner), &mut inner.op) {
+                shape.order = Order::Sequential;
+            }
         });
         // Gathering short rows into lanes pays only if there is more to do.
         let is_more = |inst: &Inst| {
-            let is_long = inst.op.is_loop() && !inst.blocks[0].params.iter().any(|it| self.short.contains(it));
-            is_long || inst.op.is_special() || matches!(inst.op, Op::Call(_))
+            inst.op.is_loop() && !is_short(inst) || inst.op.is_special() || matches!(inst.op, Op::Call(_))
         };
-        let is_plain = !copy.blocks[0].any(&mut |inst| is_more(inst)) && copy.sums().next().is_none();
+        let is_plain = !copy.body().any(&mut |inst| is_more(inst)) && copy.sums().next().is_none();
         let (outer, results) = (self.reach, copy.results.clone());
         self.reach = if is_plain { Reach::None } else { outer };
         self.inst(copy);
@@ -124,49 +130,50 @@ impl<'a> Scheduler<'a> {
     fn within(&mut self, reach: Reach, original: &Inst) -> Inst {
         let (mut inst, known) = (original.clone(), self.vectorized.len());
         let outer = std::mem::replace(&mut self.reach, reach);
-        self.block(&mut inst.blocks[0]);
+        self.block(inst.body_mut());
         self.reach = outer;
         self.vectorized.truncate(known);
         inst
     }
 
     fn counted_loop(&mut self, mut inst: Inst, order: Order) {
-        let count = self.costs.count(&self.b.values, inst.args[0]);
+        let count = self.costs.count(&self.b.values, inst.count());
         let is_nest = inst.is_nest();
         let in_reach = self.reach == Reach::Any || self.reach == Reach::Innermost && !is_nest;
         let is_real = |&value: &Value| self.b.ty(value) == Ty::REAL;
         let computes = inst.blocks[0]
             .any(&mut |inst| matches!(inst.op, Op::Call(_)) || inst.args.iter().chain(&inst.results).any(is_real));
-        let may_vectorize = in_reach && computes && inst.blocks[0].size() <= MAX_VECTORIZED_SIZE;
-        let wide = (may_vectorize && count >= LANES as f64)
+        let may_vectorize = in_reach && computes && inst.body().size() <= MAX_VECTORIZED_SIZE;
+        let vector = (may_vectorize && count >= LANES as f64)
             .then(|| vectorize::vectorize(self.b, self.callees, &inst, order))
             .flatten();
-        let may_pad = may_vectorize && is_nest && inst.results.is_empty() && (wide.is_some() || count < LANES as f64);
+        let may_pad = may_vectorize && is_nest && inst.results.is_empty() && (vector.is_some() || count < LANES as f64);
         let padded = may_pad.then(|| vectorize::padded(self.b, self.callees, &inst)).flatten();
-        let wide = wide.map(|wide| (wide, inst.clone()));
+        let vector = vector.map(|vector| (vector, inst.clone()));
         let kernels = Kernels::find(&inst).filter(|kernels| kernels.suit(order));
         let outer = self.vectorized.len();
-        self.block(&mut inst.blocks[0]);
+        self.block(inst.body_mut());
         self.b.span = inst.span;
 
         let values = &self.b.values;
-        let scalar_cost = LANES as f64 * self.costs.iteration(values, &inst.blocks[0]);
-        let wide = wide.filter(|(wide, _)| {
-            order == Order::Lanes || self.costs.group(values, &inst, &wide.head, &wide.body) < WORTHWHILE * scalar_cost
+        let scalar_cost = LANES as f64 * self.costs.iteration(values, inst.body());
+        let vector = vector.filter(|(vector, _)| {
+            order == Order::Lanes
+                || self.costs.group(values, &inst, &vector.head, &vector.body) < WORTHWHILE * scalar_cost
         });
         // Where most of the work is shared, as the primal is between directions, even a few lanes are worth a group.
-        let group_cost = |whole: &Block| self.costs.iteration(values, &whole.insts[whole.insts.len() - 1].blocks[0]);
+        let group_cost = |whole: &Block| self.costs.iteration(values, whole.insts[whole.insts.len() - 1].body());
         if let Some(whole) =
             padded.filter(|whole| group_cost(whole) < count.min(MIN_PADDED) * scalar_cost / LANES as f64)
         {
             self.vectorized.truncate(outer);
             return self.b.current().insts.extend(whole.insts);
         }
-        match wide {
-            Some((wide, original)) => {
+        match vector {
+            Some((vector, original)) => {
                 self.vectorized.truncate(outer);
-                self.vectorized.push(inst.blocks[0].params[0]);
-                self.vector_loop(&original, order, wide, kernels);
+                self.vectorized.push(inst.index());
+                self.vector_loop(&original, order, vector, kernels);
             }
             None if order == Order::Lanes => self.scalar_loop_in_lane_order(inst),
             None => self.scalar_loop_from_zero(inst),
@@ -184,8 +191,8 @@ impl<'a> Scheduler<'a> {
         let first = shape.carries;
         (shape.carries, shape.sums) = (first + shape.sums, 0);
         inst.args.extend_from_slice(partial);
-        let mut results = inst.blocks[0].results.clone();
-        let terms: Vec<_> = results[first..].iter().map(|&term| Term::of(self.b, &inst.blocks[0], term)).collect();
+        let mut results = inst.body().results.clone();
+        let terms: Vec<_> = results[first..].iter().map(|&term| Term::of(self.b, inst.body(), term)).collect();
         self.b.reopen(inst.blocks.remove(0));
         for (next, term) in results[first..].iter_mut().zip(terms) {
             let total = self.b.param(Ty::REAL);
@@ -202,13 +209,13 @@ impl<'a> Scheduler<'a> {
         self.b.int_op(IntOp::Mul, groups, lanes)
     }
 
-    fn vector_loop(&mut self, original: &Inst, order: Order, wide: VectorLoop, kernels: Option<Kernels>) {
+    fn vector_loop(&mut self, original: &Inst, order: Order, vector: VectorLoop, kernels: Option<Kernels>) {
         // The scalar copies of the body run seldom, so they are kept small.
         let mut inst = self.within(Reach::Innermost, original);
         self.b.span = inst.span;
-        let count = inst.args[0];
+        let count = inst.count();
         // A scalar loop runs the last iterations faster than the fallback does, but a nest is too large to have both.
-        let is_whole = wide.has_fallback() && (order != Order::Lanes || original.is_nest());
+        let is_whole = vector.has_fallback() && (order != Order::Lanes || original.is_nest());
         let apart = (is_whole && order == Order::Lanes).then(|| self.whole_groups(count));
         let covered = if is_whole { count } else { self.whole_groups(count) };
         let rest = self.b.int_op(IntOp::Sub, count, covered);
@@ -219,7 +226,7 @@ impl<'a> Scheduler<'a> {
         let zero = self.b.int(0);
         let any_group = self.b.compare(Compare::Lt, zero, covered);
         self.b.open();
-        let results = wide.write(self.b, &mut self.costs, covered, apart, &inst);
+        let results = vector.write(self.b, &mut self.costs, covered, apart, &inst);
         let mut in_lanes = self.b.close(&results);
         if let Some(kernels) = kernels {
             self.b.open();
@@ -254,7 +261,7 @@ impl<'a> Scheduler<'a> {
 
     /// Runs the `rest` of a loop. If it calls functions, several iterations are cheaper as one more group.
     fn last_iterations(&mut self, mut inst: Inst, covered: Value, rest: Value, partial: &[Value]) {
-        let body = &inst.blocks[0];
+        let body = inst.body();
         let is_dear = body.any(&mut |inst| inst.op.is_special() || matches!(inst.op, Op::Call(_)))
             && !body.any(&mut |inst| inst.op.is_loop());
         let group = is_dear.then(|| vectorize::last_group(self.b, self.callees, &inst, rest, partial)).flatten();
@@ -262,9 +269,9 @@ impl<'a> Scheduler<'a> {
         let group = group.filter(|group| cost(group) < (LANES / 2 + 1) as f64 * cost(body));
 
         let step = self.b.values.fresh(self.b.ty(rest));
-        let index = std::mem::replace(&mut inst.blocks[0].params[0], step);
-        inst.blocks[0].insts.insert(0, self.b.defining(index, Op::Int(IntOp::Add), &[covered, step]));
-        inst.args[0] = rest;
+        let index = inst.replace_index(step);
+        inst.body_mut().insts.insert(0, self.b.defining(index, Op::Int(IntOp::Add), &[covered, step]));
+        inst.set_count(rest);
         let Some(group) = group else { return self.scalar_loop(inst, partial) };
 
         let totals: List = inst.results.iter().map(|&total| self.b.values.fresh(self.b.ty(total))).collect();
@@ -279,11 +286,11 @@ impl<'a> Scheduler<'a> {
 
     /// Gives [`Order::Lanes`] without vectors. The partial sums rotate, which [`Op::SumLanes`] does not notice.
     fn scalar_loop_in_lane_order(&mut self, mut inst: Inst) {
-        let covered = self.whole_groups(inst.args[0]);
+        let covered = self.whole_groups(inst.count());
         let (first, zero) = (inst.args.len() - 1, self.b.real(0.0));
-        let results = inst.blocks[0].results.clone();
-        let index = inst.blocks[0].params[0];
-        let terms: Vec<_> = inst.sums().map(|(term, _)| Term::of(self.b, &inst.blocks[0], term)).collect();
+        let results = inst.body().results.clone();
+        let index = inst.index();
+        let terms: Vec<_> = inst.sums().map(|(term, _)| Term::of(self.b, inst.body(), term)).collect();
         self.b.reopen(inst.blocks.remove(0));
         let in_group = self.b.compare(Compare::Lt, index, covered);
         let mut rotations = Vec::new();

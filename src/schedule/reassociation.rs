@@ -1,10 +1,14 @@
-//! Shortens the path from a loop's carry to its next value, which each iteration has to wait for.
+//! Reassociation: shortens the path from a loop's carry to its next value, which each iteration has to wait for.
+//!
+//! ```text
+//! (carried + a) + b   =>   (a + b) + carried
+//! ```
 
 use crate::ir::{Inst, Op, Rounding, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Reorders relaxed additions, so that `(carried + a) + b` becomes `(a + b) + carried`.
+/// Only relaxed additions are reordered.
 pub fn add_carries_last(the_loop: &mut Inst, uses: &SecondaryMap<Value, u32>) {
     let mut carried: FxHashSet<_> = the_loop.carries().map(|carry| carry.param).collect();
     let Some(body) = the_loop.blocks.first_mut().filter(|_| !carried.is_empty()) else { return };

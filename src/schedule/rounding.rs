@@ -1,7 +1,12 @@
-//! Takes every liberty with rounding that will ever be taken.
+//! Floating-point contraction and the order of reductions: takes every liberty with rounding that will ever be taken.
 //!
 //! A value must have the same bits alone and beside its gradient. So the order of each sum, and each fused multiply,
 //! is fixed before reverse mode copies the code, and later passes keep to it.
+//!
+//! ```text
+//! ~add (~mul a, b), c   =>   mul_add a, b, c
+//! for[sums: 1]          =>   for[sums: 1, lanes] if it would be vectorized, else for[sums: 1, sequential]
+//! ```
 
 use super::idioms::Kernels;
 use super::vectorize::Callees;
@@ -28,8 +33,7 @@ pub fn fix_rounding(func: &mut Func, boxes: &mut Boxes, vectorize: bool, fuse: b
         *boxes = callees.program.boxes;
         in_lanes.sort();
     }
-    let is_vectorized =
-        |inst: &Inst| matches!(inst.op, Op::For(_)) && in_lanes.binary_search(&inst.blocks[0].params[0]).is_ok();
+    let is_vectorized = |inst: &Inst| inst.as_index().is_some_and(|index| in_lanes.binary_search(&index).is_ok());
     if fuse {
         let mut uses = SecondaryMap::new();
         func.body.visit_uses(&mut |value| uses[value] += 1);
@@ -74,18 +78,16 @@ fn fuse_products(b: &mut Builder, block: &mut Block, uses: &SecondaryMap<Value, 
     let mut products = FxHashMap::default();
     for mut inst in b.rewrite(block) {
         inst.blocks.iter_mut().for_each(|block| fuse_products(b, block, uses));
-        match inst.op {
+        match (&inst.op, &inst.args[..]) {
             _ if inst.rounding != Rounding::Relaxed => {}
-            Op::Mul | Op::Scale if uses[inst.result()] == 1 => {
+            (Op::Mul | Op::Scale, &[x, y]) if uses[inst.result()] == 1 => {
                 let fused = if inst.op == Op::Mul { Op::MulAdd } else { Op::ScaleAdd };
-                products.insert(inst.result(), (fused, inst.args[0], inst.args[1]));
+                products.insert(inst.result(), (fused, x, y));
             }
-            Op::Add => {
-                if let Some((k, (fused, x, y))) =
-                    [1, 0].into_iter().find_map(|k| Some((k, products.remove(&inst.args[k])?)))
-                {
-                    (inst.op, inst.args) = (fused, smallvec![x, y, inst.args[1 - k]]);
-                }
+            (Op::Add, &([other, product] | [product, other]))
+                if let Some((fused, x, y)) = products.remove(&product) =>
+            {
+                (inst.op, inst.args) = (fused, smallvec![x, y, other]);
             }
             _ => {}
         }

@@ -40,7 +40,7 @@ pub fn is_free(body: &Block, term: Value) -> bool {
 pub fn fuse(b: &mut Builder, the_loop: &mut Inst) {
     let first = the_loop.carries().count();
     for k in first..first + the_loop.sums().count() {
-        let body = &mut the_loop.blocks[0];
+        let body = the_loop.body_mut();
         let is_product = |inst: &&Inst| matches!(inst.op, Op::Mul | Op::Scale) && inst.result() == body.results[k];
         if let Some(mut product) = body.insts.iter().find(is_product).cloned() {
             product.op = if product.op == Op::Mul { Op::MulAdd } else { Op::ScaleAdd };
@@ -59,7 +59,7 @@ pub fn separate_dots(b: &mut Builder, block: &mut Block, in_loop: bool) {
         let inside = in_loop || inst.op.is_loop();
         inst.blocks.iter_mut().for_each(|block| separate_dots(b, block, inside));
         let is_open = matches!(inst.op, Op::For(shape) if shape.sums > 0 && shape.order == Order::Any);
-        let is_innermost = || inst.blocks[0].insts.iter().all(|inner| inner.blocks.is_empty());
+        let is_innermost = || inst.body().insts.iter().all(|inner| inner.blocks.is_empty());
         let separated = (in_loop && is_open && is_innermost()).then(|| separate(b, &inst));
         b.current().insts.extend(separated.flatten().unwrap_or(vec![inst]));
     }
@@ -68,17 +68,19 @@ pub fn separate_dots(b: &mut Builder, block: &mut Block, in_loop: bool) {
 
 /// The loop with a sum for each side of a relaxed addition, and then the additions of their totals.
 fn separate(b: &mut Builder, the_loop: &Inst) -> Option<Vec<Inst>> {
-    let (body, first) = (&the_loop.blocks[0], the_loop.carries().count());
+    let (body, first) = (the_loop.body(), the_loop.carries().count());
     let is_relaxed_sum = |inst: &&Inst| inst.op == Op::Add && inst.rounding == Rounding::Relaxed;
     let sides = |term| body.insts.iter().filter(is_relaxed_sum).find(|inst| inst.result() == term);
     the_loop.sums().find_map(|(term, _)| sides(term))?;
-    let mut insts = vec![the_loop.clone()];
+    let (mut separated, mut additions) = (the_loop.clone(), Vec::new());
     for (k, (term, total)) in (first..).zip(the_loop.sums()) {
-        if let Some(sum) = sides(term) {
-            let totals = [b.values.fresh(Ty::REAL), insts[0].add_sum(&mut b.values, sum.args[1])];
-            (insts[0].blocks[0].results[k], insts[0].results[k]) = (sum.args[0], totals[0]);
-            insts.push(Inst { args: totals[..].into(), results: smallvec![total], ..sum.clone() });
+        if let Some(sum) = sides(term)
+            && let [left, right] = sum.args[..]
+        {
+            let totals = [b.values.fresh(Ty::REAL), separated.add_sum(&mut b.values, right)];
+            (separated.body_mut().results[k], separated.results[k]) = (left, totals[0]);
+            additions.push(Inst { args: totals[..].into(), results: smallvec![total], ..sum.clone() });
         }
     }
-    Kernels::find(&insts[0]).map(|_| insts)
+    Kernels::find(&separated).map(|_| std::iter::once(separated).chain(additions).collect())
 }

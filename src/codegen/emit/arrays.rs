@@ -30,35 +30,35 @@ fn kind(array: Ty) -> Kind {
 impl Emitter<'_, '_> {
     pub(super) fn array(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
-        let ty = self.ty(if matches!(inst.op, Op::Array | Op::Alloc) { inst.result() } else { inst.args[0] });
+        let ty = self.ty(if matches!(inst.op, Op::Array | Op::Alloc) { inst.result() } else { inst.subject() });
         let (kind, part) = (kind(ty), self.part.unwrap_or(0) * footprint(F64X2));
-        match inst.op {
-            Op::Array if args.is_empty() => smallvec![self.size(0); 3],
-            Op::Array => {
+        match (&inst.op, &args[..]) {
+            (Op::Array, []) => smallvec![self.size(0); 3],
+            (Op::Array, elements) => {
                 let length = self.size(inst.args.len());
                 let array = self.new_array(length, kind);
-                self.store(&args, Place::at(array[0], size_of::<Buffer>()));
+                self.store(elements, Place::at(array[0], size_of::<Buffer>()));
                 array
             }
-            Op::Alloc if args.len() > 1 => self.buffer_or_new_array(args[0], &args[1..]),
-            Op::Alloc => self.new_array(args[0], kind),
-            Op::Len => smallvec![args[2]],
-            Op::Index | Op::Load => {
-                let place = self.element(args[1], args[3], kind).plus(part);
+            (Op::Alloc, &[length]) => self.new_array(length, kind),
+            (Op::Alloc, &[length, ref buffer @ ..]) => self.buffer_or_new_array(length, buffer),
+            (Op::Len, &[_, _, length]) => smallvec![length],
+            (Op::Index | Op::Load, &[_, data, _, index]) => {
+                let place = self.element(data, index, kind).plus(part);
                 self.load(self.part_types(self.ty(inst.result())), place)
             }
-            Op::Slice => {
-                let start = self.element(args[1], args[3], kind);
-                smallvec![args[0], self.address(start), args[4]]
+            (Op::Slice, &[owner, data, _, start, length]) => {
+                let start = self.element(data, start, kind);
+                smallvec![owner, self.address(start), length]
             }
-            Op::Store | Op::Put => {
-                let place = self.element(args[1], args[3], kind).plus(part);
-                self.store(&args[4..], place);
+            (Op::Store | Op::Put, &[_, data, _, index, ref item @ ..]) => {
+                let place = self.element(data, index, kind).plus(part);
+                self.store(item, place);
                 Words::new()
             }
-            Op::Accumulate => {
-                let mut place = self.element(args[1], args[3], kind).plus(part);
-                for &term in &args[4..] {
+            (Op::Accumulate, &[_, data, _, index, ref terms @ ..]) => {
+                let mut place = self.element(data, index, kind).plus(part);
+                for &term in terms {
                     let old = self.load(&[self.type_of(term)], place)[0];
                     let sum = match self.negated(term) {
                         Some(plain) => self.b.ins().fsub(old, plain),
@@ -68,25 +68,25 @@ impl Emitter<'_, '_> {
                 }
                 Words::new()
             }
-            Op::LoadPairs | Op::StorePairs => {
-                let mut loaded = Words::new();
-                for pair in 0..PARTS {
-                    let place = self.element(args[1], args[3 + pair], kind);
-                    match args.get(3 + PARTS + pair) {
+            (Op::LoadPairs | Op::StorePairs, &[_, data, _, ref rest @ ..]) => {
+                let ((firsts, stored), mut loaded) = (rest.split_at(PARTS), Words::new());
+                for (pair, &first) in firsts.iter().enumerate() {
+                    let place = self.element(data, first, kind);
+                    match stored.get(pair) {
                         Some(&items) => _ = self.store(&[items], place),
                         None => loaded.extend(self.load(&[F64X2], place)),
                     }
                 }
                 loaded
             }
-            Op::Own => self.unshare(&args, kind),
-            Op::Push => self.push(&args[..3], &args[3..], kind),
-            _ => {
+            (Op::Own, array) => self.unshare(array, kind),
+            (Op::Push, _) => self.push(&args[..3], &args[3..], kind),
+            (Op::Set | Op::Take, &[_, _, _, index, ref item @ ..]) => {
                 let mut results: Words = self.unshare(&args, kind)[..3].into();
-                let place = self.element(results[1], args[3], kind);
+                let place = self.element(results[1], index, kind);
                 let old = self.load(word_types(ty.element()), place);
                 if inst.op == Op::Set {
-                    self.store(&args[4..], place);
+                    self.store(item, place);
                     if kind != Kind::Scalars {
                         self.release(old[0], ty.element(), Routine::Free);
                     }
@@ -97,6 +97,7 @@ impl Emitter<'_, '_> {
                 }
                 results
             }
+            _ => unreachable!("the operation is one on arrays, with its operands"),
         }
     }
 

@@ -25,14 +25,17 @@ const STATUS: usize = offsets::WORDS + 3 * WORD;
 impl Emitter<'_, '_> {
     pub(super) fn check(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
-        match &inst.op {
-            Op::Bound => self.require(IntCC::UnsignedLessThan, args[0], args[1], Cause::Fault(Fault::OutOfBounds)),
-            Op::SameLength => self.require(IntCC::Equal, args[0], args[1], Cause::Fault(Fault::Lengths)),
-            Op::Guard(Fault::Never) => {}
-            Op::Guard(fault) => self.fail_unless(args[1], Cause::Fault(fault.clone()), &args[2..]),
-            Op::Assert(fault) => self.fail_unless(args[0], Cause::Fault(fault.clone()), &args[1..]),
+        match (&inst.op, &args[..]) {
+            (Op::Bound, &[index, length]) => {
+                self.require(IntCC::UnsignedLessThan, index, length, Cause::Fault(Fault::OutOfBounds))
+            }
+            (Op::SameLength, &[one, other]) => self.require(IntCC::Equal, one, other, Cause::Fault(Fault::Lengths)),
+            (Op::Guard(Fault::Never), _) => {}
+            (Op::Guard(fault), [_, ok, shown @ ..]) | (Op::Assert(fault), [ok, shown @ ..]) => {
+                self.fail_unless(*ok, Cause::Fault(fault.clone()), shown);
+            }
             _ => {
-                self.screen(self.ty(inst.args[0]), &args);
+                self.screen(self.ty(inst.subject()), &args);
                 return args;
             }
         }
@@ -173,7 +176,7 @@ impl Emitter<'_, '_> {
 /// steps through an array.
 pub fn is_brief(func: &Func, inst: &Inst) -> bool {
     use Op::*;
-    let (body, mut size) = (&inst.blocks[0], 0);
+    let (body, mut size) = (inst.body(), 0);
     let is_heavy = body.any(&mut |inst| {
         size += 1;
         let sweeps = matches!(inst.op, Kernel(_) | ArgExtreme { .. } | Screen | NewShadow | Fork | Rejoin);

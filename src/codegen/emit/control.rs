@@ -76,7 +76,7 @@ impl Emitter<'_, '_> {
             }
             match inst.op {
                 Op::If => {
-                    let sides = threaded.take().unwrap_or_else(|| self.split(inst.args[0]));
+                    let sides = threaded.take().unwrap_or_else(|| self.branch_on(inst.condition()));
                     let next = rest.first();
                     if next.is_none() && self.can_share(block, inst, exit) {
                         return self.sides(inst, &sides, &Exit::Leave { block, then: exit, depth: exit.depth() + 1 });
@@ -87,7 +87,7 @@ impl Emitter<'_, '_> {
                 Op::While => self.while_loop(inst),
                 Op::Call(callee) if self.unit.calls.is_tail_call(inst) => return self.tail_call(callee, inst),
                 Op::Call(callee) => self.call(callee, inst),
-                Op::Parallel(ref split) => self.split_loop(split, inst),
+                Op::Parallel(ref parallel) => self.parallel_loop(parallel, inst),
                 _ => self.operation(inst),
             }
             self.count(Point::After(inst));
@@ -130,7 +130,7 @@ impl Emitter<'_, '_> {
         is_cheap && !self.plan.contains_key(&Point::After(branch)) && helps()
     }
 
-    fn split(&mut self, condition: Value) -> Sides {
+    fn branch_on(&mut self, condition: Value) -> Sides {
         let (labels, condition) = ([self.label(&[]), self.label(&[])], self.word(condition));
         self.branch(condition, (labels[0], &[]), (labels[1], &[]));
         Sides { labels, values: List::new() }
@@ -147,10 +147,10 @@ impl Emitter<'_, '_> {
         self.needs.work = after;
     }
 
-    /// Ends a branch at a common label or, if it settles the condition of the next one, at the sides of that.
+    /// Ends a branch at a common label or, if it decides the condition of the next one, at the sides of that.
     fn join(&mut self, branch: &Inst, sides: &Sides, next: Option<&Inst>) -> Option<Sides> {
         let values: List = sides.values.iter().chain(&branch.results).copied().collect();
-        let follows = |next: &&Inst| next.op == Op::If && branch.results.contains(&next.args[0]);
+        let follows = |next: &&Inst| next.op == Op::If && branch.results.contains(&next.condition());
         let is_direct = values.len() <= THREADED_VALUES && !self.plan.contains_key(&Point::After(branch));
         let label = self.label_for(&values);
         let Some(next) = next.filter(follows).filter(|_| is_direct) else {
@@ -159,7 +159,7 @@ impl Emitter<'_, '_> {
             return None;
         };
         let no = self.label_for(&values);
-        self.sides(branch, sides, &Exit::Fork { condition: next.args[0], yes: label, no, values: &values });
+        self.sides(branch, sides, &Exit::Fork { condition: next.condition(), yes: label, no, values: &values });
         Some(Sides { labels: [label, no], values })
     }
 
@@ -169,33 +169,34 @@ impl Emitter<'_, '_> {
     }
 
     fn while_loop(&mut self, inst: &Inst) {
-        let (body, work) = (&inst.blocks[0], self.needs.work);
+        let (body, work) = (inst.body(), self.needs.work);
         let (top, done) = (self.label_for(&body.params), self.label_for(&inst.results));
         let initial = self.all_words(&inst.args);
         self.jump(top, &initial);
         self.receive(top, &body.params);
         self.poll();
-        self.block(body, &Exit::Fork { condition: body.results[0], yes: top, no: done, values: &body.results[1..] });
+        self.block(body, &Exit::Fork { condition: inst.condition(), yes: top, no: done, values: &body.results[1..] });
         self.receive(done, &inst.results);
         self.needs.work = self.needs.work.max(work);
     }
 
     /// The first iteration of a group of lanes, if that is all that the index is used for. The loop then counts those.
-    fn group_start(&self, body: &Block) -> Option<Value> {
+    fn group_start(&self, the_loop: &Inst) -> Option<Value> {
+        let (body, index) = (the_loop.body(), the_loop.index());
+        let is_lanes = |factor| self.func.values.as_int(factor) == Some(LANES as i64);
         let is_start = |inst: &&Inst| {
-            let factor = || self.func.values.as_int(inst.args[1]);
-            inst.op == Op::Int(IntOp::Mul) && inst.args[0] == body.params[0] && factor() == Some(LANES as i64)
+            inst.op == Op::Int(IntOp::Mul) && matches!(inst.args[..], [group, by] if group == index && is_lanes(by))
         };
         let (start, mut uses) = (body.insts.iter().find(is_start)?, 0);
-        body.visit_uses(&mut |value| uses += usize::from(value == body.params[0]));
+        body.visit_uses(&mut |value| uses += usize::from(value == index));
         (uses == 1).then(|| start.result())
     }
 
     fn counted_loop(&mut self, inst: &Inst) {
-        let (body, work) = (&inst.blocks[0], self.needs.work);
+        let (body, work) = (inst.body(), self.needs.work);
         let [top, bottom, done] = [&body.params, &body.results, &inst.results].map(|values| self.label_for(values));
-        let (count, mut initial) = (self.word(inst.args[0]), self.all_words(&inst.args[1..]));
-        let start = self.group_start(body);
+        let (count, mut initial) = (self.word(inst.count()), self.all_words(&inst.args[1..]));
+        let start = self.group_start(inst);
         let step = if start.is_some() { LANES as i64 } else { 1 };
         let end = self.times(count, step);
         initial.insert(0, self.size(0));
@@ -205,7 +206,7 @@ impl Emitter<'_, '_> {
         if !is_brief(self.func, inst) {
             self.poll();
         }
-        let index = self.word(body.params[0]);
+        let index = self.word(inst.index());
         start.iter().for_each(|&start| self.bind(&[start], &[index]));
         self.block(body, &Exit::Jump { label: bottom, values: &body.results });
         let mut next = self.enter(bottom);
@@ -214,6 +215,6 @@ impl Emitter<'_, '_> {
         let again = self.b.ins().icmp(IntCC::SignedLessThan, next[0], end);
         self.branch(again, (top, &next), (done, &next[1..]));
         self.receive(done, &inst.results);
-        self.needs.work = work + self.func.values.as_int(inst.args[0]).map_or(SWEEP, |count| SWEEP.min(count as usize));
+        self.needs.work = work + self.func.values.as_int(inst.count()).map_or(SWEEP, |count| SWEEP.min(count as usize));
     }
 }

@@ -3,8 +3,8 @@
 //! Lanes take four of sixteen registers. So a run of operations on them is written for the first two lanes, then again
 //! for the next two, and so on: its temporaries take one register each, and its loads become operands.
 
-use super::overlap::Overlaps;
 use super::{Emitter, PARTS};
+use crate::analysis::Overlaps;
 use crate::codegen::ownership::Point;
 use crate::ir::{Inst, List, Op, Ty};
 
@@ -45,7 +45,8 @@ impl Emitter<'_, '_> {
 
     /// A run ends where counts change, and before an access that may touch what another does in a different part.
     fn run_length(&self, insts: &[Inst]) -> usize {
-        let overlaps = self.overlaps.get_or_init(|| Overlaps::new(self.func, self.unit.calls.split_of(self.id)));
+        let overlaps =
+            self.overlaps.get_or_init(|| Overlaps::new(self.func, self.unit.calls.parallel_loop_of(self.id)));
         let mut accesses: Vec<&Inst> = Vec::new();
         for (position, inst) in insts.iter().enumerate() {
             let width = self.width(inst);

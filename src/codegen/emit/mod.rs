@@ -10,10 +10,9 @@ mod functions;
 mod ints;
 mod lanes;
 mod objects;
-mod overlap;
+mod parallel;
 mod reals;
 mod shadows;
-mod split;
 
 pub use functions::{Convention, function};
 
@@ -71,14 +70,14 @@ struct Emitter<'a, 'unit> {
     needs: Needs,
     /// The vector of lanes that is being translated, if they are taken one at a time.
     part: Option<usize>,
-    overlaps: std::cell::OnceCell<overlap::Overlaps>,
+    overlaps: std::cell::OnceCell<crate::analysis::Overlaps>,
     /// Of the instruction being translated.
     span: Span,
 }
 
 fn word_types(ty: Ty) -> &'static [Type] {
     match ty.base {
-        _ if ty.is_heap() => &[I64; 3][..super::words(ty)],
+        _ if ty.is_heap() => &[I64; 3][..ty.words()],
         Base::Real => &[F64],
         Base::Bool => &[I8],
         Base::RealLanes | Base::BoolLanes => &[F64X2; PARTS],
@@ -104,9 +103,9 @@ impl Emitter<'_, '_> {
                 smallvec![self.arithmetic(inst)]
             }
             Unary(_) | Binary(_) | Indexed(_) | Uniform | Normal => self.special_function(inst),
-            Flush => smallvec![self.flush(inst.args[0])],
+            Flush => smallvec![self.flush(inst.subject())],
             Tally => smallvec![self.tally(inst)],
-            Splat => self.splat(inst.args[0]),
+            Splat => self.splat(inst.subject()),
             Join => self.join_pair(&inst.args),
             Lane(_) | SumLanes | AnyLane => self.across_lanes(inst),
             Compare(_) | And | Or | Not | Select => smallvec![self.logic(inst)],

@@ -3,7 +3,6 @@
 use super::{Emitter, Label, Place, Word, Words, word_types};
 use crate::codegen::failure::Cause;
 use crate::codegen::ownership::Point;
-use crate::codegen::words;
 use crate::ir::{Base, Inst, Op, Ty};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -121,14 +120,14 @@ impl Emitter<'_, '_> {
 
     pub(super) fn boxed(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
-        let subject = if matches!(inst.op, Op::Pack | Op::PackShadow) { inst.result() } else { inst.args[0] };
+        let subject = if matches!(inst.op, Op::Pack | Op::PackShadow) { inst.result() } else { inst.subject() };
         let id = self.ty(subject).as_box().expect("the operation is on a box");
         let shape = self.unit.box_shape(id);
         match inst.op {
             Op::IsNull => smallvec![self.b.ins().icmp_imm_s(IntCC::Equal, args[0], 0)],
             Op::Field(field) => self.load(word_types(self.ty(inst.result())), Place::at(args[0], shape.offsets[field])),
             Op::FieldCell(field) => {
-                let cells = words(self.unit.program.boxes.fields(id)[field]);
+                let cells = self.unit.program.boxes.fields(id)[field].words();
                 smallvec![args[0], self.address(Place::at(args[0], shape.offsets[field])), self.size(cells)]
             }
             _ => {

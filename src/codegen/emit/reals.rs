@@ -62,7 +62,7 @@ impl Emitter<'_, '_> {
             Op::Floor => self.b.ins().floor(a),
             Op::Ceil => self.b.ins().ceil(a),
             _ => {
-                let (a, b) = (self.widen(a), self.widen(b));
+                let (a, b) = (self.in_vector(a), self.in_vector(b));
                 let extreme = self.extreme(inst.op == Op::Max, a, b, second);
                 self.narrow(ty, extreme)
             }
@@ -71,7 +71,8 @@ impl Emitter<'_, '_> {
 
     pub(super) fn flush(&mut self, value: Value) -> Word {
         let word = self.all_words(&[value])[0];
-        let (reals, magnitude, least) = (self.widen(word), self.constant(F64X2, !SIGN), self.constant(F64X2, FAINTEST));
+        let (reals, magnitude, least) =
+            (self.in_vector(word), self.constant(F64X2, !SIGN), self.constant(F64X2, FAINTEST));
         let size = self.b.ins().band(reals, magnitude);
         let is_faint = self.mask(FloatCC::LessThan, size, least);
         let flushed = self.b.ins().band_not(reals, is_faint);
@@ -89,7 +90,7 @@ impl Emitter<'_, '_> {
     /// Makes both factors zero where one is zero and the product would be NaN.
     fn guard_factors(&mut self, a: Word, b: Word) -> [Word; 2] {
         let (ty, zero) = (self.type_of(a), self.constant(F64X2, 0));
-        let factors = [self.widen(a), self.widen(b)];
+        let factors = [self.in_vector(a), self.in_vector(b)];
         let product = self.b.ins().fmul(factors[0], factors[1]);
         let is_nan = self.mask(FloatCC::Unordered, product, product);
         let [a_is_zero, b_is_zero] = factors.map(|factor| self.mask(FloatCC::Equal, factor, zero));
@@ -129,7 +130,7 @@ impl Emitter<'_, '_> {
     }
 
     /// A vector whose first lane is this real, or the vector itself.
-    fn widen(&mut self, word: Word) -> Word {
+    fn in_vector(&mut self, word: Word) -> Word {
         match self.definition(word) {
             _ if self.type_of(word) == F64X2 => word,
             Some(InstructionData::BinaryImm8 { opcode: Opcode::Extractlane, arg, imm: 0 }) => arg,
@@ -186,12 +187,12 @@ impl Emitter<'_, '_> {
             return self.b.ins().bitselect(mask, yes, no);
         };
         let (yes, no) = if negated { (no, yes) } else { (yes, no) };
-        let [a, b] = args.map(|arg| self.widen(arg));
+        let [a, b] = args.map(|arg| self.in_vector(arg));
         // Where the operands are also the choices, the same vectors make it a single minimum or maximum.
         let [yes, no] = [yes, no].map(|choice| match choice {
             _ if choice == args[0] => a,
             _ if choice == args[1] => b,
-            _ => self.widen(choice),
+            _ => self.in_vector(choice),
         });
         let mask = self.mask(cond, a, b);
         let chosen = self.b.ins().bitselect(mask, yes, no);
@@ -207,7 +208,7 @@ impl Emitter<'_, '_> {
     pub(super) fn join_pair(&mut self, values: &[Value]) -> Words {
         let pair = self.all_words(&values[2 * self.part.unwrap_or(0)..][..2]);
         let [low, high] = [pair[0], pair[1]].map(|word| self.lane(word));
-        let low = self.widen(low);
+        let low = self.in_vector(low);
         smallvec![self.b.ins().insertlane(low, high, 1)]
     }
 

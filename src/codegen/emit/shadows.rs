@@ -18,43 +18,44 @@ const ORIGIN: usize = offset_of!(Slot, origin);
 impl Emitter<'_, '_> {
     pub(super) fn shadow(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
-        match inst.op {
-            Op::NewShadow => {
+        match (&inst.op, &args[..]) {
+            (Op::NewShadow, &[length]) => {
                 let null = self.size(0);
-                self.new_slot(args[0], &[null])
+                self.new_slot(length, &[null])
             }
-            Op::Fork => self.new_slot(args[2], &args),
-            Op::SliceShadow => smallvec![args[0], self.b.ins().iadd(args[1], args[2])],
-            Op::Extend => self.with_slot(args[0], 0, |this| {
-                let (old, new) = (this.load_word(Place::at(args[0], LENGTH)), this.b.ins().iadd(args[1], args[2]));
+            (Op::Fork, &[_, _, length]) => self.new_slot(length, &args),
+            (Op::SliceShadow, &[slot, offset, start]) => smallvec![slot, self.b.ins().iadd(offset, start)],
+            (Op::Extend, &[slot, offset, covered]) => self.with_slot(slot, 0, |this| {
+                let (old, new) = (this.load_word(Place::at(slot, LENGTH)), this.b.ins().iadd(offset, covered));
                 let length = this.b.ins().smax(old, new);
-                this.store(&[length], Place::at(args[0], LENGTH));
+                this.store(&[length], Place::at(slot, LENGTH));
                 Words::new()
             }),
-            Op::Rejoin => self.with_slot(args[0], 0, |this| {
+            (Op::Rejoin, &[slot, _]) => self.with_slot(slot, 0, |this| {
                 this.needs.work += SWEEP;
-                let (done, cells) = (this.label(&[]), this.load_word(Place::at(args[0], CELLS)));
+                let (done, cells) = (this.label(&[]), this.load_word(Place::at(slot, CELLS)));
                 this.proceed_if(cells, done);
-                this.run(Routine::Rejoin, &args[..1]);
+                this.run(Routine::Rejoin, &[slot]);
                 this.jump(done, &[]);
                 this.enter(done)
             }),
-            Op::Cells => {
-                let view = self.with_slot(args[0], 2, |this| {
-                    let (cells, length) = (this.cells(args[0]), this.load_word(Place::at(args[0], LENGTH)));
-                    smallvec![cells, this.b.ins().isub(length, args[1])]
+            (Op::Cells, &[slot, offset]) => {
+                let view = self.with_slot(slot, 2, |this| {
+                    let (cells, length) = (this.cells(slot), this.load_word(Place::at(slot, LENGTH)));
+                    smallvec![cells, this.b.ins().isub(length, offset)]
                 });
-                let first = self.element(view[0], args[1], Kind::Scalars).plus(size_of::<Buffer>());
+                let first = self.element(view[0], offset, Kind::Scalars).plus(size_of::<Buffer>());
                 smallvec![view[0], self.address(first), view[1]]
             }
-            _ => {
-                let array = self.with_slot(args[0], 2, |this| {
-                    let (cells, null) = (this.cells(args[0]), this.size(0));
-                    this.store(&[null], Place::at(args[0], CELLS));
-                    smallvec![cells, this.load_word(Place::at(args[0], LENGTH))]
+            (Op::Collect, &[slot, _]) => {
+                let array = self.with_slot(slot, 2, |this| {
+                    let (cells, null) = (this.cells(slot), this.size(0));
+                    this.store(&[null], Place::at(slot, CELLS));
+                    smallvec![cells, this.load_word(Place::at(slot, LENGTH))]
                 });
                 smallvec![array[0], self.address(Place::at(array[0], size_of::<Buffer>())), array[1]]
             }
+            _ => unreachable!("the operation is one on shadows, with its operands"),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Where references come from and go to, across the whole program. It settles which parameters a function owns.
+//! Where references come from and go to, across the whole program. It decides which parameters a function owns.
 
 use crate::codegen::calls::CallGraph;
 use crate::ir::{Base, Func, FuncId, Inst, Op, Program, Value};
@@ -51,7 +51,7 @@ pub struct Flow {
     updated: Vec<Node>,
     made: Vec<Node>,
     /// The values that may hold an object which the caller does not keep alive.
-    loose: FxHashSet<Node>,
+    counted: FxHashSet<Node>,
 }
 
 impl Flow {
@@ -75,13 +75,13 @@ impl Flow {
             let may_hold = |base| changing.contains(&base) || (matches!(base, Base::Box(_)) && !changing.is_empty());
             flow.made.extend(params().filter(|param| stored.contains(param) || may_hold(base(param))));
         }
-        flow.loose = spread(&flow.targets, std::mem::take(&mut flow.made), |link| link != Link::Argument);
+        flow.counted = spread(&flow.targets, std::mem::take(&mut flow.made), |link| link != Link::Argument);
         flow
     }
 
     /// Whether the value may need a count. For a parameter, whether the function owns it.
-    pub fn is_loose(&self, func: FuncId, value: Value) -> bool {
-        self.loose.contains(&(func, value))
+    pub fn may_need_count(&self, func: FuncId, value: Value) -> bool {
+        self.counted.contains(&(func, value))
     }
 
     /// The values of the same function that this one may be, or be held by. None for a new object or a parameter.
@@ -121,8 +121,8 @@ impl Flow {
             }
             _ => {
                 match (role(&inst.op, 0), nodes(id, func, &inst.results).next()) {
-                    (Role::Passed, Some(result)) => link(inst.args[0], result, Link::Same),
-                    (Role::Opened, Some(result)) => link(inst.args[0], result, Link::Part),
+                    (Role::Passed, Some(result)) => link(inst.subject(), result, Link::Same),
+                    (Role::Opened, Some(result)) => link(inst.subject(), result, Link::Part),
                     _ => self.made.extend(nodes(id, func, &inst.results)),
                 }
                 for (position, &arg) in inst.args.iter().enumerate().filter(|(_, arg)| is_reference(func, **arg)) {

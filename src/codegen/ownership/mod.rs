@@ -151,7 +151,7 @@ impl Planner<'_> {
             Op::For(_) | Op::While => self.repeat(inst),
             Op::Call(callee) => {
                 let (flow, params) = (self.flow, &self.program.funcs[callee].body.params);
-                self.uses(&inst.args, |position| flow.is_loose(callee, params[position]), before, after);
+                self.uses(&inst.args, |position| flow.may_need_count(callee, params[position]), before, after);
             }
             _ => {
                 let owned = inst.results.first().is_some_and(|&result| self.owned.contains(result));
@@ -189,7 +189,7 @@ impl Planner<'_> {
 
     /// What the body uses from outside lives until the loop ends.
     fn repeat(&mut self, inst: &Inst) {
-        let body = &inst.blocks[0];
+        let body = inst.body();
         let mut takes = SmallVec::<[bool; 8]>::new();
         for carry in inst.carries() {
             let owned = self.owned.contains(carry.last) || !self.is_lent(carry.param);
@@ -214,7 +214,7 @@ impl Planner<'_> {
     }
 
     fn own_if_made(&mut self, value: Value) {
-        if self.is_loose(value) && self.flow.lenders(self.id, value).next().is_none() {
+        if self.may_need_count(value) && self.flow.lenders(self.id, value).next().is_none() {
             self.owned.insert(value);
         }
     }
@@ -262,8 +262,8 @@ impl Planner<'_> {
         last
     }
 
-    fn is_loose(&self, value: Value) -> bool {
-        is_reference(self.func, value) && self.flow.is_loose(self.id, value)
+    fn may_need_count(&self, value: Value) -> bool {
+        is_reference(self.func, value) && self.flow.may_need_count(self.id, value)
     }
 
     /// Whether others keep the value's object alive here, whichever of its lenders it came from.
@@ -274,7 +274,7 @@ impl Planner<'_> {
             next += 1;
             let is_live = self.live.contains(borrower) || (self.depth[borrower] as usize) < self.loops.len();
             let carry = self.carries.get(&borrower);
-            if !self.is_loose(borrower) || (borrower != value && is_live) || carry == Some(&true) {
+            if !self.may_need_count(borrower) || (borrower != value && is_live) || carry == Some(&true) {
                 continue;
             }
             let mut lenders = self.flow.lenders(self.id, borrower).peekable();

@@ -2,7 +2,7 @@
 
 use super::{Outcome, Parser};
 use crate::ir::print::mnemonic;
-use crate::ir::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, Rule, Split};
+use crate::ir::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, ParallelLoop, Rule};
 use gradlift_runtime::kernels::matrix::Product;
 use gradlift_runtime::math::{Binary, Indexed, Unary};
 use gradlift_runtime::split::Capture;
@@ -24,7 +24,7 @@ impl Parser<'_> {
             ("call", false) => Op::Call(self.func_id()?),
             ("call", true) => Op::Ruled(Arc::new(self.rule()?)),
             ("checkpoint", false) => Op::Checkpoint(self.func_id()?),
-            ("split", true) => Op::Parallel(Arc::new(self.split()?)),
+            ("parallel", true) => Op::Parallel(Arc::new(self.parallel()?)),
             ("jvp" | "vjp" | "jet" | "jacobian", true) => Op::Derive(Arc::new(self.derivative(name)?)),
             (_, true) => return Err(format!("`{name}` has no attributes")),
             (_, false) => self.plain_op(name)?,
@@ -88,13 +88,13 @@ impl Parser<'_> {
         Ok(Rule { func: self.func_id()?, tangent, pullback, jet })
     }
 
-    fn split(&mut self) -> Outcome<Split> {
+    fn parallel(&mut self) -> Outcome<ParallelLoop> {
         use Capture::*;
         let block = self.required("block", Self::number)?;
         let capture = |this: &mut Self| this.variant([Read, Filled, Added, AddedInStep, Drained]);
         let captures = self.required("captures", |this| this.list("(", ")", capture))?;
         self.expect("]")?;
-        Ok(Split { func: self.func_id()?, block, captures })
+        Ok(ParallelLoop { func: self.func_id()?, block, captures })
     }
 
     fn derivative(&mut self, name: &str) -> Outcome<Derivative> {

@@ -5,7 +5,6 @@ use gradlift_runtime::layout::{BOX_HEADER_WORDS, IMMORTAL_BOX_HEADER};
 
 use super::datum::Datum;
 use super::{array_words, count_words};
-use crate::codegen::words;
 use crate::lower::layout::{Enum, Kind, LayoutId, Layouts};
 
 /// The words of a value's leaves. They point into the image, and into the numbers of the datum that it was made from.
@@ -68,7 +67,7 @@ impl Image {
             self.words.extend(array_words(self.arena.alloc_slice_fill_copy(items.len(), 0_u64).as_ptr(), items.len()));
         }
         let mut offset = 0;
-        for width in leaves.iter().copied().map(words) {
+        for width in leaves.iter().map(|leaf| leaf.words()) {
             let column = self.arena.alloc_slice_fill_copy(items.len() * width, 0_u64);
             for (cell, row) in column.chunks_exact_mut(width).zip(rows.chunks_exact(stride)) {
                 cell.copy_from_slice(&row[offset..offset + width]);
@@ -88,7 +87,7 @@ impl Image {
         self.words.resize(end + 1 + count_words(&choice.slots), 0);
         let mut field = start;
         for &slot in used {
-            let width = words(choice.slots[slot]);
+            let width = choice.slots[slot].words();
             self.words.copy_within(field..field + width, end + 1 + count_words(&choice.slots[..slot]));
             field += width;
         }

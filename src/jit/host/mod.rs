@@ -16,7 +16,6 @@ pub use encode::Typed;
 pub use image::Image;
 pub use results::{Reader, elements};
 
-use crate::codegen::words;
 use crate::error::{Diagnostic, ErrorKind};
 use crate::ir::Ty;
 use crate::lower::layout::{Kind, LayoutId, Layouts};
@@ -31,7 +30,7 @@ pub fn input(message: impl Into<String>) -> Diagnostic {
 }
 
 pub fn count_words(leaves: &[Ty]) -> usize {
-    leaves.iter().copied().map(words).sum()
+    leaves.iter().copied().map(Ty::words).sum()
 }
 
 /// The words of an array that the host owns.

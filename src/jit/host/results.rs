@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::count_words;
 use super::datum::{Datum, Numbers};
-use crate::codegen::words;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::Ty;
 use crate::limits::Limits;
@@ -167,7 +166,7 @@ impl<'a> Reader<'a> {
         if choice.boxed.is_some() && !used.is_empty() {
             slots = Self::unbox(slots, count_words(&choice.slots));
         }
-        let slot = |&slot: &usize| &slots[count_words(&choice.slots[..slot])..][..words(choice.slots[slot])];
+        let slot = |&slot: &usize| &slots[count_words(&choice.slots[..slot])..][..choice.slots[slot].words()];
         used.iter().flat_map(slot).copied().collect()
     }
 

@@ -1,5 +1,10 @@
-//! Does once the costly work that many runs of some code have in common, by splitting it in two: a shared half, which
-//! keeps its costly results, and the rest, which reads them and redoes only cheap arithmetic.
+//! Staging, or data specialization: does once the costly work that many runs of some code have in common, by splitting it
+//! in two: a shared half, which keeps its costly results, and the rest, which reads them and redoes only cheap arithmetic.
+//!
+//! ```text
+//! for m |i| { for n |j| { yield exp(x[j]) * y[i] } }   =>   e = for n |j| { yield exp(x[j]) }
+//!                                                           for m |i| { for n |j| { yield e[j] * y[i] } }
+//! ```
 //!
 //! The directions of a Jacobian or Hessian share the primal in this way, through every construct (`functions`). Any
 //! other loop shares what its inner loops and branches would repeat, but keeps a value from an inner loop only if that
@@ -20,20 +25,20 @@ pub fn stage_loops(func: &mut Func, effects: &Effects) -> bool {
     let mut changed = false;
     rewrite(func, |editor, mut inst| {
         let builds = |inst: &Inst| inst.builds().next().is_some();
-        if !matches!(inst.op, Op::For(_)) || !inst.blocks[0].any(&mut |inner| builds(inner)) {
+        if !matches!(inst.op, Op::For(_)) || !inst.body().any(&mut |inner| builds(inner)) {
             return editor.b.push(inst);
         }
-        let varying = Varying::in_loop(&inst.blocks[0], effects);
-        let parts = Splitter { b: &mut editor.b, varying: &varying, scope: None, family: None }.split(&inst.blocks[0]);
+        let varying = Varying::in_loop(inst.body(), effects);
+        let parts = Splitter { b: &mut editor.b, varying: &varying, scope: None, family: None }.split(inst.body());
         if parts.exports.is_empty() {
             return editor.b.push(inst);
         }
-        (inst.blocks[0], changed) = (parts.rest, true);
+        (*inst.body_mut(), changed) = (parts.rest, true);
         editor.before_iterations(inst, |editor, inst| {
             let mut copies = Renaming::default();
             parts.shared.insts.iter().for_each(|inst| editor.b.copy(None, &mut copies, inst));
             let exported: Renaming = parts.exports.iter().map(|value| (*value, copies[value])).collect();
-            inst.blocks[0].replace_uses(&mut |value| exported.get(&value).copied().unwrap_or(value));
+            inst.body_mut().replace_uses(&mut |value| exported.get(&value).copied().unwrap_or(value));
         });
     });
     changed

@@ -94,7 +94,7 @@ impl Splitter<'_> {
         }
         let is_safe = !family.known.is_written(self.scope.unwrap_or(family.root), result);
         if inst.builds().any(|(_, array)| array == result) {
-            let is_dear = keeping == Keeping::Once || inst.blocks[0].insts.iter().any(is_costly);
+            let is_dear = keeping == Keeping::Once || inst.body().insts.iter().any(is_costly);
             return is_dear && (is_safe || !ty.element().is_heap());
         }
         is_safe && !inst.results.iter().any(|&other| self.varies(other))
@@ -134,14 +134,13 @@ impl Splitter<'_> {
             Op::For(shape) if self.family.is_some() => (shape.order, shape.block) = (Order::Any, 0),
             _ => {}
         }
-        let body = &mut rest.blocks[0];
         let read = |&value: &Value| {
             let column = shared.add_column(&mut self.b.values, value);
             parts.exports.push(column);
-            self.b.defining(value, Op::Index, &[column, body.params[0]])
+            self.b.defining(value, Op::Index, &[column, rest.index()])
         };
         let reads: Vec<_> = kept[0].iter().map(read).collect();
-        body.insts.splice(0..0, reads);
+        rest.body_mut().insts.splice(0..0, reads);
         (shared, rest)
     }
 

@@ -109,7 +109,7 @@ impl Spreader<'_> {
             let owns = inst.op == Op::Own && self.calls.is_some();
             let effect = if owns { Effect::Partial } else { self.effects.of_op(&inst.op) };
             let decides = match inst.op {
-                Op::While => &inst.blocks[0].results[..1],
+                Op::While => &inst.body().results[..1],
                 _ => &inst.args[..if inst.blocks.is_empty() { inst.args.len() } else { 1 }],
             };
             let stays = all || effect == Effect::Memory || *asserted && effect > Effect::Total || self.varies(decides);

@@ -19,7 +19,7 @@ fn free_values(b: &Builder, inst: &Inst) -> Vec<(Value, usize)> {
     let mut local = FxHashSet::default();
     inst.visit(&mut |inst| local.extend(inst.blocks.iter().flat_map(|block| block.defined())));
     let (mut free, mut places) = (Vec::new(), FxHashMap::default());
-    inst.blocks[0].visit_uses(&mut |value| {
+    inst.body().visit_uses(&mut |value| {
         if !local.contains(&value) && !b.values.is_constant(value) {
             let place = *places.entry(value).or_insert(free.len());
             free.extend((place == free.len()).then_some((value, 0)));
@@ -37,11 +37,11 @@ impl Captures {
 
         let (mut kinds, mut columns) = (FxHashMap::default(), FxHashMap::default());
         the_loop.visit(&mut |inst| match inst.op {
-            Op::Store | Op::Put => _ = kinds.insert(inst.args[0], Capture::Filled),
-            Op::Accumulate => _ = kinds.insert(inst.args[0], Capture::Added),
-            Op::Index => _ = columns.insert(inst.result(), inst.args[0]),
-            Op::Hold if b.ty(inst.args[0]) == Ty::SHADOW => {
-                kinds.extend(columns.get(&inst.args[0]).map(|&column| (column, Capture::Drained)));
+            Op::Store | Op::Put => _ = kinds.insert(inst.subject(), Capture::Filled),
+            Op::Accumulate => _ = kinds.insert(inst.subject(), Capture::Added),
+            Op::Index => _ = columns.insert(inst.result(), inst.subject()),
+            Op::Hold if b.ty(inst.subject()) == Ty::SHADOW => {
+                kinds.extend(columns.get(&inst.subject()).map(|&column| (column, Capture::Drained)));
             }
             _ => {}
         });
@@ -78,12 +78,14 @@ impl Captures {
 
     /// Gives cells that are added to only at the index plus a start a view from each start.
     fn add_in_step(&mut self, b: &mut Builder, shadows: &Renaming, the_loop: &mut Inst) {
-        let (mut shifts, index) = (the_loop.shifted_indices(), the_loop.blocks[0].params[0]);
+        let (mut shifts, index) = (the_loop.shifted_indices(), the_loop.index());
         shifts.insert(index, b.int(0));
         let mut starts: FxHashMap<Value, List> = FxHashMap::default();
         the_loop.visit(&mut |inst| {
-            if let (Op::Accumulate, Some(&start)) = (&inst.op, inst.args.get(1).and_then(|index| shifts.get(index))) {
-                starts.entry(inst.args[0]).or_default().push(start);
+            if let (Op::Accumulate, &[view, index, _]) = (&inst.op, &inst.args[..])
+                && let Some(&start) = shifts.get(&index)
+            {
+                starts.entry(view).or_default().push(start);
             }
         });
         let mut views = FxHashMap::default();
@@ -101,11 +103,11 @@ impl Captures {
                 }
             }
         }
-        the_loop.blocks[0].visit_mut(&mut |inst| {
-            if inst.op == Op::Accumulate
-                && let Some(&own) = shifts.get(&inst.args[1]).and_then(|&start| views.get(&(inst.args[0], start)))
+        the_loop.body_mut().visit_mut(&mut |inst| {
+            if let (Op::Accumulate, [view, shifted, _]) = (&inst.op, &mut inst.args[..])
+                && let Some(&own) = shifts.get(shifted).and_then(|&start| views.get(&(*view, start)))
             {
-                (inst.args[0], inst.args[1]) = (own, index);
+                (*view, *shifted) = (own, index);
             }
         });
     }

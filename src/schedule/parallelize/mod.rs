@@ -1,5 +1,10 @@
-//! Makes the outermost loops of independent iterations into functions, which [`gradlift_runtime::split`] runs block by
-//! block, on several threads if they are large.
+//! Parallelization: outlines the outermost loops of independent iterations into functions, which the runtime runs block
+//! by block, on several threads if they are large.
+//!
+//! ```text
+//! s = for[sums: 1] n |i| { yield f(x, i) }   =>   s = parallel[block: 64] part work, n, x
+//!                                                 fn part(first, count, x) { for[sums: 1] count |i| { yield f(x, first + i) } }
+//! ```
 //!
 //! Blocks change the rounding of a sum, so the loops are chosen when rounding is fixed. Reverse mode hands the choice
 //! on to a loop's transpose, if that is independent too.
@@ -27,8 +32,8 @@ enum Around {
     Nothing,
     /// A loop that must run in sequence.
     Recurrence,
-    /// A loop that is split, a loop over directions, or recursion.
-    Split,
+    /// A parallel loop, a loop over directions, or recursion.
+    Parallel,
 }
 
 /// Must see callers before their callees.
@@ -52,7 +57,7 @@ impl Parallelizer {
         if program.funcs[id].body.any(&mut |inst| matches!(inst.op, Op::For(_))) {
             self.calls.study_callees(program, id);
         }
-        let (func, around) = (&mut program.funcs[id], if nested { Around::Split } else { self.around[id] });
+        let (func, around) = (&mut program.funcs[id], if nested { Around::Parallel } else { self.around[id] });
         self.choose_in(&mut func.body, &func.values, effects, around);
         // What a derivative calls may have its rounding fixed before the derivative is.
         while let Some((callee, around)) = self.unmarked.pop() {
@@ -75,7 +80,7 @@ impl Parallelizer {
             }
             self.note_calls(inst, around);
             let inside = match inst.op {
-                Op::For(shape) if shape.block > 0 => Around::Split,
+                Op::For(shape) if shape.block > 0 => Around::Parallel,
                 Op::For(_) | Op::While => around.max(Around::Recurrence),
                 _ => around,
             };
@@ -86,15 +91,15 @@ impl Parallelizer {
     fn block_size(&self, inst: &Inst, values: &Values, effects: &Effects, around: Around) -> Option<usize> {
         let Op::For(shape) = inst.op else { return None };
         let is_open = shape.block == 0 && shape.carries == 0 && (shape.sums == 0 || shape.order == Order::Any);
-        (around != Around::Split && is_open && effects.of(inst) < Effect::Memory).then_some(())?;
+        (around != Around::Parallel && is_open && effects.of(inst) < Effect::Memory).then_some(())?;
         if self.eager {
             return Some(EAGER_BLOCK);
         }
         let is_nest = inst.is_nest();
-        let work = self.calls.work(&inst.blocks[0]).typical(values).max(2.0);
+        let work = self.calls.work(inst.body()).typical(values).max(2.0);
         let size = ((BLOCK_WORK / work) as usize).next_power_of_two().max(LANES);
         let size = if is_nest { size.min(LARGEST_NEST_BLOCK) } else { size };
-        let may_be_long = values.as_int(inst.args[0]).is_none_or(|count| count > size as i64);
+        let may_be_long = values.as_int(inst.count()).is_none_or(|count| count > size as i64);
         (may_be_long && (around == Around::Nothing || is_nest && work >= LIGHTEST_REPEATED)).then_some(size)
     }
 }

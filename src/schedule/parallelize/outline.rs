@@ -2,7 +2,7 @@
 
 use super::captures::Captures;
 use super::work::{Calls, Touches};
-use crate::ir::{Block, Builder, Func, FuncId, Inst, IntOp, Op, Program, Renaming, Rounding, Split, Ty, Value};
+use crate::ir::{Block, Builder, Func, FuncId, Inst, IntOp, Op, ParallelLoop, Program, Renaming, Rounding, Ty, Value};
 use crate::schedule::rewrite;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub fn outline(program: &mut Program, calls: &Calls, id: FuncId) -> Vec<FuncId> {
     let mut func = std::mem::take(&mut program.funcs[id]);
     let mut shadows = Renaming::default();
-    func.body.visit(&mut |inst| shadows.extend((inst.op == Op::Cells).then(|| (inst.result(), inst.args[0]))));
+    func.body.visit(&mut |inst| shadows.extend((inst.op == Op::Cells).then(|| (inst.result(), inst.subject()))));
     let mut outliner = Outliner { name: format!("{}.loop", func.name), program, calls, shadows, made: Vec::new() };
     rewrite(&mut func, |b, body| outliner.block(b, body));
     outliner.program.funcs[id] = func;
@@ -32,7 +32,7 @@ impl Outliner<'_> {
             match &mut inst.op {
                 Op::For(shape) if shape.block > 0 => {
                     let block = std::mem::take(&mut shape.block);
-                    self.split(b, inst, block);
+                    self.outline(b, inst, block);
                 }
                 _ => {
                     inst.blocks.iter_mut().for_each(|block| self.block(b, block));
@@ -43,19 +43,19 @@ impl Outliner<'_> {
         *block = b.close(&block.results);
     }
 
-    fn split(&mut self, b: &mut Builder, mut the_loop: Inst, block: usize) {
+    fn outline(&mut self, b: &mut Builder, mut the_loop: Inst, block: usize) {
         b.span = the_loop.span;
-        let touches = self.calls.touches(&the_loop.blocks[0], Touches::default());
+        let touches = self.calls.touches(the_loop.body(), Touches::default());
         let captures = Captures::new(b, &self.program.boxes, &self.shadows, &mut the_loop, touches);
         let work = match captures.suit_threads {
             true if block == super::EAGER_BLOCK => b.real(f64::MAX),
-            true => self.calls.work(&the_loop.blocks[0]).write(b, &the_loop),
+            true => self.calls.work(the_loop.body()).write(b, &the_loop),
             false => b.real(0.0),
         };
         let func = self.program.funcs.push(self.body(b, &the_loop, &captures));
         self.made.push(func);
-        let args = [&[work, the_loop.args[0]], &captures.values[..]].concat().into();
-        let op = Op::Parallel(Arc::new(Split { func, block, captures: captures.kinds }));
+        let args = [&[work, the_loop.count()], &captures.values[..]].concat().into();
+        let op = Op::Parallel(Arc::new(ParallelLoop { func, block, captures: captures.kinds }));
         b.push(Inst { op, args, blocks: Vec::new(), ..the_loop });
     }
 
@@ -66,12 +66,12 @@ impl Outliner<'_> {
         let mut renaming: Renaming = captures.values.iter().map(|&value| (value, b.param(outer.ty(value)))).collect();
         captures.views.iter().for_each(|view| b.copy(from, &mut renaming, view));
         // The whole count is captured only if the body uses it.
-        if !outer.values.is_constant(the_loop.args[0]) {
-            renaming.entry(the_loop.args[0]).or_insert(count);
+        if !outer.values.is_constant(the_loop.count()) {
+            renaming.entry(the_loop.count()).or_insert(count);
         }
         b.copy(from, &mut renaming, the_loop);
         let mut part = b.current().insts.pop().expect("the loop was just copied");
-        part.args[0] = count;
+        part.set_count(count);
         start_at(&mut b, &mut part, first);
         let sums = part.results.clone();
         b.push(part);
@@ -83,15 +83,15 @@ impl Outliner<'_> {
 fn start_at(b: &mut Builder, the_loop: &mut Inst, first: Value) {
     let (shifts, step) = (the_loop.shifted_indices(), b.values.fresh(Ty::INT));
     // Neighbouring cells are found by their constant distances.
-    let keeps_constants = the_loop.blocks[0].insts.iter().filter(|inst| inst.op == Op::Accumulate).count() > 1;
-    let index = std::mem::replace(&mut the_loop.blocks[0].params[0], step);
+    let keeps_constants = the_loop.body().insts.iter().filter(|inst| inst.op == Op::Accumulate).count() > 1;
+    let index = the_loop.replace_index(step);
     let mut insts = vec![b.defining(index, Op::Int(IntOp::Add), &[step, first])];
-    for mut inst in std::mem::take(&mut the_loop.blocks[0].insts) {
+    for mut inst in std::mem::take(&mut the_loop.body_mut().insts) {
         match inst.results.first().and_then(|result| shifts.get(result)) {
             Some(&start) if !(keeps_constants && b.values.is_constant(start)) => {
                 inst.args = [step, b.int_op(IntOp::Add, first, start)][..].into();
             }
-            _ if inst.op == Op::ToReal && inst.args[0] == index => {
+            _ if inst.op == Op::ToReal && inst.subject() == index => {
                 let (near, far) = (b.values.fresh(Ty::REAL), b.op(Op::ToReal, &[first]));
                 insts.push(b.defining(near, Op::ToReal, &[step]));
                 inst = b.defining(inst.result(), Op::Add, &[near, far]);
@@ -100,5 +100,5 @@ fn start_at(b: &mut Builder, the_loop: &mut Inst, first: Value) {
         }
         insts.push(inst);
     }
-    the_loop.blocks[0].insts = insts;
+    the_loop.body_mut().insts = insts;
 }

@@ -78,7 +78,7 @@ impl Calls {
         for inst in &block.insts {
             work.fixed += match inst.op {
                 For(_) | While => {
-                    work.loops.push(((inst.op != While).then(|| inst.args[0]), self.work(&inst.blocks[0])));
+                    work.loops.push(((inst.op != While).then(|| inst.count()), self.work(inst.body())));
                     4.0
                 }
                 If => {
@@ -110,7 +110,7 @@ impl Work {
             let params = inst.blocks.iter().flat_map(|block| &block.params);
             sources.extend(params.chain(&inst.results).map(|&value| (value, inst)));
         });
-        Probe { b, sources, likely: FxHashMap::default() }.work(Some(the_loop.args[0]), &self)
+        Probe { b, sources, likely: FxHashMap::default() }.work(Some(the_loop.count()), &self)
     }
 }
 
@@ -150,12 +150,12 @@ impl Probe<'_> {
             return self.likely(carry.initial);
         }
         Some(match (&inst.op, &inst.args[..]) {
-            (Op::For(_), &[count, ..]) if value == inst.blocks[0].params[0] => {
+            (Op::For(_), &[count, ..]) if value == inst.index() => {
                 let (count, two) = (self.likely(count)?, self.b.int(2));
                 self.b.int_op(IntOp::Div, count, two)
             }
             (Op::If, _) => {
-                self.likely(inst.blocks[0].results[inst.results.iter().position(|&result| result == value)?])?
+                self.likely(inst.blocks.first()?.results[inst.results.iter().position(|&result| result == value)?])?
             }
             (Op::SameLength, &[one, other]) => self.likely(one).or_else(|| self.likely(other))?,
             (Op::Bound | Op::Guard(_), &[passed, ..]) => self.likely(passed)?,

@@ -38,12 +38,12 @@ impl Vectorizer<'_> {
         if let Some(&known) = self.trial.boxes.get(&id) {
             return known;
         }
-        let wide = self.callees.program.boxes.reserve();
-        self.trial.boxes.insert(id, wide);
+        let for_lanes = self.callees.program.boxes.reserve();
+        self.trial.boxes.insert(id, for_lanes);
         let fields = self.callees.program.boxes.fields(id).to_vec().into_iter().zip(self.field_layouts(id));
         let fields = fields.map(|(ty, layout)| self.held_type(ty, layout)).collect();
-        self.callees.program.boxes.define(wide, fields);
-        wide
+        self.callees.program.boxes.define(for_lanes, fields);
+        for_lanes
     }
 
     pub(super) fn pack(&mut self, inst: &Inst) -> Option<()> {
@@ -58,7 +58,7 @@ impl Vectorizer<'_> {
     /// Looks into a box that the lanes share.
     pub(super) fn unpack(&mut self, inst: &Inst, packed: Value) -> Option<()> {
         let layout = match inst.op {
-            Op::Field(k) => self.field_layouts(self.b.ty(inst.args[0]).as_box()?)[k],
+            Op::Field(k) => self.field_layouts(self.b.ty(inst.subject()).as_box()?)[k],
             Op::FieldCell(_) => Layout::Interleaved,
             _ => Layout::Uniform,
         };

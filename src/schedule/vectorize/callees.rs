@@ -32,7 +32,7 @@ pub struct Source {
 
 impl Source {
     pub fn body(&self) -> &Block {
-        &self.region.blocks[0]
+        self.region.body()
     }
 }
 

@@ -110,7 +110,7 @@ impl Vectorizer<'_> {
 
 /// The most words that are defined before a call and used after it, or passed to it.
 fn frame_words(func: &Func) -> usize {
-    let words = |value: Value| crate::codegen::words(func.values.ty(value));
+    let words = |value: Value| func.values.ty(value).words();
     let (mut calls, mut defined, mut used) = (Vec::new(), FxHashMap::default(), FxHashMap::default());
     defined.extend(func.body.params.iter().map(|&param| (param, 0)));
     // The sides of a branch follow each other here, so this errs on the high side.

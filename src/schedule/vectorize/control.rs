@@ -46,7 +46,7 @@ impl Vectorizer<'_> {
     }
 
     pub(super) fn branch(&mut self, inst: &Inst) -> Option<()> {
-        let Form::Uniform(condition) = self.form(inst.args[0]) else { return self.masked_branch(inst) };
+        let Form::Uniform(condition) = self.form(inst.condition()) else { return self.masked_branch(inst) };
         if let Some(taken) = self.b.values.as_int(condition) {
             let block = &inst.blocks[usize::from(taken == 0)];
             block.insts.iter().try_for_each(|inst| self.inst(inst))?;
@@ -68,10 +68,10 @@ impl Vectorizer<'_> {
             _ => Layout::varying(self.b.ty(inst.results[k])),
         };
         let layouts: Vec<_> = (0..inst.results.len()).map(layout).collect();
-        for (wide, block) in blocks.iter_mut().zip(&inst.blocks) {
-            self.b.reopen(std::mem::take(wide));
+        for (written, block) in blocks.iter_mut().zip(&inst.blocks) {
+            self.b.reopen(std::mem::take(written));
             let results = self.all_laid_out(block.results.iter().copied(), &layouts)?;
-            *wide = self.b.close(&results);
+            *written = self.b.close(&results);
         }
         let types = self.b.values.types(&blocks[0].results);
         let results = self.b.inst(Op::If, &[condition], blocks, &types);
@@ -84,7 +84,7 @@ impl Vectorizer<'_> {
         let types = self.b.values.types(&inst.results);
         types.iter().all(|ty| !ty.is_heap()).then_some(())?;
         let layouts: Vec<_> = types.into_iter().map(Layout::varying).collect();
-        let (condition, outer) = (inst.args[0], self.mask);
+        let (condition, outer) = (inst.condition(), self.mask);
         let mut sides = Vec::new();
         for (block, taken) in inst.blocks.iter().zip([true, false]) {
             self.mask = Some(self.narrowed(outer, condition, taken));
@@ -151,7 +151,7 @@ impl Vectorizer<'_> {
     }
 
     fn plain_inner_loop(&mut self, inst: &Inst) -> Option<()> {
-        let body = &inst.blocks[0];
+        let body = inst.body();
         let count = match (&inst.op, inst.args.first().map(|&count| self.form(count))) {
             (Op::While, _) => None,
             (Op::For(shape), Some(Form::Uniform(count))) if shape.sums == 0 || shape.order != Order::Lanes => {
@@ -172,8 +172,8 @@ impl Vectorizer<'_> {
         self.loops += 1;
         let carried = if count.is_some() {
             let (index, carried) = self.b.open_for(&initial);
-            self.define(body.params[0], Form::Uniform(index));
-            self.rows.counts.insert(body.params[0], inst.args[0]);
+            self.define(inst.index(), Form::Uniform(index));
+            self.rows.counts.insert(inst.index(), inst.count());
             carried
         } else {
             self.b.open_while(&initial)
@@ -196,7 +196,7 @@ impl Vectorizer<'_> {
                 self.b.close_for(count, &initial, Order::Any, Yields { carries: next, ..Yields::default() }).carries
             }
             None => {
-                let again = self.laid_out(body.results[0], Layout::Uniform)?[0];
+                let again = self.laid_out(inst.condition(), Layout::Uniform)?[0];
                 self.b.close_while(&initial, again, &next)
             }
         };

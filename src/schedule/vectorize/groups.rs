@@ -1,4 +1,4 @@
-//! The loop over groups of iterations, and the last group.
+//! Strip mining: the loop over groups of iterations, and the last group.
 //!
 //! A group may rest on assumptions that are tested at its start: that no iteration is at an edge, as in `if i == 0`,
 //! and that the rows of its iterations are equally long. Where one fails, the scalar body runs one iteration.
@@ -29,10 +29,10 @@ pub struct VectorLoop {
     descends: bool,
 }
 
-/// The wide form of a counted loop that builds no arrays, if its iterations can run side by side.
+/// The vector form of a counted loop that builds no arrays, if its iterations can run side by side.
 pub fn vectorize(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order: Order) -> Option<VectorLoop> {
     let extremes: Option<Vec<_>> = the_loop.carries().map(|carry| extreme(the_loop, carry)).collect();
-    let in_lanes = |term| order != Order::Sequential || is_free(&the_loop.blocks[0], term);
+    let in_lanes = |term| order != Order::Sequential || is_free(the_loop.body(), term);
     Vectorizer::attempt(b, callees, the_loop, |this| {
         let mut initial: List = the_loop
             .carries()
@@ -51,7 +51,7 @@ pub fn vectorize(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order:
         this.define(this.index, index);
         this.head = Some(this.place(this.index));
 
-        let (early, rest) = split_head(&the_loop.blocks[0], this.b);
+        let (early, rest) = split_head(the_loop.body(), this.b);
         early.into_iter().try_for_each(|inst| this.inst(inst))?;
         this.b.open();
         let next = this.iterate(the_loop, rest, &carried)?;
@@ -83,7 +83,7 @@ pub fn last_group(
 ) -> Option<Block> {
     the_loop.carries().next().is_none().then_some(())?;
     Vectorizer::attempt(b, callees, the_loop, |this| {
-        let (first, last) = (this.b.int_op(IntOp::Sub, the_loop.args[0], rest), this.b.offset(the_loop.args[0], -2));
+        let (first, last) = (this.b.int_op(IntOp::Sub, the_loop.count(), rest), this.b.offset(the_loop.count(), -2));
         let firsts = std::array::from_fn(|pair| {
             let wanted = this.b.offset(first, 2 * pair as i64);
             this.b.int_op(IntOp::Min, wanted, last)
@@ -91,7 +91,7 @@ pub fn last_group(
         this.define(this.index, Form::Pairs(firsts));
         // The last of an odd number is in the second lane of its pair.
         this.originals = Some(this.lanes_below(rest, |lane| lane ^ 1));
-        let totals = this.iterate(the_loop, the_loop.blocks[0].insts.iter().collect(), partial)?;
+        let totals = this.iterate(the_loop, the_loop.body().insts.iter().collect(), partial)?;
         Some(this.b.close(&totals))
     })
 }
@@ -99,7 +99,7 @@ pub fn last_group(
 /// A whole loop that has no results, in groups. Spare lanes of the last one are copies of the last iteration.
 pub fn padded(b: &mut Builder, callees: &mut Callees, the_loop: &Inst) -> Option<Block> {
     Vectorizer::attempt(b, callees, the_loop, |this| {
-        let (last, lanes) = (this.b.offset(the_loop.args[0], -1), this.b.int(LANES as i64));
+        let (last, lanes) = (this.b.offset(the_loop.count(), -1), this.b.int(LANES as i64));
         let last_group = this.b.int_op(IntOp::Div, last, lanes);
         let groups = this.b.offset(last_group, 1);
         let (group, _) = this.b.open_for(&[]);
@@ -109,9 +109,9 @@ pub fn padded(b: &mut Builder, callees: &mut Callees, the_loop: &Inst) -> Option
             this.b.int_op(IntOp::Min, wanted, last)
         });
         this.define(this.index, Form::Each(indices));
-        let rest = this.b.int_op(IntOp::Sub, the_loop.args[0], first);
+        let rest = this.b.int_op(IntOp::Sub, the_loop.count(), first);
         this.originals = Some(this.lanes_below(rest, |lane| lane));
-        this.iterate(the_loop, the_loop.blocks[0].insts.iter().collect(), &[])?;
+        this.iterate(the_loop, the_loop.body().insts.iter().collect(), &[])?;
         this.b.close_for(groups, &[], Order::Any, Yields::default());
         Some(this.b.close(&[]))
     })
@@ -229,9 +229,9 @@ fn one_iteration(
     let own: List =
         state.iter().map(|&all| if b.ty(all).is_lanes() { b.op(Op::Lane(order[0]), &[all]) } else { all }).collect();
     let (mut copies, first, carried) = (Renaming::default(), scalar.carries().count(), &state[1..]);
-    let mut next = b.inline(None, &mut copies, &scalar.blocks[0], &own);
+    let mut next = b.inline(None, &mut copies, scalar.body(), &own);
     for (k, (term, _)) in (first..).zip(scalar.sums()) {
-        let term = Term::of(b, &scalar.blocks[0], term).map(|part| copies.get(&part).copied().unwrap_or(part));
+        let term = Term::of(b, scalar.body(), term).map(|part| copies.get(&part).copied().unwrap_or(part));
         next[k] = term.add_to(b, own[k + 1]);
         if let Some((is_apart, sums)) = apart {
             let added = term.add_to(b, sums[k - first]);
@@ -271,7 +271,7 @@ fn split_head<'a>(body: &'a Block, b: &Builder) -> (Vec<&'a Inst>, Vec<&'a Inst>
     body.visit(&mut |inst| match inst.op {
         Op::Len => _ = wanted.insert(inst.result()),
         Op::For(_) | Op::Call(_) => wanted.extend(inst.args.iter().copied().filter(|&arg| b.ty(arg) == Ty::REAL_ARRAY)),
-        Op::Compare(_) if b.ty(inst.args[0]) == Ty::INT => wanted.extend(inst.args.iter().copied()),
+        Op::Compare(_) if b.ty(inst.subject()) == Ty::INT => wanted.extend(inst.args.iter().copied()),
         _ => {}
     });
     let mut early = vec![false; body.insts.len()];
@@ -290,7 +290,7 @@ pub fn choices_of_reals(values: &Values, body: &Block) -> FxHashSet<Value> {
     body.visit(&mut |inst| {
         is_dear |= inst.op.is_loop() || inst.op.is_special();
         match inst.op {
-            Op::Select if values.ty(inst.result()) == Ty::REAL => _ = choices.insert(inst.args[0]),
+            Op::Select if values.ty(inst.result()) == Ty::REAL => _ = choices.insert(inst.condition()),
             _ => others.extend(inst.args.iter().filter(|&&arg| values.ty(arg) == Ty::BOOL)),
         }
     });
@@ -313,13 +313,13 @@ impl Vectorizer<'_> {
         self.memory.are_independent().then_some(())?;
         let is_crowded = the_loop.sums().count() > MAX_SPREAD_SUMS;
         for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
-            if is_crowded && self.b.ty(total).is_lanes() && is_free(&the_loop.blocks[0], term) {
+            if is_crowded && self.b.ty(total).is_lanes() && is_free(the_loop.body(), term) {
                 let terms = self.where_counted(term);
                 next.push(self.b.typed(Op::Tally, &[total, terms], Ty::REAL_LANES));
                 move_up(self.b);
                 continue;
             }
-            let terms = Term::of(self.b, &the_loop.blocks[0], term).map(|part| self.where_counted(part));
+            let terms = Term::of(self.b, the_loop.body(), term).map(|part| self.where_counted(part));
             next.push(if self.b.ty(total).is_lanes() {
                 let total = terms.add_to(self.b, total);
                 move_up(self.b);
@@ -369,9 +369,9 @@ impl Vectorizer<'_> {
     /// Assumes that all lanes lie on one side of a bound that the index is compared with. For a small constant, that side
     /// is above it.
     pub(super) fn assume_inside(&mut self, compare: Compare, inst: &Inst) -> Option<Form> {
-        let args = &inst.args;
-        let head = self.head_with(args).filter(|_| !self.masked.contains(&inst.result()))?;
-        let (first, stride, bound, index_first) = match (self.form(args[0]), self.form(args[1])) {
+        let [left, right] = inst.args[..] else { return None };
+        let head = self.head_with(&inst.args).filter(|_| !self.masked.contains(&inst.result()))?;
+        let (first, stride, bound, index_first) = match (self.form(left), self.form(right)) {
             (Form::Strided(first, stride), Form::Uniform(bound)) => (first, stride, bound, true),
             (Form::Uniform(bound), Form::Strided(first, stride)) => (first, stride, bound, false),
             _ => return None,

@@ -55,7 +55,7 @@ impl Vectorizer<'_> {
         let copy = self.b.current().insts.pop()?;
         let (products, results) = (Products::find(&self.b.values, &copy)?, copy.results.clone());
         let (width, least) = (products.width(self.b, &copy), self.b.int(MIN_ELEMENTS));
-        let elements = self.b.int_op(IntOp::Mul, width, copy.args[0]);
+        let elements = self.b.int_op(IntOp::Mul, width, copy.count());
         let is_large = self.b.compare(Compare::Le, least, elements);
         let test = self.b.close(&[]);
         self.b.open();
@@ -93,9 +93,9 @@ impl Vectorizer<'_> {
             let kernel = Op::Kernel(Kernel::Matrix { product, interleaved, absorbing });
             this.b.effect(kernel, &[per_row, per_column, matrix, height, width, start]);
         };
-        let (per_row, per_column) = (inst.args[0], inst.args[1]);
+        let [per_row, per_column, _, _, columns, _] = inst.args[..] else { unreachable!("a matrix kernel takes six") };
         let is_private = |array| self.memory.private.contains(&array);
-        match (product, forms[0], forms[1]) {
+        match (product, self.form(per_row), self.form(per_column)) {
             (Product::Dots { .. }, Uniform(totals), Uniform(vector)) if is_private(per_row) => {
                 call(self, false, totals, vector);
             }
@@ -113,7 +113,7 @@ impl Vectorizer<'_> {
                 call(self, true, factors, targets);
             }
             (Product::Combination { .. }, _, Each(cells)) => {
-                let (factors, stand_in) = (self.counted(per_row, height)?, self.gathering(per_column, inst.args[4]));
+                let (factors, stand_in) = (self.counted(per_row, height)?, self.gathering(per_column, columns));
                 let targets = stand_in.unwrap_or_else(|| interleaved_zeros(self.b, width));
                 call(self, true, factors, targets);
                 stand_in.is_none().then(|| scatter(self.b, targets, cells, width));

@@ -2,7 +2,7 @@
 
 use super::Vectorizer;
 use super::forms::{Form, Layout, length, position, stretch};
-use crate::ir::{Builder, Inst, IntOp, Kernel, LANES, List, Op, Renaming, Ty, Value};
+use crate::ir::{Access, Builder, Inst, IntOp, Kernel, LANES, List, Op, Renaming, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -34,7 +34,7 @@ impl Accesses {
 
     pub fn note_view(&mut self, inst: &Inst) {
         if matches!(inst.op, Op::Cells | Op::FieldCell(_)) {
-            self.shadows.insert(inst.result(), inst.args[0]);
+            self.shadows.insert(inst.result(), inst.subject());
         }
     }
 
@@ -76,7 +76,7 @@ impl Vectorizer<'_> {
             }
             (Op::Array | Op::Set | Op::Take | Op::Push, _) => return self.update(inst, heap),
             (Op::Own, &[Uniform(_)]) => {
-                let copy = self.laid_out(inst.args[0], Layout::Interleaved)?;
+                let copy = self.laid_out(inst.subject(), Layout::Interleaved)?;
                 let (owned, copied) = (self.b.inst(Op::Own, &copy, Vec::new(), &[heap, Ty::BOOL]), self.b.bool(true));
                 self.define(inst.results[0], Interleaved(owned[0]));
                 self.define(inst.results[1], Uniform(copied));
@@ -137,9 +137,9 @@ impl Vectorizer<'_> {
         }
         let types = self.interleaved_types(&inst.results);
         let b = &mut *self.b;
-        let results = match inst.op {
+        let results = match (&inst.op, &args[..]) {
             _ if ty != Ty::REAL_ARRAY => b.inst(inst.op.clone(), &args, Vec::new(), &types),
-            Op::Array => {
+            (Op::Array, _) => {
                 let size = b.int((args.len() * LANES) as i64);
                 let array = b.typed(Op::Alloc, &[size], ty);
                 for (k, &lanes) in args.iter().enumerate() {
@@ -148,16 +148,17 @@ impl Vectorizer<'_> {
                 }
                 smallvec![array]
             }
-            Op::Set => {
+            (Op::Set, &[array, index, lanes]) => {
                 let (array, first) =
-                    (b.inst(Op::Own, &args[..1], Vec::new(), &[ty, Ty::BOOL])[0], position(b, ty, args[1]));
-                b.effect(Op::Store, &[array, first, args[2]]);
+                    (b.inst(Op::Own, &[array], Vec::new(), &[ty, Ty::BOOL])[0], position(b, ty, index));
+                b.effect(Op::Store, &[array, first, lanes]);
                 smallvec![array]
             }
-            _ => smallvec![(0..LANES).fold(args[0], |array, lane| {
-                let item = b.op(Op::Lane(lane), &args[1..]);
+            (Op::Push, &[array, lanes]) => smallvec![(0..LANES).fold(array, |array, lane| {
+                let item = b.op(Op::Lane(lane), &[lanes]);
                 b.op(Op::Push, &[array, item])
             })],
+            _ => return None,
         };
         inst.results.iter().zip(results).for_each(|(&result, array)| self.define(result, Form::Interleaved(array)));
         Some(())
@@ -165,13 +166,13 @@ impl Vectorizer<'_> {
 
     /// An index, load, store or accumulation.
     fn access(&mut self, inst: &Inst) -> Option<()> {
-        let (array, index) = (inst.args[0], inst.args[1]);
+        let Access { array, index, item } = inst.access();
         let element = self.b.ty(array).element();
         let may_use_copy = inst.op == Op::Index && self.mask.is_none() && matches!(self.form(index), Form::Uniform(_));
         let copy = self.rows.stand_ins.get(&array).filter(|_| may_use_copy).map(|&copy| Form::Interleaved(copy));
         match (copy.or_else(|| self.revisited(inst)).unwrap_or(self.form(array)), self.form(index)) {
-            (Form::Interleaved(rows), Form::Uniform(index)) if element.is_heap() => match inst.args.get(2) {
-                Some(&row) => {
+            (Form::Interleaved(rows), Form::Uniform(index)) if element.is_heap() => match item {
+                Some(row) => {
                     let row = self.laid_out(row, Layout::Interleaved)?[0];
                     self.b.effect(Op::Store, &[rows, index, row]);
                 }
@@ -189,7 +190,7 @@ impl Vectorizer<'_> {
                 let index = this.lane(index, lane)?;
                 let first = position(this.b, Ty::REAL_ARRAY, index);
                 let mut args: List = smallvec![all, this.b.offset(first, lane as i64)];
-                args.extend(inst.args.get(2).map_or(Some(None), |&item| this.lane(item, lane).map(Some))?);
+                args.extend(item.map_or(Some(None), |item| this.lane(item, lane).map(Some))?);
                 Some(args)
             })?,
             (Form::Uniform(_), _) if self.memory.private.contains(&array) && inst.op == Op::Store => {
@@ -210,8 +211,8 @@ impl Vectorizer<'_> {
                         }
                     }
                     Form::Pairs(firsts) if in_range => self.in_pairs(inst, shared, firsts),
-                    Form::Uniform(index) if inst.op == Op::Accumulate => {
-                        let items = self.where_counted(inst.args[2]);
+                    Form::Uniform(index) if let (Op::Accumulate, Some(item)) = (&inst.op, item) => {
+                        let items = self.where_counted(item);
                         let total = self.b.op(Op::SumLanes, &[items]);
                         self.b.effect(Op::Accumulate, &[shared, index, total]);
                     }
@@ -226,8 +227,8 @@ impl Vectorizer<'_> {
     }
 
     pub(super) fn put(&mut self, inst: &Inst) -> Option<()> {
-        let store = Inst { op: Op::Store, ..inst.clone() };
-        match (self.form(inst.args[0]), self.form(inst.args[1]), self.mask) {
+        let (store, Access { array, index, .. }) = (Inst { op: Op::Store, ..inst.clone() }, inst.access());
+        match (self.form(array), self.form(index), self.mask) {
             (Form::Uniform(array), Form::Strided(first, 1), None) => self.consecutive(&store, array, first),
             _ => self.scattered(&store)?,
         }
@@ -238,12 +239,12 @@ impl Vectorizer<'_> {
         let args: Vec<_> = inst.args.iter().map(|&arg| self.each(arg)).collect::<Option<_>>()?;
         let write =
             |this: &mut Self| this.lane_by_lane(inst, |_, lane| Some(args.iter().map(|all| all[lane]).collect()));
-        let counts = inst.op == Op::Accumulate || inst.op == Op::Store && self.b.ty(inst.args[2]).is_heap();
+        let counts = inst.op == Op::Accumulate || inst.op == Op::Store && self.b.ty(inst.subject()).element().is_heap();
         if counts { self.without_copies(write) } else { write(self) }
     }
 
     fn consecutive(&mut self, inst: &Inst, array: Value, first: Value) {
-        let Some(&item) = inst.args.get(2) else {
+        let Some(item) = inst.access().item else {
             let lanes = self.b.typed(inst.op.clone(), &[array, first], Ty::REAL_LANES);
             return self.define(inst.result(), Form::Vector(lanes));
         };
@@ -258,7 +259,7 @@ impl Vectorizer<'_> {
     fn in_pairs(&mut self, inst: &Inst, array: Value, firsts: [Value; LANES / 2]) {
         let places = [&[array], &firsts[..]].concat();
         let old = self.b.typed(Op::LoadPairs, &places, Ty::REAL_LANES);
-        let Some(&item) = inst.args.get(2) else { return self.define(inst.result(), Form::Vector(old)) };
+        let Some(item) = inst.access().item else { return self.define(inst.result(), Form::Vector(old)) };
         let new = if inst.op == Op::Store {
             self.where_on(item, |_| old)
         } else {

@@ -1,8 +1,13 @@
-//! Rewrites the body of a loop to run one iteration per lane.
+//! Outer-loop and whole-function vectorization: rewrites the body of a loop to run one iteration per lane.
+//!
+//! ```text
+//! |i| { yield if x[i] < c { exp(x[i]) } else { c } }   =>   |i| { v = x[i..][..8]; yield select v < splat c, exp(v), splat c }
+//! ```
 //!
 //! The loop need not be innermost. Inner loops whose counts are the same in all lanes stay loops, branches that differ
 //! become masks, and an array or box that each iteration makes for itself is interleaved with those of the other lanes.
-//! Calls go to versions of their functions for lanes. Each lane does the arithmetic of its iteration in the same order, so no bits change.
+//! Calls go to versions of their functions for lanes. Each lane does the arithmetic of its iteration in the same order,
+//! so no bits change.
 
 mod boxes;
 mod callees;
@@ -74,7 +79,7 @@ struct Vectorizer<'a> {
 impl<'a> Vectorizer<'a> {
     /// For a loop or for the region of a function, to be written from this open block on.
     fn new(b: &'a mut Builder, callees: &'a mut Callees, trial: &'a mut Trial, region: &Inst, block: usize) -> Self {
-        let (func, body) = (region.op.callees().next(), &region.blocks[0]);
+        let (func, body) = (region.op.callees().next(), region.body());
         let mut borrowed = FxHashSet::default();
         if func.is_some() {
             borrowed.extend(body.params.iter().copied());
@@ -84,7 +89,7 @@ impl<'a> Vectorizer<'a> {
         }
         Vectorizer {
             varying: trial.varying.of(func).cloned().unwrap_or_default(),
-            index: if func.is_some() { b.values.fresh(Ty::INT) } else { body.params[0] },
+            index: if func.is_some() { b.values.fresh(Ty::INT) } else { region.index() },
             borrowed,
             descends: false,
             forms: FxHashMap::default(),
@@ -148,7 +153,7 @@ impl<'a> Vectorizer<'a> {
             (If, _) => return self.branch(inst),
             (For(_) | While, _) => return self.inner_loop(inst),
             (Put, _) => return self.put(inst),
-            (Track, _) => return self.track(inst.args[0]),
+            (Track, _) => return self.track(inst.subject()),
             (Alloc | NewShadow | Own | Fork | Rejoin | Extend | Collect | Load | Store | Accumulate, _) => {
                 return self.memory(inst);
             }
@@ -169,7 +174,7 @@ impl<'a> Vectorizer<'a> {
             (_, [Form::Interleaved(_), ..]) => return self.memory(inst),
             (Pack, _) => return None,
 
-            (Len, _) if let Some(form) = self.assume_same_length(inst.args[0]) => form,
+            (Len, _) if let Some(form) = self.assume_same_length(inst.subject()) => form,
             (&Compare(compare), _) if let Some(form) = self.assume_inside(compare, inst) => form,
             (Int(op), &[a, b]) if let Some(form) = self.strided(*op, a, b) => form,
             (Bound, &[Form::Strided(first, stride), Form::Uniform(length)]) if self.mask.is_none() => {
@@ -194,17 +199,17 @@ impl<'a> Vectorizer<'a> {
                 }
                 Form::Uniform(passed)
             }
-            (ToReal, &[Form::Strided(first, 1)]) if inst.args[0] == self.index => {
+            (ToReal, &[Form::Strided(first, 1)]) if inst.subject() == self.index => {
                 let first = self.b.op(ToReal, &[first]);
                 let args = [self.b.op(Splat, &[first]), self.constants(|lane| lane)];
                 Form::Vector(self.b.op(Add, &args))
             }
             (Normal, _) => {
-                let ints = [self.each(inst.args[0])?, self.each(inst.args[1])?];
+                let ints = [self.each(inst.subject())?, self.each(inst.args[1])?];
                 Form::Vector(self.b.typed(Kernel(crate::ir::Kernel::Normals), ints.as_flattened(), Ty::REAL_LANES))
             }
             (Indexed(_), &[_, Form::Uniform(order)]) => {
-                let reals = self.vector(inst.args[0]);
+                let reals = self.vector(inst.subject());
                 Form::Vector(self.b.op(inst.op.clone(), &[reals, order]))
             }
             _ if self.works_on_vectors(inst, &forms) => {
@@ -257,8 +262,8 @@ impl<'a> Vectorizer<'a> {
     /// Writes an instruction once for all lanes.
     fn uniform(&mut self, inst: &Inst) {
         let args: List = inst.args.iter().map(|&arg| self.lane(arg, 0).expect("it is uniform")).collect();
-        // What follows from an assumption must be known here, for the branches that it settles.
-        if let Some(known) = self.settled_logic(&inst.op, &args) {
+        // What follows from an assumption must be known here, for the branches that it decides.
+        if let Some(known) = self.fold_logic(&inst.op, &args) {
             return self.define(inst.result(), Form::Uniform(known));
         }
         let results = self.b.inst(inst.op.clone(), &args, Vec::new(), &self.b.values.types(&inst.results));
@@ -266,7 +271,7 @@ impl<'a> Vectorizer<'a> {
         self.memory.note_view(inst);
     }
 
-    fn settled_logic(&mut self, op: &Op, args: &[Value]) -> Option<Value> {
+    fn fold_logic(&mut self, op: &Op, args: &[Value]) -> Option<Value> {
         let known = |k: usize| self.b.values.as_int(args[k]).map(|bit| bit != 0);
         match op {
             Op::Not => known(0).map(|bit| self.b.bool(!bit)),

@@ -15,7 +15,7 @@ const MAX_SERIAL: usize = 64;
 /// The operation of a carry that only keeps a running minimum or maximum. Any order gives the same, so it needs no
 /// recurrence.
 pub fn extreme(the_loop: &Inst, carry: Carry) -> Option<Op> {
-    let body = &the_loop.blocks[0];
+    let body = the_loop.body();
     let step = body.insts.iter().find(|inst| matches!(inst.op, Op::Min | Op::Max) && inst.result() == carry.next)?;
     let mut uses = 0;
     body.visit_uses(&mut |value| uses += usize::from(value == carry.param || value == carry.next));

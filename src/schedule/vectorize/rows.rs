@@ -5,7 +5,7 @@
 
 use super::Vectorizer;
 use super::forms::{Form, interleave, position};
-use crate::ir::{Builder, Inst, IntOp, LANES, List, Op, Ty, Value};
+use crate::ir::{Access, Builder, Inst, IntOp, LANES, List, Op, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -30,8 +30,8 @@ impl Rows {
     pub fn find(the_loop: &Inst) -> Rows {
         let (mut rows, mut read) = (Rows::default(), FxHashSet::default());
         the_loop.visit(&mut |inst| {
-            if inst.op == Op::Index && !read.insert(inst.args[0]) {
-                rows.read_twice.insert(inst.args[0]);
+            if inst.op == Op::Index && !read.insert(inst.subject()) {
+                rows.read_twice.insert(inst.subject());
             }
         });
         rows
@@ -74,8 +74,9 @@ impl Vectorizer<'_> {
 
     /// The stand-in for the array that an instruction reads or adds to, if it should have one.
     pub(super) fn revisited(&mut self, inst: &Inst) -> Option<Form> {
-        let (array, place) = (inst.args[0], self.place(inst.args[0]));
-        let (Form::Each(rows), &count) = (self.form(array), self.rows.counts.get(&inst.args[1])?) else { return None };
+        let Access { array, index, .. } = inst.access();
+        let place = self.place(array);
+        let (Form::Each(rows), &count) = (self.form(array), self.rows.counts.get(&index)?) else { return None };
         let nesting =
             if self.rows.read_twice.contains(&array) || self.rows.stand_ins.contains_key(&array) { 1 } else { 2 };
         (self.b.ty(array) == Ty::REAL_ARRAY && self.loops >= place.loops + nesting && self.mask.is_none())

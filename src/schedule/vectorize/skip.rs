@@ -15,10 +15,11 @@ pub fn skip_where_zero(b: &mut Builder, results: &[Value]) {
     results.iter().for_each(|&value| *uses.entry(value).or_default() += 1);
     // Each factor costs a pass over the block, so only a few are tried.
     let splats = insts.iter().filter(|inst| inst.op == Op::Splat).take(32);
-    let options = splats.filter_map(|splat| Some((splat.args[0], needless(&insts, splat, uses.clone())?)));
-    let wide =
+    let options = splats.filter_map(|splat| Some((splat.subject(), needless(&insts, splat, uses.clone())?)));
+    let vector_work =
         |(_, skipped): &(Value, Vec<usize>)| skipped.iter().filter(|&&k| b.ty(insts[k].result()).is_lanes()).count();
-    let Some((factor, skipped)) = options.max_by_key(wide).filter(|option| wide(option) >= MIN_SKIPPED) else {
+    let Some((factor, skipped)) = options.max_by_key(vector_work).filter(|option| vector_work(option) >= MIN_SKIPPED)
+    else {
         return b.current().insts = insts;
     };
 
@@ -54,7 +55,7 @@ pub fn skip_where_zero(b: &mut Builder, results: &[Value]) {
 /// The products with a splat factor and what only they need, last first, if the rest of the block can run around them.
 fn needless(insts: &[Inst], splat: &Inst, mut uses: FxHashMap<Value, usize>) -> Option<Vec<usize>> {
     let (factor, mut skipped) = (splat.result(), Vec::new());
-    *uses.entry(splat.args[0]).or_default() += 1;
+    *uses.entry(splat.subject()).or_default() += 1;
     for (k, inst) in insts.iter().enumerate().rev() {
         let is_product = matches!(inst.op, Op::Scale | Op::ScaleAdd) && inst.args[..2].contains(&factor);
         if is_product || is_plain(inst) && uses.get(&inst.result()) == Some(&0) {

@@ -18,9 +18,9 @@ enum View {
 impl Vectorizer<'_> {
     /// Puts the loop that was just written for `the_loop` beside kernels that do the same, if there are such.
     pub(super) fn offer_kernels(&mut self, the_loop: &Inst) -> Option<()> {
-        let is_offered = self.rows.in_kernels.contains(the_loop.blocks[0].params.first()?);
+        let is_offered = self.rows.in_kernels.contains(&the_loop.as_index()?);
         let kernels = Kernels::find(the_loop).filter(|_| self.mask.is_none() && !is_offered)?;
-        let count = self.lane(the_loop.args[0], 0)?;
+        let count = self.lane(the_loop.count(), 0)?;
         // Writing the kernels may add to the open block, and they must see that.
         let written = self.b.current().insts.pop()?;
         self.b.open();

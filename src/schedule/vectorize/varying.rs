@@ -28,7 +28,7 @@ pub struct Varying {
 
 impl Varying {
     pub fn find(values: &Values, the_loop: &Inst, callees: &Callees) -> Varying {
-        let body = &the_loop.blocks[0];
+        let body = the_loop.body();
         let mut found = Varying { changed: true, ..Varying::default() };
         found.values.insert(None, body.params.iter().copied().collect());
         while std::mem::take(&mut found.changed) {
@@ -123,13 +123,13 @@ impl Spreader<'_> {
                 Op::Call(func) => self.call(func, inst, from_args, masked),
                 Op::Pack if !from_args && !self.varies(inst.result()) => {}
                 Op::Pack | Op::PackShadow => self.pack(inst),
-                Op::Field(k) if self.is_packed(inst.args[0]) => self.field(k, inst),
-                Op::IsNull if self.is_packed(inst.args[0]) => {}
-                Op::Store if (from_args || masked) && self.local.contains(&inst.args[0]) => self.mark(inst.args[0]),
-                Op::Track => self.mark(inst.args[0]),
+                Op::Field(k) if self.is_packed(inst.subject()) => self.field(k, inst),
+                Op::IsNull if self.is_packed(inst.subject()) => {}
+                Op::Store if (from_args || masked) && self.local.contains(&inst.subject()) => self.mark(inst.subject()),
+                Op::Track => self.mark(inst.subject()),
                 Op::NewShadow => self.mark(inst.result()),
-                Op::Guard(_) if !masked => self.flow(inst.args[0], inst.result()),
-                Op::Own => self.flow(inst.args[0], inst.result()),
+                Op::Guard(_) if !masked => self.flow(inst.subject(), inst.result()),
+                Op::Own => self.flow(inst.subject(), inst.result()),
                 Op::Len | Op::SameLength => {}
                 _ if from_args => inst.results.iter().for_each(|&result| self.mark(result)),
                 _ => {}
@@ -157,7 +157,7 @@ impl Spreader<'_> {
     }
 
     fn field(&mut self, k: usize, inst: &Inst) {
-        let (whole, part) = (inst.args[0], inst.result());
+        let (whole, part) = (inst.subject(), inst.result());
         let field = (self.values.ty(whole).as_box().expect("it opens a box"), k);
         if self.varies(whole) && self.found.fields.contains(&field) {
             self.mark(part);

@@ -1,6 +1,6 @@
-//! Which reads and writes of arrays may touch the same memory.
+//! Alias analysis by origin: which two accesses of scheduled code may touch the same memory.
 
-use crate::ir::{Block, Func, Inst, Op, Split, Value};
+use crate::ir::{Block, Func, Inst, Op, ParallelLoop, Value};
 use gradlift_runtime::split::Capture;
 use rustc_hash::FxHashMap;
 
@@ -19,11 +19,11 @@ pub struct Overlaps {
 }
 
 impl Overlaps {
-    pub fn new(func: &Func, split: Option<&Split>) -> Overlaps {
+    pub fn new(func: &Func, parallel: Option<&ParallelLoop>) -> Overlaps {
         let mut overlaps = Overlaps { origins: FxHashMap::default() };
         overlaps.note(func, &func.body.params, Origin::Old(0));
-        // Nothing else reaches the arrays that a split loop fills.
-        for (k, &capture) in split.iter().flat_map(|split| &split.captures).enumerate() {
+        // Nothing else reaches the arrays that a parallel loop fills.
+        for (k, &capture) in parallel.iter().flat_map(|parallel| &parallel.captures).enumerate() {
             if capture == Capture::Filled {
                 overlaps.origins.insert(func.body.params[2 + k], Origin::New(usize::MAX - k));
             }
@@ -60,7 +60,7 @@ impl Overlaps {
         if (reads(first) && reads(second)) || (first.op == Op::Accumulate && second.op == Op::Accumulate) {
             return false;
         }
-        match [first, second].map(|inst| self.origins.get(&inst.args[0]).copied()) {
+        match [first, second].map(|inst| self.origins.get(&inst.subject()).copied()) {
             [Some(Origin::New(one)), Some(Origin::New(other))] => one == other,
             [Some(Origin::New(new)), Some(Origin::Old(old))] | [Some(Origin::Old(old)), Some(Origin::New(new))] => {
                 old > new
