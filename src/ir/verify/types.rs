@@ -1,33 +1,12 @@
-//! Checks scopes, types, and that transposed blocks are linear. Tests run it after every pass.
+//! Every value is defined once and used in scope, and every operation has operands of its types.
 
-use super::{Block, Func, FuncId, Inst, Kernel, LANES, Mode, Op, Program, Ty, Value, find_nonlinearity};
-use crate::source::Span;
+use crate::ir::{Block, Func, FuncId, Inst, Kernel, LANES, Mode, Op, Program, Ty, Value};
 use cranelift_entity::EntitySet;
 use gradlift_runtime::kernels::matrix::Product;
 
-/// Checks every function that `roots` reach. The error shows the function at fault.
-pub fn verify(program: &Program, roots: &[FuncId]) -> Result<(), String> {
-    program.reachable(roots).into_iter().try_for_each(|id| verify_func(program, id))
-}
-
-pub fn verify_func(program: &Program, id: FuncId) -> Result<(), String> {
+pub fn check(program: &Program, id: FuncId) -> Result<(), String> {
     let func = &program.funcs[id];
-    let mut verifier = Verifier { program, func, defined: EntitySet::new(), in_scope: EntitySet::new() };
-    verifier.block(&func.body).map_err(|fault| {
-        format!(
-            "{fault}
-{}",
-            program.show_func(id)
-        )
-    })
-}
-
-/// Checks a transposed block. Only until the derivatives in it are expanded can its memory be told from theirs.
-pub fn verify_linear(program: &Program, transposed: FuncId) -> Result<(), String> {
-    match find_nonlinearity(program, transposed, &program.funcs[transposed].linear, Span::default()) {
-        Some(_) => Err(format!("a transposed block is not linear\n{}", program.show_func(transposed))),
-        None => Ok(()),
-    }
+    Verifier { program, func, defined: EntitySet::new(), in_scope: EntitySet::new() }.block(&func.body)
 }
 
 struct Verifier<'a> {
@@ -89,6 +68,7 @@ impl Verifier<'_> {
                     && yields[shape.carries..kept].iter().all(|&ty| ty == Ty::REAL)
                     && yields.iter().enumerate().map(output).eq(results)
             }
+            (Op::Parallel(parallel), _) if args.len() != 2 + parallel.captures.len() => false,
             (op, []) => match op.callees().next() {
                 Some(callee) => self.signature(op, &self.program.funcs[callee]) == (args, results),
                 None => self.fits(op, &args, &results),

@@ -1,0 +1,69 @@
+//! The function of a parallel loop, with all that it calls, does to each capture only what the loop declares.
+//!
+//! A capture is followed through its slices, elements, fields and cells, but not into what the function builds from
+//! it. Nor is a shadow followed past a branch that may fork it: the loop's caller holds its array, so that always does.
+
+use super::Violation;
+use super::flow::{Flow, Write, written};
+use crate::ir::{Inst, Op, Value};
+use gradlift_runtime::split::Capture;
+use rustc_hash::FxHashSet;
+
+pub fn check<'a>(flow: &Flow<'a>) -> Result<(), Violation<'a>> {
+    let (program, mut graph, mut forked) = (flow.program, flow.references(), Vec::new());
+    for &(id, inst) in &flow.insts {
+        match inst.op {
+            Op::Index | Op::Load | Op::Field(_) | Op::Cells | Op::FieldCell(_)
+                if program.funcs[id].values.ty(inst.result()).is_heap() =>
+            {
+                graph.link((id, inst.subject()), (id, inst.result()));
+            }
+            Op::Fork => forked.push((id, inst.result())),
+            _ => {}
+        }
+    }
+    let forked = flow.references().reach(forked, |_| true);
+
+    for &(id, inst) in &flow.insts {
+        let (Op::Parallel(parallel), &[work, ..]) = (&inst.op, &inst.args[..]) else { continue };
+        // A loop with no work stays on the calling thread.
+        if program.funcs[id].values.as_real(work) == Some(0.0) {
+            continue;
+        }
+        let funcs = program.reachable(&[parallel.func]);
+        let inside: FxHashSet<_> = funcs.iter().copied().collect();
+        let captures = program.funcs[parallel.func].body.params[2..].iter().zip(&parallel.captures);
+        for kind in parallel.captures.iter().copied().collect::<FxHashSet<_>>() {
+            let params =
+                captures.clone().filter(|(_, other)| **other == kind).map(|(&param, _)| (parallel.func, param));
+            let shared = graph.reach(params.collect(), |node| inside.contains(&node.0) && !forked.contains(&node));
+            let mut found = None;
+            for &func in &funcs {
+                program.funcs[func].body.visit(&mut |inst| {
+                    if forbidden(inst, kind).is_some_and(|value| shared.contains(&(func, value))) {
+                        found = Some(Violation(func, inst, "a parallel loop does more to a capture than it declares"));
+                    }
+                });
+            }
+            found.map_or(Ok(()), Err)?;
+        }
+    }
+    Ok(())
+}
+
+/// The operand that must not come from a capture of this kind.
+fn forbidden(inst: &Inst, kind: Capture) -> Option<Value> {
+    let is_added = matches!(kind, Capture::Added | Capture::AddedInStep);
+    let (operand, is_allowed) = match (written(inst), &inst.op) {
+        (Some((array, Write::Stores)), _) => (array, kind == Capture::Filled),
+        (Some((array, Write::StoresOrAdds)), _) => (array, kind != Capture::Read),
+        (Some((array, Write::Adds | Write::AddsToRows)), _) => (array, is_added),
+        // A view makes the cells if there are none yet.
+        (None, Op::Cells) => (inst.subject(), is_added),
+        // Each task has only its own share of what is added.
+        (None, Op::Load) => (inst.subject(), !is_added),
+        (None, Op::Collect | Op::Extend) => (inst.subject(), false),
+        (None, _) => return None,
+    };
+    (!is_allowed && kind != Capture::Drained).then_some(operand)
+}

@@ -1,0 +1,151 @@
+//! Whether a shadow forks is decided at run time by an [`Op::Own`], and by nothing else.
+//!
+//! So each [`Op::Fork`] is on the true side of a branch on the flag of an `Own`, and each [`Op::Rejoin`] is of a forked
+//! shadow, under the flag that forked it. A pass that copies a tracked array knows the answer ahead, and loses the branch.
+//!
+//! Flags and shadows reach the reverse sweep through arrays, boxes and calls. Values that meet there form one class.
+
+use super::Violation;
+use super::flow::{Flow, Node};
+use crate::ir::{Base, Block, BoxId, FuncId, Inst, Op, Value};
+use petgraph::unionfind::UnionFind;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub fn check<'a>(flow: &Flow<'a>, roots: &[FuncId]) -> Result<(), Violation<'a>> {
+    if !flow.insts.iter().any(|(_, inst)| matches!(inst.op, Op::Fork | Op::Rejoin)) {
+        return Ok(());
+    }
+    let mut classes = Classes::new(flow);
+    let owns = flow.insts.iter().filter_map(|&(id, inst)| match (&inst.op, &inst.results[..]) {
+        (Op::Own, &[_, copied]) => Some(classes.of((id, copied))),
+        _ => None,
+    });
+    let flags = owns.collect();
+    let mut search = Search { classes, flags, guarded: Vec::new(), unguarded: FxHashMap::default() };
+    for &id in flow.funcs {
+        search.block(id, &flow.program.funcs[id].body, None);
+    }
+    if let Some(&(id, inst)) = roots.iter().find_map(|root| search.unguarded.get(root)?.first()) {
+        return Err(Violation(id, inst, "a shadow is forked or rejoined whether or not its array was copied"));
+    }
+
+    let Search { mut classes, guarded, .. } = search;
+    let forks = guarded.iter().filter(|(_, inst, _)| inst.op == Op::Fork);
+    let forks: FxHashSet<_> = forks.map(|&(id, inst, flag)| (classes.of((id, inst.result())), flag)).collect();
+    for (id, inst, flag) in guarded {
+        if inst.op == Op::Rejoin && !forks.contains(&(classes.of((id, inst.subject())), flag)) {
+            return Err(Violation(id, inst, "a shadow is rejoined under a flag that did not fork it"));
+        }
+    }
+    Ok(())
+}
+
+type Class = usize;
+
+struct Search<'a> {
+    classes: Classes,
+    flags: FxHashSet<Class>,
+    /// Each fork and rejoin, with the flag that it is under.
+    guarded: Vec<(FuncId, &'a Inst, Class)>,
+    /// Those that each function leaves to a branch in its caller, as a part of a long function may.
+    unguarded: FxHashMap<FuncId, Vec<(FuncId, &'a Inst)>>,
+}
+
+impl<'a> Search<'a> {
+    fn block(&mut self, id: FuncId, block: &'a Block, flag: Option<Class>) {
+        for inst in &block.insts {
+            let found = match inst.op.callees().next() {
+                Some(callee) => self.unguarded.get(&callee).cloned().unwrap_or_default(),
+                None => matches!(inst.op, Op::Fork | Op::Rejoin).then_some((id, inst)).into_iter().collect(),
+            };
+            match flag {
+                Some(flag) => self.guarded.extend(found.into_iter().map(|(id, inst)| (id, inst, flag))),
+                None if found.is_empty() => {}
+                None => {
+                    let all = self.unguarded.entry(id).or_default();
+                    all.extend(found);
+                    all.sort_by_key(|&(id, inst)| (id, inst.args.clone()));
+                    all.dedup_by_key(|(_, inst)| std::ptr::from_ref(*inst));
+                }
+            }
+            let tested = (inst.op == Op::If).then(|| self.classes.of((id, inst.condition())));
+            let mut tested = tested.filter(|class| self.flags.contains(class));
+            inst.blocks.iter().for_each(|block| self.block(id, block, tested.take().or(flag)));
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Holder {
+    /// A value, with its elements if it is an array.
+    Value(Node),
+    Field(BoxId, usize),
+}
+
+struct Classes {
+    numbers: FxHashMap<Holder, usize>,
+    sets: UnionFind<usize>,
+}
+
+impl Classes {
+    fn new(flow: &Flow) -> Classes {
+        let mut classes = Classes { numbers: FxHashMap::default(), sets: UnionFind::new_empty() };
+        flow.copies.iter().for_each(|&(from, to)| classes.unite(Holder::Value(from), Holder::Value(to)));
+        for &(id, inst) in &flow.insts {
+            let values = &flow.program.funcs[id].values;
+            let matters = |&value: &Value| {
+                matches!(values.ty(value).base, Base::Bool | Base::BoolLanes | Base::Shadow)
+                    && !values.is_constant(value)
+            };
+            let holder = |value| Holder::Value((id, value));
+            let field = |whole, k| Holder::Field(values.ty(whole).as_box().expect("it is a box"), k);
+            match inst.op {
+                Op::For(_) => inst
+                    .builds()
+                    .filter(|(item, _)| matters(item))
+                    .for_each(|(item, array)| classes.unite(holder(item), holder(array))),
+                Op::Field(k) => classes.unite(field(inst.subject(), k), holder(inst.result())),
+                Op::Pack | Op::PackShadow => {
+                    let fields = inst.args.iter().enumerate().filter(|(_, value)| matters(value));
+                    fields.for_each(|(k, &value)| classes.unite(field(inst.result(), k), holder(value)));
+                }
+                Op::Array
+                | Op::Index
+                | Op::Load
+                | Op::Store
+                | Op::Set
+                | Op::Take
+                | Op::Push
+                | Op::Own
+                | Op::And
+                | Op::Or
+                | Op::Select
+                | Op::Splat
+                | Op::Join
+                | Op::Lane(_)
+                | Op::AnyLane => {
+                    // The flag of an `Own` is no element of its array.
+                    let results = inst.results.iter().take(if inst.op == Op::Own { 1 } else { 2 });
+                    let all: Vec<_> = inst.args.iter().chain(results).copied().filter(matters).map(holder).collect();
+                    all.iter().zip(all.iter().skip(1)).for_each(|(&one, &other)| classes.unite(one, other));
+                }
+                _ => {}
+            }
+        }
+        classes
+    }
+
+    fn number(&mut self, holder: Holder) -> usize {
+        *self.numbers.entry(holder).or_insert_with(|| self.sets.new_set())
+    }
+
+    fn unite(&mut self, one: Holder, other: Holder) {
+        let (one, other) = (self.number(one), self.number(other));
+        self.sets.union(one, other);
+    }
+
+    fn of(&mut self, node: Node) -> Class {
+        let number = self.number(Holder::Value(node));
+        self.sets.find_mut(number)
+    }
+}
