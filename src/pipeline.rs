@@ -31,25 +31,12 @@ pub enum Stage {
 }
 
 pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: Stage) -> Outcome<()> {
-    let settings = Settings { optimize: settings.optimize && until == Stage::Optimized, ..*settings };
-    let mut passes = Passes::new(settings);
-    let verify = |program: &Program, stage| settings.check(stage, || ir::verify(program, roots));
-
-    verify(program, "after lowering")?;
-    let changed = ad::expand(program, roots, &mut passes, settings.limits.operations)?;
-    verify(program, "after differentiation")?;
     if until == Stage::Adjoint {
+        differentiate(program, roots, &mut Passes::new(Settings { optimize: false, ..*settings }))?;
         clean_up(program, roots, &program.reachable(roots));
         return Ok(());
     }
-
-    changed.into_iter().for_each(|func| passes.optimizer.forget(func));
-    passes.optimizer.forget_unused_versions(program, roots);
-    roots.iter().for_each(|&root| passes.optimizer.run(program, root));
-    passes.optimizer.finish(program, roots);
-
-    let mut looping = program.reachable(roots);
-    looping.retain(|&func| program.funcs[func].body.any(&mut |inst| inst.op.is_loop()));
+    let mut looping = optimize(program, roots, &mut Passes::new(*settings))?;
     schedule::schedule(program, &mut looping, settings.optimize);
     if settings.optimize {
         clean_up(program, roots, &looping);
@@ -58,7 +45,40 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
     if settings.audit {
         ir::audit(program, roots);
     }
-    verify(program, "after scheduling")
+    settings.check("after scheduling", || ir::verify(program, roots))
+}
+
+/// Tells what [`run`] makes of the loops that one of the roots reaches.
+pub fn explain_loops(
+    mut program: Program,
+    roots: &[FuncId],
+    shown: FuncId,
+    settings: &Settings,
+) -> Outcome<schedule::Remarks> {
+    let mut passes = Passes::new(*settings);
+    let looping = optimize(&mut program, roots, &mut passes)?;
+    Ok(schedule::explain(program, looping, shown, &passes.parallelizer))
+}
+
+/// Gives the functions that have changed.
+fn differentiate(program: &mut Program, roots: &[FuncId], passes: &mut Passes) -> Outcome<Vec<FuncId>> {
+    let settings = passes.settings;
+    settings.check("after lowering", || ir::verify(program, roots))?;
+    let changed = ad::expand(program, roots, passes, settings.limits.operations)?;
+    settings.check("after differentiation", || ir::verify(program, roots)).map(|()| changed)
+}
+
+/// Does all that comes before scheduling, and gives the functions that have loops.
+fn optimize(program: &mut Program, roots: &[FuncId], passes: &mut Passes) -> Outcome<Vec<FuncId>> {
+    let changed = differentiate(program, roots, passes)?;
+    changed.into_iter().for_each(|func| passes.optimizer.forget(func));
+    passes.optimizer.forget_unused_versions(program, roots);
+    roots.iter().for_each(|&root| passes.optimizer.run(program, root));
+    passes.optimizer.finish(program, roots);
+
+    let mut looping = program.reachable(roots);
+    looping.retain(|&func| program.funcs[func].body.any(&mut |inst| inst.op.is_loop()));
+    Ok(looping)
 }
 
 /// Writes the instrumented build of a root, as [`ad::check::instrument`] describes it.

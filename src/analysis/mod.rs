@@ -13,6 +13,7 @@ mod ranges;
 mod reliance;
 mod shapes;
 mod uses;
+mod varying;
 mod versions;
 
 pub use affine::{Affine, Linear};
@@ -27,6 +28,7 @@ pub use ranges::Ranges;
 pub use reliance::users_of_index;
 pub use shapes::{Length, SHORT, Shapes};
 pub use uses::{Step, Use, Uses};
+pub use varying::{Propagation, Scope, Varying};
 pub use versions::{Versions, transient_versions};
 
 use crate::ir::{Effect, Effects, Inst, Op};

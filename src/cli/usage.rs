@@ -47,6 +47,8 @@ pub enum Stage {
     FirstOrder,
     /// After differentiation: primal and transposed blocks
     Adjoint,
+    /// Which loops fill the vector lanes and go to threads, and why the others do not
+    Loops,
     /// As given to the code generator
     Optimized,
     /// Cranelift IR
@@ -60,6 +62,7 @@ impl From<Stage> for jit::Stage {
         match stage {
             Stage::FirstOrder => Self::FirstOrder,
             Stage::Adjoint => Self::Adjoint,
+            Stage::Loops => Self::Loops,
             Stage::Optimized => Self::Optimized,
             Stage::Clif => Self::Clif,
             Stage::Asm => Self::Asm,

@@ -45,6 +45,8 @@ pub enum Stage {
     FirstOrder,
     /// With each derivative expanded into primal and transposed blocks.
     Adjoint,
+    /// Which loops of the source fill the vector lanes and go to threads, and why the others do not.
+    Loops,
     /// As it is given to the code generator.
     Optimized,
     /// Cranelift's IR.
@@ -178,12 +180,17 @@ impl Options {
             if goal != Goal::Run {
                 lowered = lower(typed, goal, &options.limits)?;
             }
+            let shown = [lowered.roots.gradient.unwrap_or(lowered.entry)];
             match stage {
                 Stage::FirstOrder => {}
                 Stage::Adjoint => options.transform(&mut lowered, pipeline::Stage::Adjoint)?,
+                Stage::Loops => {
+                    let remarks =
+                        pipeline::explain_loops(lowered.program, &lowered.roots.all(), shown[0], &options.settings())?;
+                    return Ok(remarks.show(source, typed.function(typed.entry).span));
+                }
                 _ => _ = options.finish(&mut lowered, goal)?,
             }
-            let shown = [lowered.roots.gradient.unwrap_or(lowered.entry)];
             let listing = match stage {
                 Stage::Clif => Some(Listing::Clif),
                 Stage::Asm => Some(Listing::Asm),

@@ -12,7 +12,7 @@ use super::cost::Costs;
 use super::idioms::{self, Kernels};
 use super::products::Products;
 use super::terms::Term;
-use super::vectorize::{self, Callees, VectorLoop};
+use super::vectorize::{self, Attempt, Callees, Obstacle, Refusal, VectorLoop};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
@@ -41,13 +41,28 @@ pub enum Reach {
     Any,
 }
 
+/// What became of a counted loop.
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    Vectorized,
+    /// Its last group is filled up with copies.
+    Padded,
+    /// It is vectorized while it is short, and else goes to kernels.
+    VectorKernels,
+    /// A kernel on the whole matrix does its work, adding in [`Order::Lanes`] or else in sequence.
+    MatrixKernel {
+        in_lane_order: bool,
+    },
+    Scalar(Refusal),
+}
+
 pub struct Scheduler<'a> {
     b: &'a mut Builder,
     callees: &'a mut Callees,
     reach: Reach,
     pub costs: Costs,
-    /// The index of each loop that was vectorized, and is not inside another.
-    vectorized: Vec<Value>,
+    /// By its index, each counted loop that is not inside a vectorized one. A later verdict overrides an earlier one.
+    pub verdicts: Vec<(Value, Verdict)>,
     /// The index of each loop that is known to have fewer iterations than the lanes.
     short: FxHashSet<Value>,
 }
@@ -55,13 +70,19 @@ pub struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     pub fn new(b: &'a mut Builder, callees: &'a mut Callees, reach: Reach) -> Self {
         let costs = callees.costs.for_another_function();
-        Scheduler { b, reach, costs, callees, vectorized: Vec::new(), short: FxHashSet::default() }
+        Scheduler { b, reach, costs, callees, verdicts: Vec::new(), short: FxHashSet::default() }
     }
 
-    /// Schedules a block, and gives the index of each loop that fills the lanes.
+    /// Schedules a block, and gives the index of each loop whose sums are best taken in [`Order::Lanes`].
     pub fn vector_loops(mut self, block: &mut Block) -> Vec<Value> {
         self.block(block);
-        self.vectorized
+        let adds_in_lanes = |verdict| {
+            matches!(
+                verdict,
+                Verdict::Vectorized | Verdict::VectorKernels | Verdict::MatrixKernel { in_lane_order: true }
+            )
+        };
+        self.verdicts.into_iter().filter(|&(_, verdict)| adds_in_lanes(verdict)).map(|(index, _)| index).collect()
     }
 
     pub fn block(&mut self, block: &mut Block) {
@@ -121,62 +142,77 @@ impl<'a> Scheduler<'a> {
         self.b.span = inst.span;
         products.write(self.b, inst);
         std::mem::take(&mut self.b.current().insts).into_iter().for_each(|inst| self.inst(inst));
-        self.vectorized.extend(products.in_lane_order());
+        let by_kernel = |index| Verdict::MatrixKernel { in_lane_order: products.in_lane_order().any(|it| it == index) };
+        self.verdicts.extend(products.replaced().map(|index| (index, by_kernel(index))));
         let long = self.b.close(&results);
         self.b.push(Inst { blocks: vec![long, short], ..branch });
     }
 
     /// A copy of a loop, with its body scheduled within a smaller reach.
     fn within(&mut self, reach: Reach, original: &Inst) -> Inst {
-        let (mut inst, known) = (original.clone(), self.vectorized.len());
+        let (mut inst, known) = (original.clone(), self.verdicts.len());
         let outer = std::mem::replace(&mut self.reach, reach);
         self.block(inst.body_mut());
         self.reach = outer;
-        self.vectorized.truncate(known);
+        self.verdicts.truncate(known);
         inst
     }
 
-    fn counted_loop(&mut self, mut inst: Inst, order: Order) {
-        let count = self.costs.count(&self.b.values, inst.count());
-        let is_nest = inst.is_nest();
-        let in_reach = self.reach == Reach::Any || self.reach == Reach::Innermost && !is_nest;
+    /// Whether a loop is worth a trial, however many iterations it has.
+    fn screen(&self, inst: &Inst) -> Attempt<()> {
+        let in_reach = self.reach == Reach::Any || self.reach == Reach::Innermost && !inst.is_nest();
+        Obstacle::Unprofitable.unless(in_reach)?;
         let is_real = |&value: &Value| self.b.ty(value) == Ty::REAL;
-        let computes = inst.blocks[0]
-            .any(&mut |inst| matches!(inst.op, Op::Call(_)) || inst.args.iter().chain(&inst.results).any(is_real));
-        let may_vectorize = in_reach && computes && inst.body().size() <= MAX_VECTORIZED_SIZE;
-        let vector = (may_vectorize && count >= LANES as f64)
-            .then(|| vectorize::vectorize(self.b, self.callees, &inst, order))
-            .flatten();
-        let may_pad = may_vectorize && is_nest && inst.results.is_empty() && (vector.is_some() || count < LANES as f64);
+        let mut computes =
+            |inst: &Inst| matches!(inst.op, Op::Call(_)) || inst.args.iter().chain(&inst.results).any(is_real);
+        Obstacle::NoReals.unless(inst.body().any(&mut computes))?;
+        Obstacle::LongBody.unless(inst.body().size() <= MAX_VECTORIZED_SIZE)
+    }
+
+    fn counted_loop(&mut self, mut inst: Inst, order: Order) {
+        let (count, screened) = (self.costs.count(&self.b.values, inst.count()), self.screen(&inst));
+        let is_few = count < LANES as f64;
+        let vector = screened.and(Obstacle::FewIterations.unless(!is_few));
+        let vector = vector.and_then(|()| vectorize::vectorize(self.b, self.callees, &inst, order));
+        let may_pad = screened.is_ok() && inst.is_nest() && inst.results.is_empty() && (vector.is_ok() || is_few);
         let padded = may_pad.then(|| vectorize::padded(self.b, self.callees, &inst)).flatten();
         let vector = vector.map(|vector| (vector, inst.clone()));
         let kernels = Kernels::find(&inst).filter(|kernels| kernels.suit(order));
-        let outer = self.vectorized.len();
+        let outer = self.verdicts.len();
         self.block(inst.body_mut());
         self.b.span = inst.span;
 
         let values = &self.b.values;
         let scalar_cost = LANES as f64 * self.costs.iteration(values, inst.body());
-        let vector = vector.filter(|(vector, _)| {
-            order == Order::Lanes
-                || self.costs.group(values, &inst, &vector.head, &vector.body) < WORTHWHILE * scalar_cost
+        let vector = vector.and_then(|(vector, original)| {
+            let mut cost = || self.costs.group(values, &inst, &vector.head, &vector.body);
+            Obstacle::Unprofitable.unless(order == Order::Lanes || cost() < WORTHWHILE * scalar_cost)?;
+            Ok((vector, original))
         });
         // Where most of the work is shared, as the primal is between directions, even a few lanes are worth a group.
         let group_cost = |whole: &Block| self.costs.iteration(values, whole.insts[whole.insts.len() - 1].body());
         if let Some(whole) =
             padded.filter(|whole| group_cost(whole) < count.min(MIN_PADDED) * scalar_cost / LANES as f64)
         {
-            self.vectorized.truncate(outer);
+            self.verdicts.truncate(outer);
+            self.verdicts.push((inst.index(), Verdict::Padded));
             return self.b.current().insts.extend(whole.insts);
         }
         match vector {
-            Some((vector, original)) => {
-                self.vectorized.truncate(outer);
-                self.vectorized.push(inst.index());
+            Ok((vector, original)) => {
+                self.verdicts.truncate(outer);
+                let verdict = if kernels.is_some() { Verdict::VectorKernels } else { Verdict::Vectorized };
+                self.verdicts.push((inst.index(), verdict));
                 self.vector_loop(&original, order, vector, kernels);
             }
-            None if order == Order::Lanes => self.scalar_loop_in_lane_order(inst),
-            None => self.scalar_loop_from_zero(inst),
+            Err(refusal) => {
+                self.verdicts.push((inst.index(), Verdict::Scalar(refusal)));
+                if order == Order::Lanes {
+                    self.scalar_loop_in_lane_order(inst)
+                } else {
+                    self.scalar_loop_from_zero(inst)
+                }
+            }
         }
     }
 

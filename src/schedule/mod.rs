@@ -11,33 +11,51 @@ mod loops;
 mod parallelize;
 mod products;
 mod reassociation;
+mod remarks;
 mod rounding;
 mod terms;
 mod vectorize;
 
 pub use parallelize::Parallelizer;
+pub use remarks::{Remarks, explain};
 pub use rounding::fix_rounding;
 
-use crate::ir::{Block, Builder, Effects, Func, FuncId, Program};
+use crate::ir::{Block, Builder, Effects, Func, FuncId, Program, Value};
 use crate::source::Span;
-use loops::{Reach, Scheduler};
+use loops::{Reach, Scheduler, Verdict};
 use std::mem::take;
 use vectorize::Callees;
 
 /// Schedules functions, callees first. Adds those that their loops become, and versions for lanes of what those call.
 pub fn schedule(program: &mut Program, funcs: &mut Vec<FuncId>, vectorize: bool) {
-    // The memory that loops are about to get is not seen by callers.
+    let effects = prepare(program, funcs);
+    fill_lanes(program, funcs, effects, if vectorize { Reach::Any } else { Reach::None }, |_, _| {});
+    funcs.iter().for_each(|&func| rewrite(&mut program.funcs[func], |b, body| flushes::thin_out(b, body, None)));
+}
+
+/// Gives loops their memory and their threads. That memory is not seen by callers, so it gives the effects without it.
+fn prepare(program: &mut Program, funcs: &mut Vec<FuncId>) -> Effects {
     let effects = Effects::new(program, funcs);
     funcs.iter().for_each(|&func| rewrite(&mut program.funcs[func], bufferization::assign));
     funcs.extend(parallelize::outline_all(program, funcs));
+    effects
+}
 
-    let reach = if vectorize { Reach::Any } else { Reach::None };
+/// Tells `observe` what became of the loops of each function.
+fn fill_lanes(
+    program: &mut Program,
+    funcs: &mut Vec<FuncId>,
+    effects: Effects,
+    reach: Reach,
+    mut observe: impl FnMut(FuncId, &[(Value, Verdict)]),
+) {
     let mut callees = Callees::new(take(program), funcs, effects);
     for &id in funcs.iter() {
         let mut func = take(&mut callees.program.funcs[id]);
         rewrite(&mut func, |b, body| {
             let mut scheduler = Scheduler::new(b, &mut callees, reach);
             scheduler.block(body);
+            observe(id, &scheduler.verdicts);
             let costs = scheduler.costs;
             callees.note_scheduled(id, &costs, &b.values, body);
         });
@@ -45,7 +63,6 @@ pub fn schedule(program: &mut Program, funcs: &mut Vec<FuncId>, vectorize: bool)
     }
     *program = callees.program;
     funcs.extend(callees.versions);
-    funcs.iter().for_each(|&func| rewrite(&mut program.funcs[func], |b, body| flushes::thin_out(b, body, None)));
 }
 
 /// Runs a pass over the body of a function, with a builder for its values.

@@ -3,8 +3,9 @@
 //! What the shared half keeps takes the form of reverse mode's residuals: a branch's results, an array per loop, and a
 //! box per call. The rest follows the same path without checks, so the rounding of both must be fixed.
 
+use super::binding_times::BindingTimes;
 use super::split::{Parts, Splitter};
-use super::varying::{Scope, Varying};
+use crate::analysis::Scope;
 use crate::ir::{Builder, Effects, Func, FuncId, List, Mask, Op, Program, Ty, Value};
 use crate::opt::dce::remove_dead_code;
 use crate::source::Span;
@@ -61,7 +62,8 @@ pub fn halve(program: &mut Program, root: FuncId, varying_params: &[bool], known
     let mut effects = Effects::new(program, &[root]);
     let params = program.funcs[root].body.params.iter().zip(varying_params);
     let params: List = params.filter(|(_, varies)| **varies).map(|(&param, _)| param).collect();
-    let varying = Varying::in_function(program, root, &params, &effects, known);
+    let times = BindingTimes::in_function(program, root, &params, &effects, known);
+    let varying = &times.varying;
 
     let mut family = Family { root, known, callees: FxHashMap::default() };
     for &func in &varying.entered {
@@ -80,7 +82,7 @@ pub fn halve(program: &mut Program, root: FuncId, varying_params: &[bool], known
     for scope in varying.entered.iter().copied().map(Some).chain([None]) {
         let callee = scope.map(|func| &family.callees[&func]);
         let given = callee.map_or(&halves.varying_results, |callee| &callee.given_again);
-        let (mut shared, mut rest, kept) = split(program, &family, &varying, scope, given, &effects);
+        let (mut shared, mut rest, kept) = split(program, &family, &times, scope, given, &effects);
         match callee {
             Some(callee) => pass_in_box(program, callee.tape, (&mut shared, &mut rest), &kept),
             None if kept.len() > MOST_UNBOXED => {
@@ -104,7 +106,7 @@ pub fn halve(program: &mut Program, root: FuncId, varying_params: &[bool], known
 fn split(
     program: &Program,
     family: &Family,
-    varying: &Varying,
+    times: &BindingTimes,
     scope: Scope,
     given: &[bool],
     effects: &Effects,
@@ -112,9 +114,9 @@ fn split(
     let source = &program.funcs[scope.unwrap_or(family.root)];
     let mut b = Builder::over(source.values.clone(), Span::default());
     let Parts { mut shared, mut rest, exports } =
-        Splitter { b: &mut b, varying, scope, family: Some(family) }.split(&source.body);
-    shared.params.retain(|param| !varying.has(scope, *param));
-    shared.results.retain(|result| !varying.has(scope, *result));
+        Splitter { b: &mut b, times, scope, family: Some(family) }.split(&source.body);
+    shared.params.retain(|param| !times.varying.has(scope, *param));
+    shared.results.retain(|result| !times.varying.has(scope, *result));
     let mut given = given.iter();
     rest.results.retain(|_| given.next() == Some(&true));
 

@@ -10,16 +10,16 @@
 //! other loop shares what its inner loops and branches would repeat, but keeps a value from an inner loop only if that
 //! loop builds arrays anyway, so that memory grows by a constant factor at most.
 
+mod binding_times;
 mod functions;
 mod split;
-mod varying;
 
 pub use functions::{Halves, Knowledge, halve};
 
 use super::edit::rewrite;
 use crate::ir::{Effects, Func, Inst, Op, Renaming};
+use binding_times::BindingTimes;
 use split::Splitter;
-use varying::Varying;
 
 pub fn stage_loops(func: &mut Func, effects: &Effects) -> bool {
     let mut changed = false;
@@ -28,8 +28,8 @@ pub fn stage_loops(func: &mut Func, effects: &Effects) -> bool {
         if !matches!(inst.op, Op::For(_)) || !inst.body().any(&mut |inner| builds(inner)) {
             return editor.b.push(inst);
         }
-        let varying = Varying::in_loop(inst.body(), effects);
-        let parts = Splitter { b: &mut editor.b, varying: &varying, scope: None, family: None }.split(inst.body());
+        let times = BindingTimes::in_loop(inst.body(), effects);
+        let parts = Splitter { b: &mut editor.b, times: &times, scope: None, family: None }.split(inst.body());
         if parts.exports.is_empty() {
             return editor.b.push(inst);
         }

@@ -1,8 +1,8 @@
 //! Writes the two halves of a block. Both keep the names of its values.
 
+use super::binding_times::{BindingTimes, Fate};
 use super::functions::Family;
-use super::varying::{Fate, Scope, Varying};
-use crate::analysis::is_costly;
+use crate::analysis::{Scope, is_costly};
 use crate::ir::{Block, Builder, FuncId, Inst, List, Op, Order, Renaming, Ty, Value, Yields};
 
 pub struct Parts {
@@ -14,7 +14,7 @@ pub struct Parts {
 
 pub struct Splitter<'a> {
     pub b: &'a mut Builder,
-    pub varying: &'a Varying,
+    pub times: &'a BindingTimes,
     pub scope: Scope,
     /// Present if this is one of some functions that share all they can.
     pub family: Option<&'a Family<'a>>,
@@ -34,7 +34,7 @@ impl Splitter<'_> {
     }
 
     fn varies(&self, value: Value) -> bool {
-        self.varying.has(self.scope, value)
+        self.times.varying.has(self.scope, value)
     }
 
     fn block(&mut self, block: &Block, keeping: Keeping) -> Parts {
@@ -42,7 +42,7 @@ impl Splitter<'_> {
         let mut parts = Parts { shared: empty(), rest: empty(), exports: Vec::new() };
         for inst in &block.insts {
             self.b.span = inst.span;
-            match self.varying.fate(self.scope, inst) {
+            match self.times.fate(self.scope, inst) {
                 Some(Fate::Stays) => parts.rest.insts.push(inst.clone()),
                 Some(Fate::Enters(func)) => self.call(func, inst, &mut parts),
                 None => self.inst(inst, keeping, &mut parts),

@@ -13,8 +13,11 @@ mod captures;
 mod outline;
 mod work;
 
-use crate::ir::{Block, Effect, Effects, FuncId, Inst, LANES, Op, Order, Program, Values};
+use super::vectorize::Obstacle;
+use crate::ir::{Block, Effect, Effects, FuncId, Inst, LANES, Loop, Op, Order, Program, Values};
+use crate::source::Span;
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 use work::Calls;
 
 /// The cycles that make the cost of starting a block a small part of it.
@@ -36,6 +39,38 @@ enum Around {
     Parallel,
 }
 
+/// Why a loop does not go to threads.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Serial {
+    While,
+    Carried,
+    Recursive,
+    Nested,
+    FewIterations,
+    Light,
+    SharedMemory,
+    SharedBoxes,
+}
+
+impl Serial {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::While => Obstacle::While.explanation(),
+            Self::Carried => "each iteration needs a value or an array that the one before has changed",
+            Self::Recursive => "it runs inside a recursion",
+            Self::Nested => {
+                "it also runs inside a parallel loop, a recursion, or each direction of a Jacobian or Hessian"
+            }
+            Self::FewIterations => "its iterations are too few to share out",
+            Self::Light => "it is inside a sequential loop, and does too little for each step of that to start threads",
+            Self::SharedMemory => "its iterations keep or update arrays that the reverse sweep needs in order",
+            Self::SharedBoxes => {
+                "threads could not keep apart what they add to the gradient of a list, tree or shared row"
+            }
+        }
+    }
+}
+
 /// Must see callers before their callees.
 #[derive(Default)]
 pub struct Parallelizer {
@@ -44,6 +79,9 @@ pub struct Parallelizer {
     around: SecondaryMap<FuncId, Around>,
     unmarked: Vec<(FuncId, Around)>,
     calls: Calls,
+    /// The first reason found against each loop without carries. Its copies are known by their place in the source and
+    /// by whether they are nests, since all the loops of a call to the prelude have one place.
+    refusals: FxHashMap<(Span, bool), Serial>,
 }
 
 impl Parallelizer {
@@ -68,15 +106,24 @@ impl Parallelizer {
         }
     }
 
+    /// Why a counted loop without carries was given no blocks. One with no record had carries when loops were chosen.
+    pub fn refusal(&self, the_loop: &Inst) -> Serial {
+        self.refusals.get(&(the_loop.span, the_loop.is_nest())).copied().unwrap_or(Serial::Carried)
+    }
+
     fn note_calls(&mut self, inst: &Inst, around: Around) {
         self.unmarked.extend(inst.op.callees().map(|callee| (callee, around)));
     }
 
     fn choose_in(&mut self, block: &mut Block, values: &Values, effects: &Effects, around: Around) {
         for inst in &mut block.insts {
-            let chosen = self.block_size(inst, values, effects, around);
-            if let (Op::For(shape), Some(size)) = (&mut inst.op, chosen) {
-                shape.block = size;
+            if let Op::For(shape @ Loop { block: 0, carries: 0, .. }) = inst.op
+                && (shape.sums == 0 || shape.order == Order::Any)
+            {
+                match self.block_size(inst, values, effects, around) {
+                    Ok(block) => inst.op = Op::For(Loop { block, ..shape }),
+                    Err(reason) => _ = self.refusals.entry((inst.span, inst.is_nest())).or_insert(reason),
+                }
             }
             self.note_calls(inst, around);
             let inside = match inst.op {
@@ -88,19 +135,25 @@ impl Parallelizer {
         }
     }
 
-    fn block_size(&self, inst: &Inst, values: &Values, effects: &Effects, around: Around) -> Option<usize> {
-        let Op::For(shape) = inst.op else { return None };
-        let is_open = shape.block == 0 && shape.carries == 0 && (shape.sums == 0 || shape.order == Order::Any);
-        (around != Around::Parallel && is_open && effects.of(inst) < Effect::Memory).then_some(())?;
-        if self.eager {
-            return Some(EAGER_BLOCK);
+    fn block_size(&self, inst: &Inst, values: &Values, effects: &Effects, around: Around) -> Result<usize, Serial> {
+        if around == Around::Parallel {
+            return Err(Serial::Nested);
+        } else if effects.of(inst) == Effect::Memory {
+            return Err(Serial::SharedMemory);
+        } else if self.eager {
+            return Ok(EAGER_BLOCK);
         }
         let is_nest = inst.is_nest();
         let work = self.calls.work(inst.body()).typical(values).max(2.0);
         let size = ((BLOCK_WORK / work) as usize).next_power_of_two().max(LANES);
         let size = if is_nest { size.min(LARGEST_NEST_BLOCK) } else { size };
-        let may_be_long = values.as_int(inst.count()).is_none_or(|count| count > size as i64);
-        (may_be_long && (around == Around::Nothing || is_nest && work >= LIGHTEST_REPEATED)).then_some(size)
+        if values.as_int(inst.count()).is_some_and(|count| count <= size as i64) {
+            Err(Serial::FewIterations)
+        } else if around == Around::Nothing || is_nest && work >= LIGHTEST_REPEATED {
+            Ok(size)
+        } else {
+            Err(Serial::Light)
+        }
     }
 }
 

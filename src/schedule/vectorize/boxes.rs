@@ -1,7 +1,7 @@
 //! Boxes that each iteration makes. The lanes share one, of a type that has lanes in the fields that differ.
 
-use super::Vectorizer;
 use super::forms::{Form, Layout};
+use super::{Attempt, Vectorizer};
 use crate::ir::{Base, BoxId, Inst, Op, Ty, Value};
 
 impl Vectorizer<'_> {
@@ -22,14 +22,14 @@ impl Vectorizer<'_> {
 
     /// Whether a value is or holds boxes that the lanes share.
     pub(super) fn is_packed(&self, value: Value) -> bool {
-        let is_packed = |id| self.trial.varying.packed.contains(&id);
+        let is_packed = |id| self.trial.divergence.packed.contains(&id);
         self.varying.contains(&value) && matches!(self.b.ty(value).base, Base::Box(id) if is_packed(id))
     }
 
     /// A field has no room for an int per lane, so those are hoped to agree.
     fn field_layouts(&self, id: BoxId) -> Vec<Layout> {
         let layout = |(k, &ty): (usize, &Ty)| {
-            Layout::of(ty, self.trial.varying.fields.contains(&(id, k)) && !matches!(ty, Ty::INT | Ty::TAG))
+            Layout::of(ty, self.trial.divergence.fields.contains(&(id, k)) && !matches!(ty, Ty::INT | Ty::TAG))
         };
         self.callees.program.boxes.fields(id).iter().enumerate().map(layout).collect()
     }
@@ -46,25 +46,24 @@ impl Vectorizer<'_> {
         for_lanes
     }
 
-    pub(super) fn pack(&mut self, inst: &Inst) -> Option<()> {
-        let id = self.b.ty(inst.result()).as_box()?;
+    pub(super) fn pack(&mut self, inst: &Inst) -> Attempt<()> {
+        let id = self.b.ty(inst.result()).as_box().expect("it is a box");
         let fields = self.all_laid_out(inst.args.iter().copied(), &self.field_layouts(id))?;
         let ty = Ty::boxed(self.box_for_lanes(id));
         let packed = self.b.typed(inst.op.clone(), &fields, ty);
         self.define(inst.result(), Form::Interleaved(packed));
-        Some(())
+        Ok(())
     }
 
     /// Looks into a box that the lanes share.
-    pub(super) fn unpack(&mut self, inst: &Inst, packed: Value) -> Option<()> {
+    pub(super) fn unpack(&mut self, inst: &Inst, packed: Value) -> Form {
         let layout = match inst.op {
-            Op::Field(k) => self.field_layouts(self.b.ty(inst.subject()).as_box()?)[k],
+            Op::Field(k) => self.field_layouts(self.b.ty(inst.subject()).as_box().expect("it is a box"))[k],
             Op::FieldCell(_) => Layout::Interleaved,
             _ => Layout::Uniform,
         };
         let ty = self.held_type(self.b.ty(inst.result()), layout);
         let held = self.b.typed(inst.op.clone(), &[packed], ty);
-        self.define(inst.result(), layout.form(&mut [held].into_iter()));
-        Some(())
+        layout.form(&mut [held].into_iter())
     }
 }

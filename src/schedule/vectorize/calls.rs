@@ -1,8 +1,9 @@
 //! Calls, for all lanes at once: each goes to a version of its function for the layouts of its arguments.
 
-use super::Vectorizer;
 use super::control::Mask;
 use super::forms::{Form, Layout};
+use super::{Attempt, Obstacle, Vectorizer};
+use crate::analysis::Counts;
 use crate::ir::{Base, Builder, Effect, Func, FuncId, Inst, LANES, List, Op, Ty, Value};
 use rustc_hash::FxHashMap;
 
@@ -24,16 +25,17 @@ pub struct Version {
 }
 
 impl Vectorizer<'_> {
-    pub(super) fn call(&mut self, func: FuncId, inst: &Inst) -> Option<()> {
+    pub(super) fn call(&mut self, func: FuncId, inst: &Inst) -> Attempt<()> {
         let changes_memory = self.callees.effects.of_op(&inst.op) == Effect::Memory;
         let is_uniform = inst.args.iter().all(|&arg| matches!(self.form(arg), Form::Uniform(_)));
         if is_uniform && !changes_memory && !inst.results.iter().any(|result| self.varying.contains(result)) {
             self.uniform(inst);
-            return Some(());
+            return Ok(());
         }
-        let (source, varying) = (self.callees.sources.get(&func)?.clone(), self.trial.varying.of(Some(func))?);
+        let source = self.callees.sources.get(&func).ok_or(Obstacle::OpaqueCall)?.clone();
+        let varying = self.trial.divergence.varying.of(Some(func)).ok_or(Obstacle::LargeCallee)?;
         // Lanes that part ways in a recursion would each pay for the paths of all.
-        (!source.recurs || self.mask.is_none()).then_some(())?;
+        Obstacle::UnevenRecursion.unless(!source.recurs || self.mask.is_none())?;
         let layout = |&value: &Value| Layout::of(source.values.ty(value), varying.contains(&value));
         let [expected, results]: [Vec<_>; 2] =
             [&source.body().params, &source.body().results].map(|values| values.iter().map(layout).collect());
@@ -44,7 +46,7 @@ impl Vectorizer<'_> {
         args.extend(self.mask.map(|mask| mask.lanes).into_iter().chain(self.originals));
         for (&arg, _) in inst.args.iter().zip(&params).filter(|(_, layout)| **layout == Layout::Uniform) {
             if changes_memory && self.b.ty(arg).is_heap() {
-                self.memory.record(arg, &Op::Accumulate, None);
+                self.shared.record(arg, inst, None);
             }
         }
         let mask = self.mask.map(|mask| mask.spares_indices);
@@ -52,7 +54,7 @@ impl Vectorizer<'_> {
         let types = self.held_types(&inst.results, &results);
         let held = self.b.inst(Op::Call(version), &args, Vec::new(), &types);
         self.define_all(inst.results.iter().copied(), &results, held);
-        Some(())
+        Ok(())
     }
 
     /// How an argument is passed. An array that other calls pass in lanes is interleaved here, where that is done once.
@@ -78,12 +80,12 @@ impl Vectorizer<'_> {
         values.iter().zip(layouts).flat_map(held).collect()
     }
 
-    fn version(&mut self, version: Version, results: &[Layout]) -> Option<FuncId> {
+    fn version(&mut self, version: Version, results: &[Layout]) -> Attempt<FuncId> {
         if let Some(&known) = self.trial.versions.get(&version) {
-            return Some(known);
+            return Ok(known);
         }
         let source = self.callees.sources[&version.func].clone();
-        self.callees.budget = self.callees.budget.checked_sub(source.size)?;
+        self.callees.budget = self.callees.budget.checked_sub(source.size).ok_or(Obstacle::LargeCallee)?;
         let id = self.callees.program.reserve();
         self.trial.versions.insert(version.clone(), id);
 
@@ -96,15 +98,16 @@ impl Vectorizer<'_> {
         callee.mask = version.mask.map(|spares_indices| Mask::new(callee.b.param(Ty::BOOL_LANES), spares_indices));
         callee.originals = version.has_copies.then(|| callee.b.param(Ty::BOOL_LANES));
         callee.insts(source.body())?;
-        callee.memory.only_adds().then_some(())?;
+        let only_adds = |(array, counts): (Value, Counts)| callee.private.contains(&array) || counts.only_adds();
+        Obstacle::CalleeWrites.unless(callee.shared.iter().all(only_adds))?;
         let held = callee.all_laid_out(source.body().results.iter().copied(), results)?;
 
         let func = b.finish(format!("{}.lanes", source.name), &held);
-        (!source.recurs || frame_words(&func) <= MAX_FRAME).then_some(())?;
+        Obstacle::LargeFrame.unless(!source.recurs || frame_words(&func) <= MAX_FRAME)?;
         self.callees.costs.learn_call(id, &func.values, &func.body, source.recurs);
         self.callees.program.funcs[id] = func;
         self.callees.versions.push(id);
-        Some(id)
+        Ok(id)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Branches and inner loops, for all lanes at once.
 
-use super::Vectorizer;
 use super::forms::{Form, Layout};
 use super::skip::skip_where_zero;
+use super::{Attempt, Obstacle, Vectorizer};
 use crate::ir::{Block, Effect, Effects, Inst, LANES, List, Op, Order, Ty, Value, Yields};
 use crate::schedule::terms::Term;
 
@@ -45,7 +45,7 @@ impl Vectorizer<'_> {
         self.of_reals.contains(&condition) || matches!(self.form(condition), Form::Uniform(_))
     }
 
-    pub(super) fn branch(&mut self, inst: &Inst) -> Option<()> {
+    pub(super) fn branch(&mut self, inst: &Inst) -> Attempt<()> {
         let Form::Uniform(condition) = self.form(inst.condition()) else { return self.masked_branch(inst) };
         if let Some(taken) = self.b.values.as_int(condition) {
             let block = &inst.blocks[usize::from(taken == 0)];
@@ -53,7 +53,7 @@ impl Vectorizer<'_> {
             for (&result, &yielded) in inst.results.iter().zip(&block.results) {
                 self.forms.insert(result, (self.form(yielded), self.place(yielded)));
             }
-            return Some(());
+            return Ok(());
         }
         let mut blocks = Vec::new();
         for block in &inst.blocks {
@@ -76,19 +76,19 @@ impl Vectorizer<'_> {
         let types = self.b.values.types(&blocks[0].results);
         let results = self.b.inst(Op::If, &[condition], blocks, &types);
         self.define_all(inst.results.iter().copied(), &layouts, results);
-        Some(())
+        Ok(())
     }
 
     /// Runs both sides, each with the lanes that take it, and selects between their results.
-    fn masked_branch(&mut self, inst: &Inst) -> Option<()> {
+    fn masked_branch(&mut self, inst: &Inst) -> Attempt<()> {
         let types = self.b.values.types(&inst.results);
-        types.iter().all(|ty| !ty.is_heap()).then_some(())?;
+        Obstacle::BranchGivesArray.unless(types.iter().all(|ty| !ty.is_heap()))?;
         let layouts: Vec<_> = types.into_iter().map(Layout::varying).collect();
         let (condition, outer) = (inst.condition(), self.mask);
         let mut sides = Vec::new();
         for (block, taken) in inst.blocks.iter().zip([true, false]) {
-            self.mask = Some(self.narrowed(outer, condition, taken));
-            sides.push(self.masked_block(block, &layouts)?.into_iter());
+            let mask = self.narrowed(outer, condition, taken);
+            sides.push(self.masked_block(block, mask, &layouts)?);
         }
         self.mask = outer;
         let mut results = List::new();
@@ -96,11 +96,11 @@ impl Vectorizer<'_> {
             let conditions =
                 if *layout == Layout::Vector { vec![self.vector(condition)] } else { self.each(condition)?.into() };
             for condition in conditions {
-                results.push(self.b.op(Op::Select, &[condition, sides[0].next()?, sides[1].next()?]));
+                results.push(self.b.op(Op::Select, &[condition, sides[0][results.len()], sides[1][results.len()]]));
             }
         }
         self.define_all(inst.results.iter().copied(), &layouts, results);
-        Some(())
+        Ok(())
     }
 
     fn narrowed(&mut self, outer: Option<Mask>, condition: Value, taken: bool) -> Mask {
@@ -124,22 +124,23 @@ impl Vectorizer<'_> {
     }
 
     /// Unless it is plain arithmetic, a block runs only if some lane is on. So what is uniform in it needs no mask.
-    fn masked_block(&mut self, block: &Block, layouts: &[Layout]) -> Option<List> {
+    fn masked_block(&mut self, block: &Block, mask: Mask, layouts: &[Layout]) -> Attempt<List> {
+        self.mask = Some(mask);
         let skippable =
             Effects::default().of_block(block) > Effect::Total || block.any(&mut |inst| inst.op.is_special());
         skippable.then(|| self.b.open());
         self.insts(block)?;
         let results = self.all_laid_out(block.results.iter().copied(), layouts)?;
         if !skippable {
-            return Some(results);
+            return Ok(results);
         }
         let some = self.b.close(&results);
         let blanks = results.iter().map(|&result| self.b.blank(self.b.ty(result))).collect();
-        let any = self.b.op(Op::AnyLane, &[self.mask?.lanes]);
-        Some(self.b.join(any, some, Block { results: blanks, ..Block::default() }))
+        let any = self.b.op(Op::AnyLane, &[mask.lanes]);
+        Ok(self.b.join(any, some, Block { results: blanks, ..Block::default() }))
     }
 
-    pub(super) fn inner_loop(&mut self, inst: &Inst) -> Option<()> {
+    pub(super) fn inner_loop(&mut self, inst: &Inst) -> Attempt<()> {
         let products = self.shared_products(inst);
         self.plain_inner_loop(inst)?;
         if products {
@@ -147,17 +148,18 @@ impl Vectorizer<'_> {
         } else {
             self.offer_kernels(inst)
         };
-        Some(())
+        Ok(())
     }
 
-    fn plain_inner_loop(&mut self, inst: &Inst) -> Option<()> {
+    fn plain_inner_loop(&mut self, inst: &Inst) -> Attempt<()> {
         let body = inst.body();
         let count = match (&inst.op, inst.args.first().map(|&count| self.form(count))) {
             (Op::While, _) => None,
-            (Op::For(shape), Some(Form::Uniform(count))) if shape.sums == 0 || shape.order != Order::Lanes => {
-                Some(count)
+            (Op::For(shape), _) if shape.sums > 0 && shape.order == Order::Lanes => {
+                return Err(Obstacle::InnerLoopInLanes.into());
             }
-            _ => return None,
+            (_, Some(Form::Uniform(count))) => Some(count),
+            _ => return Err(Obstacle::UnevenLoop.into()),
         };
         let layout = |value| Layout::of(self.b.ty(value), self.varying.contains(&value));
         let mut layouts: Vec<_> = inst.carries().map(|carry| layout(carry.param)).collect();
@@ -196,21 +198,21 @@ impl Vectorizer<'_> {
                 self.b.close_for(count, &initial, Order::Any, Yields { carries: next, ..Yields::default() }).carries
             }
             None => {
-                let again = self.laid_out(inst.condition(), Layout::Uniform)?[0];
+                let Form::Uniform(again) = self.form(inst.condition()) else { return Err(Obstacle::UnevenLoop.into()) };
                 self.b.close_while(&initial, again, &next)
             }
         };
         self.loops -= 1;
         self.define_all(inst.results.iter().copied(), &layouts, results);
-        Some(())
+        Ok(())
     }
 
-    pub(super) fn all_laid_out(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout]) -> Option<List> {
+    pub(super) fn all_laid_out(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout]) -> Attempt<List> {
         let mut all = List::new();
         for (value, &layout) in values.zip(layouts) {
             all.extend(self.laid_out(value, layout)?);
         }
-        Some(all)
+        Ok(all)
     }
 
     pub(super) fn define_all(&mut self, values: impl Iterator<Item = Value>, layouts: &[Layout], held: List) {

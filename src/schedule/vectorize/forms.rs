@@ -1,6 +1,6 @@
 //! How one scalar value is held for all the lanes.
 
-use super::Vectorizer;
+use super::{Attempt, Obstacle, Vectorizer};
 use crate::ir::{Base, Builder, IntOp, LANES, List, Op, Ty, Value};
 use smallvec::smallvec;
 
@@ -106,27 +106,31 @@ impl Vectorizer<'_> {
         lanes
     }
 
-    pub(super) fn lane(&mut self, value: Value, lane: usize) -> Option<Value> {
+    /// One lane of a value that is not interleaved.
+    pub(super) fn lane(&mut self, value: Value, lane: usize) -> Value {
         match self.form(value) {
-            Form::Uniform(value) => Some(value),
-            Form::Strided(first, stride) => Some(self.b.offset(first, stride.wrapping_mul(lane as i64))),
-            Form::Pairs(firsts) => Some(self.b.offset(firsts[lane / 2], lane as i64 % 2)),
-            Form::Vector(lanes) => Some(self.b.op(Op::Lane(lane), &[lanes])),
-            Form::Each(lanes) => Some(lanes[lane]),
-            Form::Interleaved(_) => None,
+            Form::Uniform(value) => value,
+            Form::Strided(first, stride) => self.b.offset(first, stride.wrapping_mul(lane as i64)),
+            Form::Pairs(firsts) => self.b.offset(firsts[lane / 2], lane as i64 % 2),
+            Form::Vector(lanes) => self.b.op(Op::Lane(lane), &[lanes]),
+            Form::Each(lanes) => lanes[lane],
+            Form::Interleaved(_) => unreachable!("only arrays, boxes and shadows are interleaved"),
         }
     }
 
-    pub(super) fn each(&mut self, value: Value) -> Option<[Value; LANES]> {
-        if let Form::Interleaved(array) = self.form(value) {
-            return (self.b.ty(array).base == Base::Real).then(|| separate(self.b, array));
+    pub(super) fn each(&mut self, value: Value) -> Attempt<[Value; LANES]> {
+        match (self.form(value), self.b.ty(value).base) {
+            (Form::Interleaved(array), Base::Real) => Ok(separate(self.b, array)),
+            (Form::Interleaved(_), Base::Box(_)) => Err(Obstacle::UnevenBox.into()),
+            (Form::Interleaved(_), Base::Shadow) => Err(Obstacle::KeptArray.into()),
+            (Form::Interleaved(_), _) => Err(Obstacle::ArrayOfInts.into()),
+            _ => Ok(std::array::from_fn(|lane| self.lane(value, lane))),
         }
-        (0..LANES).map(|lane| self.lane(value, lane)).collect::<Option<Vec<_>>>()?.try_into().ok()
     }
 
     /// The values that hold `value` in a layout, if it can take that one.
-    pub(super) fn laid_out(&mut self, value: Value, layout: Layout) -> Option<List> {
-        Some(match (layout, self.form(value)) {
+    pub(super) fn laid_out(&mut self, value: Value, layout: Layout) -> Attempt<List> {
+        Ok(match (layout, self.form(value)) {
             (Layout::Uniform, Form::Uniform(held)) | (Layout::Interleaved, Form::Interleaved(held)) => smallvec![held],
             (Layout::Vector, _) => smallvec![self.vector(value)],
             (Layout::Each, _) => self.each(value)?[..].into(),
@@ -134,15 +138,15 @@ impl Vectorizer<'_> {
                 let ty = self.held_type(self.b.ty(value), layout);
                 smallvec![self.b.blank(ty)]
             }
-            (Layout::Interleaved, _) if self.borrowed.contains(&value) => return None,
+            (Layout::Interleaved, _) if self.borrowed.contains(&value) => return Err(Obstacle::BorrowedArray.into()),
             (Layout::Interleaved, Form::Uniform(array)) if self.b.ty(array).base == Base::Real => {
                 self.at(self.place(value), |b| smallvec![interleave(b, &[array])])
             }
             (Layout::Interleaved, Form::Each(rows)) if self.b.ty(value) == Ty::REAL_ARRAY => {
-                self.assume_same_length(value)?;
+                self.assume_same_length(value).ok_or(Obstacle::UnevenValue)?;
                 self.at(self.place(value), |b| smallvec![interleave(b, &rows)])
             }
-            _ => return None,
+            _ => return Err(Obstacle::UnevenValue.into()),
         })
     }
 }

@@ -6,7 +6,7 @@
 use super::descent::{descends, in_order};
 use super::forms::{Form, Place};
 use super::recurrence::extreme;
-use super::{Callees, Vectorizer};
+use super::{Attempt, Callees, Obstacle, Vectorizer};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Values, Yields};
 use crate::schedule::cost::Costs;
 use crate::schedule::terms::{Term, is_free};
@@ -30,7 +30,7 @@ pub struct VectorLoop {
 }
 
 /// The vector form of a counted loop that builds no arrays, if its iterations can run side by side.
-pub fn vectorize(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order: Order) -> Option<VectorLoop> {
+pub fn vectorize(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order: Order) -> Attempt<VectorLoop> {
     let extremes: Option<Vec<_>> = the_loop.carries().map(|carry| extreme(the_loop, carry)).collect();
     let in_lanes = |term| order != Order::Sequential || is_free(the_loop.body(), term);
     Vectorizer::attempt(b, callees, the_loop, |this| {
@@ -60,7 +60,7 @@ pub fn vectorize(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order:
         let carries = (0..the_loop.carries().count()).map(|k| extremes.as_ref().map(|ops| ops[k].clone()));
         let combine = carries.chain(sums).collect();
         let assumptions = std::mem::take(&mut this.assumptions);
-        Some(VectorLoop {
+        Ok(VectorLoop {
             before: this.b.close(&[]).insts,
             initial,
             head,
@@ -92,8 +92,9 @@ pub fn last_group(
         // The last of an odd number is in the second lane of its pair.
         this.originals = Some(this.lanes_below(rest, |lane| lane ^ 1));
         let totals = this.iterate(the_loop, the_loop.body().insts.iter().collect(), partial)?;
-        Some(this.b.close(&totals))
+        Ok(this.b.close(&totals))
     })
+    .ok()
 }
 
 /// A whole loop that has no results, in groups. Spare lanes of the last one are copies of the last iteration.
@@ -113,8 +114,9 @@ pub fn padded(b: &mut Builder, callees: &mut Callees, the_loop: &Inst) -> Option
         this.originals = Some(this.lanes_below(rest, |lane| lane));
         this.iterate(the_loop, the_loop.body().insts.iter().collect(), &[])?;
         this.b.close_for(groups, &[], Order::Any, Yields::default());
-        Some(this.b.close(&[]))
+        Ok(this.b.close(&[]))
     })
+    .ok()
 }
 
 impl VectorLoop {
@@ -300,7 +302,7 @@ pub fn choices_of_reals(values: &Values, body: &Block) -> FxHashSet<Value> {
 
 impl Vectorizer<'_> {
     /// Writes the body for one group, and gives its next carries and totals. A scalar total is added to in sequence.
-    fn iterate(&mut self, the_loop: &Inst, insts: Vec<&Inst>, carried: &[Value]) -> Option<List> {
+    fn iterate(&mut self, the_loop: &Inst, insts: Vec<&Inst>, carried: &[Value]) -> Attempt<List> {
         let carries: Vec<_> = the_loop.carries().collect();
         let mut next = if carried[..carries.len()].iter().all(|&carry| self.b.ty(carry).is_lanes()) {
             carries.iter().zip(carried).for_each(|(carry, &lanes)| self.define(carry.param, Form::Vector(lanes)));
@@ -310,7 +312,9 @@ impl Vectorizer<'_> {
             self.recur(&carries, &insts, &carried[..carries.len()])?
         };
         self.add_neighbours(Default::default());
-        self.memory.are_independent().then_some(())?;
+        if let Some(write) = self.shared.dependence() {
+            return Err(Obstacle::Dependence.at(write));
+        }
         let is_crowded = the_loop.sums().count() > MAX_SPREAD_SUMS;
         for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
             if is_crowded && self.b.ty(total).is_lanes() && is_free(the_loop.body(), term) {
@@ -330,7 +334,7 @@ impl Vectorizer<'_> {
                 })
             });
         }
-        Some(next)
+        Ok(next)
     }
 
     /// The lanes whose rank is less than a count.

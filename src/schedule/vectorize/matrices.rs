@@ -1,9 +1,9 @@
 //! Inner loops that multiply a shared matrix with each lane's vector. One read of the matrix then serves all the lanes,
 //! as in a product of two matrices.
 
-use super::Vectorizer;
 use super::forms::{Form, interleave, position};
 use super::rows::{interleaved_zeros, scatter};
+use super::{Attempt, Obstacle, Vectorizer};
 use crate::ir::{Block, Compare, Inst, IntOp, Kernel, List, Op, Renaming, Ty, Value};
 use crate::schedule::products::Products;
 use gradlift_runtime::kernels::matrix::Product;
@@ -70,10 +70,10 @@ impl Vectorizer<'_> {
         let unscattered = std::mem::take(&mut self.rows.unscattered);
         let tested = test.insts.iter().try_for_each(|inst| self.inst(inst));
         self.rows.unscattered = unscattered;
-        tested?;
+        tested.ok()?;
         let Form::Uniform(is_large) = self.form(is_large) else { return None };
         self.b.open();
-        self.insts(&large)?;
+        self.insts(&large).ok()?;
         let held = results.iter().flat_map(|&result| match self.form(result) {
             Form::Uniform(held) | Form::Vector(held) | Form::Interleaved(held) | Form::Strided(held, _) => vec![held],
             Form::Each(lanes) => lanes.to_vec(),
@@ -83,10 +83,12 @@ impl Vectorizer<'_> {
         Some((is_large, self.b.close(&held)))
     }
 
-    pub(super) fn matrix_kernel(&mut self, inst: &Inst, product: Product, absorbing: bool) -> Option<()> {
+    pub(super) fn matrix_kernel(&mut self, inst: &Inst, product: Product, absorbing: bool) -> Attempt<()> {
         use Form::{Each, Interleaved, Uniform};
         let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
-        let [.., Uniform(matrix), Uniform(height), Uniform(width), Uniform(start)] = forms[..] else { return None };
+        let [.., Uniform(matrix), Uniform(height), Uniform(width), Uniform(start)] = forms[..] else {
+            return Err(Obstacle::UnevenValue.into());
+        };
         // A loop in lanes adds in sequence.
         let product = if let Product::Dots { .. } = product { Product::Dots { sequential: true } } else { product };
         let call = |this: &mut Self, interleaved, per_row, per_column| {
@@ -94,7 +96,7 @@ impl Vectorizer<'_> {
             this.b.effect(kernel, &[per_row, per_column, matrix, height, width, start]);
         };
         let [per_row, per_column, _, _, columns, _] = inst.args[..] else { unreachable!("a matrix kernel takes six") };
-        let is_private = |array| self.memory.private.contains(&array);
+        let is_private = |array| self.private.contains(&array);
         match (product, self.form(per_row), self.form(per_column)) {
             (Product::Dots { .. }, Uniform(totals), Uniform(vector)) if is_private(per_row) => {
                 call(self, false, totals, vector);
@@ -122,28 +124,28 @@ impl Vectorizer<'_> {
                 let (factors, vectors) = (self.counted(per_row, height)?, self.interleaved(per_column, width)?);
                 call(self, true, factors, vectors);
             }
-            _ => return None,
+            _ => return Err(Obstacle::UnevenValue.into()),
         }
-        Some(())
+        Ok(())
     }
 
     /// The first elements of each lane's array, interleaved.
-    fn interleaved(&mut self, array: Value, length: Value) -> Option<Value> {
+    fn interleaved(&mut self, array: Value, length: Value) -> Attempt<Value> {
         let (zero, stand_in) = (self.b.int(0), self.rows.stand_ins.get(&array).copied());
         let arrays: List = match stand_in.map_or(self.form(array), Form::Interleaved) {
-            Form::Interleaved(all) => return Some(all),
+            Form::Interleaved(all) => return Ok(all),
             Form::Uniform(shared) => [shared][..].into(),
             Form::Each(rows) => rows[..].into(),
-            _ => return None,
+            _ => return Err(Obstacle::UnevenValue.into()),
         };
         let starts: List = arrays.into_iter().map(|array| self.b.op(Op::Slice, &[array, zero, length])).collect();
-        Some(interleave(self.b, &starts))
+        Ok(interleave(self.b, &starts))
     }
 
     /// The same, with zeros in the lanes that are copies.
-    fn counted(&mut self, array: Value, length: Value) -> Option<Value> {
+    fn counted(&mut self, array: Value, length: Value) -> Attempt<Value> {
         let all = self.interleaved(array, length)?;
-        let Some(originals) = self.originals else { return Some(all) };
+        let Some(originals) = self.originals else { return Ok(all) };
         let (size, zeros) = (position(self.b, Ty::REAL_ARRAY, length), self.b.blank(Ty::REAL_LANES));
         let counted = self.b.typed(Op::Alloc, &[size], Ty::REAL_ARRAY);
         self.b.build(length, |b, index| {
@@ -153,6 +155,6 @@ impl Vectorizer<'_> {
             b.effect(Op::Store, &[counted, first, lanes]);
             List::new()
         });
-        Some(counted)
+        Ok(counted)
     }
 }

@@ -1,74 +1,28 @@
 //! Reads and writes for all lanes at once, and whether the iterations may do them side by side.
 
-use super::Vectorizer;
 use super::forms::{Form, Layout, length, position, stretch};
-use crate::ir::{Access, Builder, Inst, IntOp, Kernel, LANES, List, Op, Renaming, Ty, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use super::{Attempt, Obstacle, Vectorizer};
+use crate::ir::{Access, Builder, Inst, IntOp, Kernel, LANES, List, Op, Ty, Value};
 use smallvec::smallvec;
 
-/// What the loop does to memory that all its iterations share.
-///
-/// Additions to cells may come in any order. An array or slot that is loaded or stored is owned, so no other name reaches
-/// it; the iterations are independent if each touches only one element of it, which is its own.
-#[derive(Default)]
-pub struct Accesses {
-    /// For each array or shadow, the operations on it, and the one index used if each iteration has its own.
-    shared: FxHashMap<Value, (Vec<Op>, Option<Value>)>,
-    /// The shadow behind each view of cells.
-    shadows: FxHashMap<Value, Value>,
-    /// Arrays that the body makes, and that are the same in all lanes.
-    pub private: FxHashSet<Value>,
-    /// Whether anything is read that the loop may also write.
-    pub loads: bool,
-    shifted_indices: Renaming,
-}
-
-impl Accesses {
-    pub fn new(the_loop: &Inst) -> Accesses {
-        Accesses {
-            loads: the_loop.any(&mut |inst| inst.op == Op::Load),
-            shifted_indices: the_loop.shifted_indices(),
-            ..Accesses::default()
-        }
-    }
-
-    pub fn note_view(&mut self, inst: &Inst) {
-        if matches!(inst.op, Op::Cells | Op::FieldCell(_)) {
-            self.shadows.insert(inst.result(), inst.subject());
-        }
-    }
-
-    pub fn record(&mut self, array: Value, op: &Op, own_index: Option<Value>) {
-        let target = self.shadows.get(&array).copied().unwrap_or(array);
-        let (ops, index) = self.shared.entry(target).or_insert((Vec::new(), own_index));
-        ops.extend((!ops.contains(op)).then(|| op.clone()));
-        *index = index.filter(|_| *index == own_index);
-    }
-
-    /// Whether the only thing done to shared memory is to add to cells, as a function may.
-    pub fn only_adds(&self) -> bool {
-        self.shared.iter().all(|(array, (ops, _))| self.private.contains(array) || ops[..] == [Op::Accumulate])
-    }
-
-    pub fn are_independent(&self) -> bool {
-        self.shared
-            .values()
-            .all(|(ops, own_index)| matches!(ops[..], [Op::Load | Op::Accumulate]) || own_index.is_some())
-    }
-}
-
 impl Vectorizer<'_> {
-    pub(super) fn memory(&mut self, inst: &Inst) -> Option<()> {
+    pub(super) fn memory(&mut self, inst: &Inst) -> Attempt<()> {
         use Form::{Interleaved, Uniform};
         let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
-        let heap = inst.args.iter().chain(&inst.results).map(|&value| self.b.ty(value)).find(|ty| ty.is_heap())?;
+        let heap = inst
+            .args
+            .iter()
+            .chain(&inst.results)
+            .map(|&value| self.b.ty(value))
+            .find(|ty| ty.is_heap())
+            .expect("the operation is one on memory");
         let stretched = |b: &mut Builder, length| position(b, heap, length);
         let args: List = match (&inst.op, &forms[..]) {
             (Op::Index | Op::Load | Op::Store | Op::Accumulate, _) => return self.access(inst),
             (Op::Alloc | Op::Own, [Uniform(_)]) if !self.varying.contains(&inst.result()) => {
                 self.uniform(inst);
-                self.memory.private.insert(inst.result());
-                return Some(());
+                self.private.insert(inst.result());
+                return Ok(());
             }
             (Op::Alloc | Op::NewShadow, &[Uniform(length)]) => {
                 let factor = self.b.int(stretch(heap));
@@ -80,7 +34,7 @@ impl Vectorizer<'_> {
                 let (owned, copied) = (self.b.inst(Op::Own, &copy, Vec::new(), &[heap, Ty::BOOL]), self.b.bool(true));
                 self.define(inst.results[0], Interleaved(owned[0]));
                 self.define(inst.results[1], Uniform(copied));
-                return Some(());
+                return Ok(());
             }
             (Op::Own | Op::Cells | Op::Collect | Op::Rejoin | Op::Hold | Op::Screen, &[Interleaved(all)]) => {
                 smallvec![all]
@@ -94,7 +48,7 @@ impl Vectorizer<'_> {
             (Op::Len, &[Interleaved(all)]) => {
                 let length = length(self.b, all);
                 self.define(inst.result(), Uniform(length));
-                return Some(());
+                return Ok(());
             }
             (&Op::ArgExtreme { largest }, &[Interleaved(all), Uniform(length)]) => {
                 let found = self.b.typed(Op::Kernel(Kernel::LaneExtremes { largest }), &[all, length], Ty::REAL_LANES);
@@ -103,36 +57,40 @@ impl Vectorizer<'_> {
                     self.b.op(Op::ToInt, &[number])
                 });
                 self.define(inst.result(), Form::Each(indices));
-                return Some(());
+                return Ok(());
             }
-            _ => return None,
+            (_, [Interleaved(_), ..]) | (Op::Alloc | Op::NewShadow, _) => return Err(Obstacle::UnevenArray.into()),
+            (_, [Form::Each(_), ..]) => return Err(Obstacle::UpdatesRows.into()),
+            _ => return Err(Obstacle::UnevenValue.into()),
         };
         let types = self.interleaved_types(&inst.results);
         let results = self.b.inst(inst.op.clone(), &args, Vec::new(), &types);
         for (&result, value) in inst.results.iter().zip(results) {
             self.define(result, if self.b.ty(value).is_heap() { Interleaved(value) } else { Uniform(value) });
         }
-        Some(())
+        Ok(())
     }
 
     /// Interleaves an array once, before it has several holders. A copy for each would hide that they share a shadow.
-    pub(super) fn track(&mut self, array: Value) -> Option<()> {
+    pub(super) fn track(&mut self, array: Value) -> Attempt<()> {
         let interleaved = self.laid_out(array, Layout::Interleaved)?[0];
         self.forms.insert(array, (Form::Interleaved(interleaved), self.place(array)));
         self.b.effect(Op::Track, &[interleaved]);
-        Some(())
+        Ok(())
     }
 
     /// Makes or changes an array of the lanes' own.
-    fn update(&mut self, inst: &Inst, ty: Ty) -> Option<()> {
+    fn update(&mut self, inst: &Inst, ty: Ty) -> Attempt<()> {
         let ty = if inst.op == Op::Array { self.b.ty(inst.result()) } else { ty };
         let mut args = List::new();
         for &arg in &inst.args {
             args.extend(match self.b.ty(arg) {
-                Ty::INT if ty.base != Ty::INT.base => self.laid_out(arg, Layout::Uniform)?,
+                Ty::INT if ty.base != Ty::INT.base => {
+                    self.laid_out(arg, Layout::Uniform).or(Err(Obstacle::UnevenArray))?
+                }
                 Ty::REAL => self.laid_out(arg, Layout::Vector)?,
                 ty if ty.is_heap() => self.laid_out(arg, Layout::Interleaved)?,
-                _ => return None,
+                _ => return Err(Obstacle::ArrayOfInts.into()),
             });
         }
         let types = self.interleaved_types(&inst.results);
@@ -158,14 +116,14 @@ impl Vectorizer<'_> {
                 let item = b.op(Op::Lane(lane), &[lanes]);
                 b.op(Op::Push, &[array, item])
             })],
-            _ => return None,
+            _ => return Err(Obstacle::UnevenArray.into()),
         };
         inst.results.iter().zip(results).for_each(|(&result, array)| self.define(result, Form::Interleaved(array)));
-        Some(())
+        Ok(())
     }
 
     /// An index, load, store or accumulation.
-    fn access(&mut self, inst: &Inst) -> Option<()> {
+    fn access(&mut self, inst: &Inst) -> Attempt<()> {
         let Access { array, index, item } = inst.access();
         let element = self.b.ty(array).element();
         let may_use_copy = inst.op == Op::Index && self.mask.is_none() && matches!(self.form(index), Form::Uniform(_));
@@ -181,28 +139,30 @@ impl Vectorizer<'_> {
                     self.define(inst.result(), Form::Interleaved(row));
                 }
             },
-            (Form::Interleaved(_), _) if element.is_heap() => return None,
+            (Form::Interleaved(_), _) if element.is_heap() => return Err(Obstacle::UnevenValue.into()),
             (Form::Interleaved(all), Form::Uniform(index)) if element == Ty::REAL => {
                 let first = position(self.b, Ty::REAL_ARRAY, index);
                 self.consecutive(inst, all, first);
             }
             (Form::Interleaved(all), _) => self.lane_by_lane(inst, |this, lane| {
-                let index = this.lane(index, lane)?;
+                let index = this.lane(index, lane);
                 let first = position(this.b, Ty::REAL_ARRAY, index);
                 let mut args: List = smallvec![all, this.b.offset(first, lane as i64)];
-                args.extend(item.map_or(Some(None), |item| this.lane(item, lane).map(Some))?);
-                Some(args)
-            })?,
-            (Form::Uniform(_), _) if self.memory.private.contains(&array) && inst.op == Op::Store => {
-                inst.args.iter().all(|&arg| matches!(self.form(arg), Form::Uniform(_))).then(|| self.uniform(inst))?;
+                args.extend(item.map(|item| this.lane(item, lane)));
+                args
+            }),
+            (Form::Uniform(_), _) if self.private.contains(&array) && inst.op == Op::Store => {
+                Obstacle::UnevenValue
+                    .unless(inst.args.iter().all(|&arg| matches!(self.form(arg), Form::Uniform(_))))?;
+                self.uniform(inst);
             }
             (Form::Uniform(shared), form) => {
                 let rises = matches!(form, Form::Strided(..) | Form::Pairs(_));
-                let is_step = index == self.index || self.memory.shifted_indices.contains_key(&index);
+                let is_step = index == self.index || self.shifted_indices.contains_key(&index);
                 let own = is_step || rises && self.place(index).loops == 0;
                 let in_range = element == Ty::REAL && self.mask.is_none_or(|mask| mask.spares_indices);
                 if inst.op != Op::Index {
-                    self.memory.record(array, &inst.op, own.then_some(index));
+                    self.shared.record(array, inst, own.then_some(index));
                 }
                 match form {
                     Form::Strided(first, 1) if in_range => {
@@ -221,26 +181,30 @@ impl Vectorizer<'_> {
                 }
             }
             _ if matches!(inst.op, Op::Index | Op::Accumulate) => self.scattered(inst)?,
-            _ => return None,
+            _ => return Err(Obstacle::UpdatesRows.into()),
         }
-        Some(())
+        Ok(())
     }
 
-    pub(super) fn put(&mut self, inst: &Inst) -> Option<()> {
+    pub(super) fn put(&mut self, inst: &Inst) -> Attempt<()> {
         let (store, Access { array, index, .. }) = (Inst { op: Op::Store, ..inst.clone() }, inst.access());
         match (self.form(array), self.form(index), self.mask) {
             (Form::Uniform(array), Form::Strided(first, 1), None) => self.consecutive(&store, array, first),
             _ => self.scattered(&store)?,
         }
-        Some(())
+        Ok(())
     }
 
-    pub(super) fn scattered(&mut self, inst: &Inst) -> Option<()> {
-        let args: Vec<_> = inst.args.iter().map(|&arg| self.each(arg)).collect::<Option<_>>()?;
-        let write =
-            |this: &mut Self| this.lane_by_lane(inst, |_, lane| Some(args.iter().map(|all| all[lane]).collect()));
+    pub(super) fn scattered(&mut self, inst: &Inst) -> Attempt<()> {
+        let args: Vec<_> = inst.args.iter().map(|&arg| self.each(arg)).collect::<Attempt<_>>()?;
+        let write = |this: &mut Self| this.lane_by_lane(inst, |_, lane| args.iter().map(|all| all[lane]).collect());
         let counts = inst.op == Op::Accumulate || inst.op == Op::Store && self.b.ty(inst.subject()).element().is_heap();
-        if counts { self.without_copies(write) } else { write(self) }
+        if counts {
+            self.without_copies(write)
+        } else {
+            write(self)
+        }
+        Ok(())
     }
 
     fn consecutive(&mut self, inst: &Inst, array: Value, first: Value) {

@@ -14,21 +14,25 @@ mod callees;
 mod calls;
 mod control;
 mod descent;
+mod divergence;
 mod forms;
 mod groups;
 mod matrices;
 mod memory;
 mod neighbours;
 mod recurrence;
+mod refusal;
 mod rows;
 mod skip;
 mod strips;
-mod varying;
 
 pub use callees::Callees;
 pub use groups::{VectorLoop, last_group, padded, vectorize};
+pub use refusal::{Attempt, Obstacle, Refusal};
 
-use crate::ir::{Block, BoxId, Builder, Effect, Effects, FuncId, Inst, IntOp, LANES, List, Op, Ty, Value};
+use crate::analysis::Accesses;
+use crate::ir::{Block, BoxId, Builder, Effect, Effects, FuncId, Inst, IntOp, LANES, List, Op, Renaming, Ty, Value};
+use divergence::Divergence;
 use forms::{Form, Place};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
@@ -36,7 +40,7 @@ use smallvec::smallvec;
 /// What the body of a loop shares with the functions that it calls.
 #[derive(Default)]
 struct Trial {
-    varying: varying::Varying,
+    divergence: Divergence,
     versions: FxHashMap<calls::Version, FuncId>,
     boxes: FxHashMap<BoxId, BoxId>,
 }
@@ -71,7 +75,13 @@ struct Vectorizer<'a> {
     originals: Option<Value>,
     /// Conditions that come from comparing reals, and so have proved nothing about an index.
     of_reals: FxHashSet<Value>,
-    memory: memory::Accesses,
+    /// What the iterations do to the memory that they share, as far as they have been written.
+    shared: Accesses,
+    /// Arrays that the body makes, and that are the same in all lanes.
+    private: FxHashSet<Value>,
+    /// Whether anything is read that the loop may also write.
+    loads: bool,
+    shifted_indices: Renaming,
     rows: rows::Rows,
     neighbours: neighbours::Neighbours,
 }
@@ -88,7 +98,7 @@ impl<'a> Vectorizer<'a> {
             });
         }
         Vectorizer {
-            varying: trial.varying.of(func).cloned().unwrap_or_default(),
+            varying: trial.divergence.varying.of(func).cloned().unwrap_or_default(),
             index: if func.is_some() { b.values.fresh(Ty::INT) } else { region.index() },
             borrowed,
             descends: false,
@@ -102,7 +112,10 @@ impl<'a> Vectorizer<'a> {
             mask: None,
             originals: None,
             of_reals: FxHashSet::default(),
-            memory: memory::Accesses::new(region),
+            shared: Accesses::with_views(region),
+            private: FxHashSet::default(),
+            loads: region.any(&mut |inst| inst.op == Op::Load),
+            shifted_indices: region.shifted_indices(),
             rows: rows::Rows::find(region),
             neighbours: neighbours::Neighbours::find(&b.values, region),
             b,
@@ -116,10 +129,10 @@ impl<'a> Vectorizer<'a> {
         b: &mut Builder,
         callees: &mut Callees,
         the_loop: &Inst,
-        write: impl FnOnce(&mut Vectorizer) -> Option<T>,
-    ) -> Option<T> {
-        let mut trial = Trial { varying: varying::Varying::find(&b.values, the_loop, callees), ..Trial::default() };
-        callees.budget -= trial.varying.called_size;
+        write: impl FnOnce(&mut Vectorizer) -> Attempt<T>,
+    ) -> Attempt<T> {
+        let mut trial = Trial { divergence: Divergence::find(&b.values, the_loop, callees), ..Trial::default() };
+        callees.budget -= trial.divergence.called_size;
         let outside = b.open_blocks().len();
         b.span = the_loop.span;
         b.open();
@@ -130,21 +143,21 @@ impl<'a> Vectorizer<'a> {
         written
     }
 
-    fn insts(&mut self, block: &Block) -> Option<()> {
+    fn insts(&mut self, block: &Block) -> Attempt<()> {
         let outer = std::mem::take(&mut self.neighbours.waiting);
         block.insts.iter().try_for_each(|inst| self.inst(inst))?;
         self.add_neighbours(outer);
-        Some(())
+        Ok(())
     }
 
-    fn inst(&mut self, inst: &Inst) -> Option<()> {
+    fn inst(&mut self, inst: &Inst) -> Attempt<()> {
         self.note_rows(inst);
-        self.operation(inst)?;
+        self.operation(inst).map_err(|refusal| refusal.obstacle.at(refusal.span.unwrap_or(inst.span)))?;
         self.scatter_rows();
-        Some(())
+        Ok(())
     }
 
-    fn operation(&mut self, inst: &Inst) -> Option<()> {
+    fn operation(&mut self, inst: &Inst) -> Attempt<()> {
         use Op::*;
         self.b.span = inst.span;
         let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
@@ -161,25 +174,29 @@ impl<'a> Vectorizer<'a> {
             (&Kernel(crate::ir::Kernel::Matrix { product, absorbing, .. }), _) => {
                 return self.matrix_kernel(inst, product, absorbing);
             }
-            (Parallel(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Kernel(_), _) => return None,
+            (Parallel(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Kernel(_), _) => {
+                return Err(Obstacle::OpaqueCall.into());
+            }
             (Pack | PackShadow, _) if self.is_packed(inst.result()) => return self.pack(inst),
             (Array | Set | Push, _) if self.is_packed(inst.result()) => return self.memory(inst),
-            (Field(_) | FieldCell(_) | IsNull, &[Form::Interleaved(packed)]) => return self.unpack(inst, packed),
+            (Field(_) | FieldCell(_) | IsNull, &[Form::Interleaved(packed)]) => self.unpack(inst, packed),
             (StopGradient, &[form]) => form,
             _ if uniform => {
                 self.uniform(inst);
-                return Some(());
+                return Ok(());
             }
             (Index | Array | Set | Take | Push, _) => return self.memory(inst),
             (_, [Form::Interleaved(_), ..]) => return self.memory(inst),
-            (Pack, _) => return None,
+            (Pack, _) => return Err(Obstacle::UnevenBox.into()),
 
             (Len, _) if let Some(form) = self.assume_same_length(inst.subject()) => form,
             (&Compare(compare), _) if let Some(form) = self.assume_inside(compare, inst) => form,
             (Int(op), &[a, b]) if let Some(form) = self.strided(*op, a, b) => form,
-            (Bound, &[Form::Strided(first, stride), Form::Uniform(length)]) if self.mask.is_none() => {
+            (Bound, &[Form::Strided(first, stride), Form::Uniform(length)])
+                if self.mask.is_none()
+                    && let Some(span) = stride.checked_mul(LANES as i64 - 1) =>
+            {
                 // Both ends are checked, and each check is kept alive by the next.
-                let span = stride.checked_mul(LANES as i64 - 1)?;
                 let first = self.b.op(Bound, &[first, length]);
                 let last = self.b.offset(first, span);
                 let last = self.b.op(Bound, &[last, length]);
@@ -187,14 +204,14 @@ impl<'a> Vectorizer<'a> {
             }
             (SameLength, [Form::Uniform(_), _] | [_, Form::Uniform(_)]) if self.mask.is_none() => {
                 let k = usize::from(!matches!(forms[0], Form::Uniform(_)));
-                let (known, others) = (self.lane(inst.args[k], 0)?, self.each(inst.args[1 - k])?);
+                let (known, others) = (self.lane(inst.args[k], 0), self.each(inst.args[1 - k])?);
                 let agree = |known, other| self.b.op(SameLength, &if k == 0 { [known, other] } else { [other, known] });
                 Form::Uniform(others.into_iter().fold(known, agree))
             }
             (Guard(_), &[Form::Uniform(mut passed), ..]) if self.mask.is_none() => {
                 for lane in 0..LANES {
                     let rest = inst.args[1..].iter().map(|&arg| self.lane(arg, lane));
-                    let args: List = [Some(passed)].into_iter().chain(rest).collect::<Option<_>>()?;
+                    let args: List = std::iter::once(passed).chain(rest).collect();
                     passed = self.b.op(inst.op.clone(), &args);
                 }
                 Form::Uniform(passed)
@@ -205,7 +222,7 @@ impl<'a> Vectorizer<'a> {
                 Form::Vector(self.b.op(Add, &args))
             }
             (Normal, _) => {
-                let ints = [self.each(inst.subject())?, self.each(inst.args[1])?];
+                let ints: Vec<_> = inst.args.iter().map(|&int| self.each(int)).collect::<Attempt<_>>()?;
                 Form::Vector(self.b.typed(Kernel(crate::ir::Kernel::Normals), ints.as_flattened(), Ty::REAL_LANES))
             }
             (Indexed(_), &[_, Form::Uniform(order)]) => {
@@ -223,7 +240,7 @@ impl<'a> Vectorizer<'a> {
             _ => return self.scattered(inst),
         };
         self.define(inst.result(), form);
-        Some(())
+        Ok(())
     }
 
     fn works_on_vectors(&self, inst: &Inst, forms: &[Form]) -> bool {
@@ -261,14 +278,13 @@ impl<'a> Vectorizer<'a> {
 
     /// Writes an instruction once for all lanes.
     fn uniform(&mut self, inst: &Inst) {
-        let args: List = inst.args.iter().map(|&arg| self.lane(arg, 0).expect("it is uniform")).collect();
+        let args: List = inst.args.iter().map(|&arg| self.lane(arg, 0)).collect();
         // What follows from an assumption must be known here, for the branches that it decides.
         if let Some(known) = self.fold_logic(&inst.op, &args) {
             return self.define(inst.result(), Form::Uniform(known));
         }
         let results = self.b.inst(inst.op.clone(), &args, Vec::new(), &self.b.values.types(&inst.results));
         inst.results.iter().zip(results).for_each(|(&result, value)| self.define(result, Form::Uniform(value)));
-        self.memory.note_view(inst);
     }
 
     fn fold_logic(&mut self, op: &Op, args: &[Value]) -> Option<Value> {
@@ -281,12 +297,12 @@ impl<'a> Vectorizer<'a> {
     }
 
     /// Writes an instruction once per lane. Under a mask, it runs where it could do harm only if its lane is on.
-    fn lane_by_lane(&mut self, inst: &Inst, mut args: impl FnMut(&mut Self, usize) -> Option<List>) -> Option<()> {
+    fn lane_by_lane(&mut self, inst: &Inst, mut args: impl FnMut(&mut Self, usize) -> List) {
         let harmless = Effects::default().of_op(&inst.op) == Effect::Total;
         let types = self.b.values.types(&inst.results);
         let mut lanes = List::new();
         for lane in 0..LANES {
-            let args = args(self, lane)?;
+            let args = args(self, lane);
             let run = |b: &mut Builder| b.inst(inst.op.clone(), &args, Vec::new(), &types);
             lanes.extend(match self.lane_is_on(lane).filter(|_| !harmless) {
                 Some(on) => {
@@ -298,12 +314,10 @@ impl<'a> Vectorizer<'a> {
         if let Some(&result) = inst.results.first() {
             let form = match types[0] {
                 Ty::REAL => Form::Vector(self.b.op(Op::Join, &lanes)),
-                _ => Form::Each(lanes[..].try_into().ok()?),
+                _ => Form::Each(std::array::from_fn(|lane| lanes[lane])),
             };
             self.define(result, form);
-            self.memory.note_view(inst);
         }
-        Some(())
     }
 
     /// One constant per lane.

@@ -1,11 +1,11 @@
-//! Loops that carry values from one iteration to the next.
+//! Loop distribution within a group, for loops that carry values from one iteration to the next.
 //!
 //! Only the instructions that lead from a carry to its next value have to run in sequence. They are written once per
 //! lane, after all that they need and before all that merely reads them, which both run in lanes.
 
-use super::Vectorizer;
 use super::descent::in_order;
 use super::forms::Form;
+use super::{Attempt, Obstacle, Vectorizer};
 use crate::ir::{Carry, Effect, Effects, Inst, List, Op, Renaming, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,7 +24,7 @@ pub fn extreme(the_loop: &Inst, carry: Carry) -> Option<Op> {
 
 impl Vectorizer<'_> {
     /// Writes instructions for one group, given the carries before it. Gives the carries after it.
-    pub(super) fn recur(&mut self, carries: &[Carry], insts: &[&Inst], carried: &[Value]) -> Option<List> {
+    pub(super) fn recur(&mut self, carries: &[Carry], insts: &[&Inst], carried: &[Value]) -> Attempt<List> {
         let [before, serial, after] = stages(carries, insts);
         let size: usize =
             serial.iter().map(|inst| 1 + inst.blocks.iter().map(|block| block.size()).sum::<usize>()).sum();
@@ -40,15 +40,20 @@ impl Vectorizer<'_> {
             Op::Call(_) => self.callees.effects.of_op(&inst.op) == Effect::Memory,
             _ => matches!(inst.op, Op::Load | Op::Alloc | Op::Own | Op::NewShadow | Op::PackShadow | Op::Collect),
         };
-        let reorders_memory = insts.iter().any(|inst| inst.any(&mut |inst| has_memory(inst)));
-        if size > MAX_SERIAL || on_heap || reorders_memory || serial.iter().any(is_fixed) || after.iter().any(asserts) {
-            return None;
-        }
+        let refuse =
+            |obstacle: Obstacle, fault: Option<&&Inst>| fault.map_or(Ok(()), |inst| Err(obstacle.at(inst.span)));
+        Obstacle::CarriedArray.unless(!on_heap)?;
+        refuse(Obstacle::MemoryInRecurrence, insts.iter().find(|inst| inst.any(&mut |inst| has_memory(inst))))?;
+        refuse(Obstacle::OpaqueRecurrence, serial.iter().find(|inst| is_fixed(inst)))?;
+        refuse(Obstacle::LongRecurrence, serial.first().filter(|_| size > MAX_SERIAL))?;
+        refuse(Obstacle::AssertionInRecurrence, after.iter().find(|inst| asserts(inst)))?;
         before.iter().try_for_each(|inst| self.inst(inst))?;
 
         let mut inputs: Vec<_> = carries.iter().map(|carry| carry.next).collect();
         serial.iter().for_each(|inst| inst.visit_uses(&mut |value| inputs.push(value)));
         inputs.retain(|value| self.forms.contains_key(value));
+        Obstacle::MemoryInRecurrence
+            .unless(!inputs.iter().any(|&input| matches!(self.form(input), Form::Interleaved(_))))?;
         let outputs: Vec<_> = carries
             .iter()
             .map(|carry| carry.param)
@@ -59,7 +64,7 @@ impl Vectorizer<'_> {
         for lane in order {
             let mut copies: Renaming = carries.iter().map(|carry| carry.param).zip(carried).collect();
             for &input in &inputs {
-                copies.insert(input, self.lane(input, lane)?);
+                copies.insert(input, self.lane(input, lane));
             }
             serial.iter().for_each(|inst| self.b.copy(None, &mut copies, inst));
             outputs.iter().for_each(|output| lanes.entry(*output).or_default().push(copies[output]));
@@ -72,7 +77,7 @@ impl Vectorizer<'_> {
             self.define(output, form);
         }
         after.iter().try_for_each(|inst| self.inst(inst))?;
-        Some(carried)
+        Ok(carried)
     }
 }
 

@@ -89,9 +89,9 @@ impl Vectorizer<'_> {
             }
             (Op::Accumulate, Some(_)) => self.gathering(array, count)?,
             (Op::Accumulate, None)
-                if self.place(length).block <= place.block && !self.memory.loads && self.originals.is_none() =>
+                if self.place(length).block <= place.block && !self.loads && self.originals.is_none() =>
             {
-                let size = self.lane(length, 0)?;
+                let size = self.lane(length, 0);
                 self.rows.unscattered.push((array, length));
                 self.at(place, |b| smallvec![interleaved_zeros(b, size)])[0]
             }

@@ -20,7 +20,7 @@ impl Vectorizer<'_> {
     pub(super) fn offer_kernels(&mut self, the_loop: &Inst) -> Option<()> {
         let is_offered = self.rows.in_kernels.contains(&the_loop.as_index()?);
         let kernels = Kernels::find(the_loop).filter(|_| self.mask.is_none() && !is_offered)?;
-        let count = self.lane(the_loop.count(), 0)?;
+        let count = self.lane(the_loop.count(), 0);
         // Writing the kernels may add to the open block, and they must see that.
         let written = self.b.current().insts.pop()?;
         self.b.open();
