@@ -10,19 +10,20 @@ use cranelift_codegen::ir::{InstBuilder, InstructionData};
 impl Emitter<'_, '_> {
     pub(super) fn integer(&mut self, inst: &Inst) -> Word {
         let args = self.all_words(&inst.args);
-        match inst.op {
-            Op::Int(op) => self.unchecked(op, args[0], args[1]),
-            Op::Checked(op) => self.checked(op, args[0], args[1]),
-            Op::ToReal => self.b.ins().fcvt_from_sint(F64, args[0]),
-            _ => {
+        match (&inst.op, &args[..]) {
+            (&Op::Int(op), &[a, b]) => self.unchecked(op, a, b),
+            (&Op::Checked(op), &[a, b]) => self.checked(op, a, b),
+            (Op::ToReal, &[int]) => self.b.ins().fcvt_from_sint(F64, int),
+            (Op::ToInt, &[real]) => {
                 let [lowest, beyond] = [i64::MIN as f64, -(i64::MIN as f64)].map(f64::to_bits);
                 for (relation, bound) in [(FloatCC::GreaterThanOrEqual, lowest), (FloatCC::LessThan, beyond)] {
                     let bound = self.constant(F64, bound);
-                    let fits = self.b.ins().fcmp(relation, args[0], bound);
+                    let fits = self.b.ins().fcmp(relation, real, bound);
                     self.fail_unless(fits, Cause::Conversion, &args);
                 }
-                self.b.ins().fcvt_to_sint_sat(I64, args[0])
+                self.b.ins().fcvt_to_sint_sat(I64, real)
             }
+            _ => unreachable!("the operation is one on ints, with its operands"),
         }
     }
 

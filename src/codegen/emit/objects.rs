@@ -123,12 +123,14 @@ impl Emitter<'_, '_> {
         let subject = if matches!(inst.op, Op::Pack | Op::PackShadow) { inst.result() } else { inst.subject() };
         let id = self.ty(subject).as_box().expect("the operation is on a box");
         let shape = self.unit.box_shape(id);
-        match inst.op {
-            Op::IsNull => smallvec![self.b.ins().icmp_imm_s(IntCC::Equal, args[0], 0)],
-            Op::Field(field) => self.load(word_types(self.ty(inst.result())), Place::at(args[0], shape.offsets[field])),
-            Op::FieldCell(field) => {
+        match (&inst.op, &args[..]) {
+            (Op::IsNull, &[object]) => smallvec![self.b.ins().icmp_imm_s(IntCC::Equal, object, 0)],
+            (&Op::Field(field), &[object]) => {
+                self.load(word_types(self.ty(inst.result())), Place::at(object, shape.offsets[field]))
+            }
+            (&Op::FieldCell(field), &[object]) => {
                 let cells = self.unit.program.boxes.fields(id)[field].words();
-                smallvec![args[0], self.address(Place::at(args[0], shape.offsets[field])), self.size(cells)]
+                smallvec![object, self.address(Place::at(object, shape.offsets[field])), self.size(cells)]
             }
             _ => {
                 let object = self.new_object(shape.size, std::ptr::from_ref(&shape.layout).expose_provenance());

@@ -164,16 +164,17 @@ impl Emitter<'_, '_> {
     pub(super) fn logic(&mut self, inst: &Inst) -> Word {
         let operands = self.ty(inst.args[inst.args.len() - 1]);
         let args = self.all_words(&inst.args);
-        match (&inst.op, operands) {
-            (Op::Compare(compare), Ty::REAL_LANES) => self.mask(relations(*compare).0, args[0], args[1]),
-            (Op::Compare(compare), Ty::REAL) => self.b.ins().fcmp(relations(*compare).0, args[0], args[1]),
-            (Op::Compare(compare), _) => self.compare_ints(relations(*compare).1, args[0], args[1]),
-            (Op::And, _) => self.b.ins().band(args[0], args[1]),
-            (Op::Or, _) => self.b.ins().bor(args[0], args[1]),
-            (Op::Not, Ty::BOOL) => self.not(args[0]),
-            (Op::Not, _) => self.b.ins().bnot(args[0]),
-            (_, Ty::REAL_LANES | Ty::BOOL_LANES) => self.b.ins().bitselect(args[0], args[1], args[2]),
-            _ => self.select(args[0], args[1], args[2]),
+        match (&inst.op, operands, &args[..]) {
+            (&Op::Compare(compare), Ty::REAL_LANES, &[a, b]) => self.mask(relations(compare).0, a, b),
+            (&Op::Compare(compare), Ty::REAL, &[a, b]) => self.b.ins().fcmp(relations(compare).0, a, b),
+            (&Op::Compare(compare), _, &[a, b]) => self.compare_ints(relations(compare).1, a, b),
+            (Op::And, _, &[a, b]) => self.b.ins().band(a, b),
+            (Op::Or, _, &[a, b]) => self.b.ins().bor(a, b),
+            (Op::Not, Ty::BOOL, &[truth]) => self.not(truth),
+            (Op::Not, _, &[mask]) => self.b.ins().bnot(mask),
+            (Op::Select, Ty::REAL_LANES | Ty::BOOL_LANES, &[mask, yes, no]) => self.b.ins().bitselect(mask, yes, no),
+            (Op::Select, _, &[condition, yes, no]) => self.select(condition, yes, no),
+            _ => unreachable!("the operation is one of logic, with its operands"),
         }
     }
 

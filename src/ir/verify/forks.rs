@@ -1,13 +1,14 @@
 //! Whether a shadow forks is decided at run time by an [`Op::Own`], and by nothing else.
 //!
-//! So each [`Op::Fork`] is on the true side of a branch on the flag of an `Own`, and each [`Op::Rejoin`] is of a forked
-//! shadow, under the flag that forked it. A pass that copies a tracked array knows the answer ahead, and loses the branch.
+//! - Each [`Op::Fork`] is on the true side of a branch on the flag of an `Own`.
+//! - Each [`Op::Rejoin`] is of a forked shadow, under the flag that forked it.
+//! - That `Own` asks about the array that was given to [`Op::Track`], and not about a copy, whose count would differ.
 //!
-//! Flags and shadows reach the reverse sweep through arrays, boxes and calls. Values that meet there form one class.
+//! Flags, shadows and arrays pass through arrays, boxes and calls. Values that meet there form one class.
 
 use super::Violation;
 use super::flow::{Flow, Node};
-use crate::ir::{Base, Block, BoxId, FuncId, Inst, Op, Value};
+use crate::ir::{Block, BoxId, FuncId, Inst, Op, Ty, Value};
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,6 +36,39 @@ pub fn check<'a>(flow: &Flow<'a>, roots: &[FuncId]) -> Result<(), Violation<'a>>
     for (id, inst, flag) in guarded {
         if inst.op == Op::Rejoin && !forks.contains(&(classes.of((id, inst.subject())), flag)) {
             return Err(Violation(id, inst, "a shadow is rejoined under a flag that did not fork it"));
+        }
+    }
+    check_tracked(flow, roots, &mut classes, &forks.into_iter().map(|(_, flag)| flag).collect())
+}
+
+/// An array from a box may have been tracked with that box. The inputs of a derivative need no tracking, since its caller
+/// holds them.
+fn check_tracked<'a>(
+    flow: &Flow<'a>,
+    roots: &[FuncId],
+    classes: &mut Classes,
+    forking: &FxHashSet<Class>,
+) -> Result<(), Violation<'a>> {
+    let (mut allocated, mut tracked) = (FxHashSet::default(), FxHashSet::default());
+    for &id in flow.funcs.iter().filter(|&&id| flow.program.funcs[id].sealed || roots.contains(&id)) {
+        tracked.extend(flow.program.funcs[id].body.params.iter().map(|&param| classes.of((id, param))));
+    }
+    for &(id, inst) in &flow.insts {
+        match inst.op {
+            Op::Alloc => _ = allocated.insert(classes.of((id, inst.result()))),
+            Op::Track => _ = tracked.insert(classes.of((id, inst.subject()))),
+            Op::Field(_) => _ = tracked.insert(classes.of((id, inst.result()))),
+            _ => {}
+        }
+    }
+    for &(id, inst) in &flow.insts {
+        if let (Op::Own, &[owned, copied]) = (&inst.op, &inst.results[..])
+            && let [array, flag] = [owned, copied].map(|value| classes.of((id, value)))
+            && forking.contains(&flag)
+            && allocated.contains(&array)
+            && !tracked.contains(&array)
+        {
+            return Err(Violation(id, inst, "an array that is not tracked decides whether a shadow forks"));
         }
     }
     Ok(())
@@ -94,7 +128,7 @@ impl Classes {
         for &(id, inst) in &flow.insts {
             let values = &flow.program.funcs[id].values;
             let matters = |&value: &Value| {
-                matches!(values.ty(value).base, Base::Bool | Base::BoolLanes | Base::Shadow)
+                (values.ty(value).is_heap() || matches!(values.ty(value), Ty::BOOL | Ty::BOOL_LANES))
                     && !values.is_constant(value)
             };
             let holder = |value| Holder::Value((id, value));

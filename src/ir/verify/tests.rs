@@ -148,3 +148,19 @@ fn a_shadow_forks_and_rejoins_under_the_flag_of_its_own() {
     assert_rule(text, "whether or not its array was copied", &unconditional);
     assert_rule(text, "did not fork it", &[("if flag", "if second"), ("rejoin stored", "rejoin unrelated")]);
 }
+
+#[test]
+fn no_copy_stands_in_for_a_tracked_array() {
+    let text = "fn f(s: shadow) -> () {
+        row: [real] = alloc 1
+        copy: [real] = alloc 8
+        track row
+        rows: [[real]] = array row, row
+        first: [real] = index rows, 0
+        mine: [real], copied: bool = own first
+        if copied {
+            forked: shadow = fork s, 1
+        }
+    }";
+    assert_rule(text, "not tracked", &[("array row, row", "array copy, copy"), ("own first", "own copy")]);
+}
