@@ -22,7 +22,7 @@ use super::companions::Companions;
 use super::{Expander, picked, slopes};
 use crate::analysis::{Writes, Written, transient_versions};
 use crate::error::Outcome;
-use crate::ir::{Block, Builder, Derivative, Effects, Func, FuncId, List, Mask, Mode, Op, Ty, Value, shape};
+use crate::ir::{Block, Builder, Derivative, Effects, Func, FuncId, List, Mask, Mode, Op, Program, Ty, Value, shape};
 use crate::source::Span;
 use cranelift_entity::EntitySet;
 use rewind::{History, Rewound};
@@ -59,10 +59,21 @@ pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Ou
     };
     let request = Request::new(func, derivative.wrt.clone(), seeded.clone());
     let joint = reverse.joint(request, false)?;
+    track_inputs(reverse.expander.program, (func, joint), &derivative.wrt, &reverse.writes.written(func), span);
     for split in reverse.splits.into_values().filter(|_| reverse.evidently_linear) {
         expander.passes.verify_transposed(expander.program, split.transposed)?;
     }
     Ok(joint)
+}
+
+/// The inputs get their shadows from the caller, but this is where it is known which of them may be written.
+fn track_inputs(program: &mut Program, (source, joint): (FuncId, FuncId), wrt: &[bool], written: &Written, span: Span) {
+    let mut b = Builder::new(span);
+    let [originals, params] = [source, joint].map(|func| picked(&program.funcs[func].body.params, wrt));
+    for (_, param) in originals.zip(params).filter(|&(original, _)| written.possible.contains(original)) {
+        b.effect(Op::Track, &[param]);
+    }
+    program.funcs[joint].body.insts.splice(0..0, b.close(&[]).insts);
 }
 
 /// The function that does what [`Mode::Reverse`] says.

@@ -38,21 +38,12 @@ pub fn check<'a>(flow: &Flow<'a>, roots: &[FuncId]) -> Result<(), Violation<'a>>
             return Err(Violation(id, inst, "a shadow is rejoined under a flag that did not fork it"));
         }
     }
-    check_tracked(flow, roots, &mut classes, &forks.into_iter().map(|(_, flag)| flag).collect())
+    check_tracked(flow, &mut classes, &forks.into_iter().map(|(_, flag)| flag).collect())
 }
 
-/// An array from a box may have been tracked with that box. The inputs of a derivative need no tracking, since its caller
-/// holds them.
-fn check_tracked<'a>(
-    flow: &Flow<'a>,
-    roots: &[FuncId],
-    classes: &mut Classes,
-    forking: &FxHashSet<Class>,
-) -> Result<(), Violation<'a>> {
+/// An array from a box may have been tracked with that box.
+fn check_tracked<'a>(flow: &Flow<'a>, classes: &mut Classes, forking: &FxHashSet<Class>) -> Result<(), Violation<'a>> {
     let (mut allocated, mut tracked) = (FxHashSet::default(), FxHashSet::default());
-    for &id in flow.funcs.iter().filter(|&&id| flow.program.funcs[id].sealed || roots.contains(&id)) {
-        tracked.extend(flow.program.funcs[id].body.params.iter().map(|&param| classes.of((id, param))));
-    }
     for &(id, inst) in &flow.insts {
         match inst.op {
             Op::Alloc => _ = allocated.insert(classes.of((id, inst.result()))),
