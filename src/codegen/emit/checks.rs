@@ -183,7 +183,7 @@ pub fn is_brief(func: &Func, inst: &Inst) -> bool {
         let calls = matches!(inst.op, Call(_) | Parallel(_) | Unary(_) | Binary(_) | Indexed(_) | Normal | Probe);
         size > BRIEF_BODY || inst.op.is_loop() || sweeps || calls
     });
-    let is_short = func.values.as_int(inst.args[0]).is_some_and(|count| count <= SWEEP as i64);
+    let is_short = func.values.as_int(inst.count()).is_some_and(|count| count <= SWEEP as i64);
     let mut evolution = Evolution::new(inst);
     // An access in a branch may never run.
     let steps_through_an_array = |inst: &Inst| {

@@ -41,12 +41,16 @@ pub fn check<'a>(flow: &Flow<'a>, roots: &[FuncId]) -> Result<(), Violation<'a>>
     check_tracked(flow, &mut classes, &forks.into_iter().map(|(_, flag)| flag).collect())
 }
 
-/// An array from a box may have been tracked with that box.
+/// An array from a box may have been tracked with that box. The empty constant has no count to track.
 fn check_tracked<'a>(flow: &Flow<'a>, classes: &mut Classes, forking: &FxHashSet<Class>) -> Result<(), Violation<'a>> {
     let (mut allocated, mut tracked) = (FxHashSet::default(), FxHashSet::default());
     for &(id, inst) in &flow.insts {
+        let values = &flow.program.funcs[id].values;
         match inst.op {
-            Op::Alloc => _ = allocated.insert(classes.of((id, inst.result()))),
+            Op::Own if values.is_constant(inst.subject()) => _ = tracked.insert(classes.of((id, inst.result()))),
+            Op::Alloc if values.ty(inst.result()) == Ty::REAL_ARRAY => {
+                _ = allocated.insert(classes.of((id, inst.result())))
+            }
             Op::Track => _ = tracked.insert(classes.of((id, inst.subject()))),
             Op::Field(_) => _ = tracked.insert(classes.of((id, inst.result()))),
             _ => {}

@@ -140,7 +140,12 @@ impl Vectorizer<'_> {
             }
             (Layout::Interleaved, _) if self.borrowed.contains(&value) => return Err(Obstacle::BorrowedArray.into()),
             (Layout::Interleaved, Form::Uniform(array)) if self.b.ty(array).base == Base::Real => {
-                self.at(self.place(value), |b| smallvec![interleave(b, &[array])])
+                let copy = self.at(self.place(value), |b| smallvec![interleave(b, &[array])]);
+                // The loop holds a copy that is made before it, as it did the array. So their counts say the same.
+                if !self.forms.contains_key(&value) {
+                    self.at(self.before, |b| b.inst(Op::Track, &copy, Vec::new(), &[]));
+                }
+                copy
             }
             (Layout::Interleaved, Form::Each(rows)) if self.b.ty(value) == Ty::REAL_ARRAY => {
                 self.assume_same_length(value).ok_or(Obstacle::UnevenValue)?;

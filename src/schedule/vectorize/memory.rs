@@ -31,9 +31,12 @@ impl Vectorizer<'_> {
             (Op::Array | Op::Set | Op::Take | Op::Push, _) => return self.update(inst, heap),
             (Op::Own, &[Uniform(_)]) => {
                 let copy = self.laid_out(inst.subject(), Layout::Interleaved)?;
-                let (owned, copied) = (self.b.inst(Op::Own, &copy, Vec::new(), &[heap, Ty::BOOL]), self.b.bool(true));
-                self.define(inst.results[0], Interleaved(owned[0]));
-                self.define(inst.results[1], Uniform(copied));
+                let results = self.b.inst(Op::Own, &copy, Vec::new(), &[heap, Ty::BOOL]);
+                // The array may have other holders, which its copy does not show. To fork is right either way.
+                if self.forks {
+                    [Op::Track, Op::Hold].into_iter().for_each(|op| self.b.effect(op, &copy));
+                }
+                self.define_all(inst.results.iter().copied(), &[Layout::Interleaved, Layout::Uniform], results);
                 return Ok(());
             }
             (Op::Own | Op::Cells | Op::Collect | Op::Rejoin | Op::Hold | Op::Screen, &[Interleaved(all)]) => {
@@ -73,6 +76,10 @@ impl Vectorizer<'_> {
 
     /// Interleaves an array once, before it has several holders. A copy for each would hide that they share a shadow.
     pub(super) fn track(&mut self, array: Value) -> Attempt<()> {
+        // Parts of a shared array may have been taken before the loop, and stay as they are.
+        if let Form::Uniform(shared) = self.form(array) {
+            self.b.effect(Op::Track, &[shared]);
+        }
         let interleaved = self.laid_out(array, Layout::Interleaved)?[0];
         self.forms.insert(array, (Form::Interleaved(interleaved), self.place(array)));
         self.b.effect(Op::Track, &[interleaved]);

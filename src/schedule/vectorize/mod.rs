@@ -81,6 +81,8 @@ struct Vectorizer<'a> {
     private: FxHashSet<Value>,
     /// Whether anything is read that the loop may also write.
     loads: bool,
+    /// Whether a write may fork a shadow.
+    forks: bool,
     shifted_indices: Renaming,
     rows: rows::Rows,
     neighbours: neighbours::Neighbours,
@@ -115,6 +117,7 @@ impl<'a> Vectorizer<'a> {
             shared: Accesses::with_views(region),
             private: FxHashSet::default(),
             loads: region.any(&mut |inst| inst.op == Op::Load),
+            forks: region.any(&mut |inst| inst.op == Op::Fork),
             shifted_indices: region.shifted_indices(),
             rows: rows::Rows::find(region),
             neighbours: neighbours::Neighbours::find(&b.values, region),
