@@ -35,6 +35,7 @@ const OTHER_PASSES: &[(&str, Pass)] = &[
     }),
     ("bufferization", |program, id| run_scheduler(program, id, false)),
     ("parallel_outlining", |program, id| run_scheduler(program, id, false)),
+    ("holds", |program, id| run_scheduler(program, id, false)),
     ("flushes", |program, id| run_scheduler(program, id, false)),
     ("vectorize", |program, id| run_scheduler(program, id, true)),
 ];

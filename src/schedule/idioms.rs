@@ -149,7 +149,7 @@ impl Kernels {
         use Op::*;
         let block = &the_loop.blocks[0];
         let is_plain = |inst: &Inst| {
-            matches!(inst.op, Int(_) | Index | Load | Store | Accumulate | Hold | Cells)
+            matches!(inst.op, Int(_) | Index | Load | Store | Accumulate | Cells)
                 || matches!(inst.op, Mul | Scale | Add | Sub | Neg | MulAdd | ScaleAdd)
         };
         let stores = block.insts.iter().filter(|inst| inst.op == Store).count();

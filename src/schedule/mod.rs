@@ -5,6 +5,7 @@
 mod bufferization;
 mod cost;
 mod flushes;
+mod holds;
 mod idioms;
 mod indices;
 mod loops;
@@ -36,6 +37,7 @@ pub fn schedule(program: &mut Program, funcs: &mut Vec<FuncId>, vectorize: bool)
 /// Gives loops their memory and their threads. That memory is not seen by callers, so it gives the effects without it.
 fn prepare(program: &mut Program, funcs: &mut Vec<FuncId>) -> Effects {
     let effects = Effects::new(program, funcs);
+    funcs.iter().for_each(|&func| holds::sink(&mut program.funcs[func].body));
     funcs.iter().for_each(|&func| rewrite(&mut program.funcs[func], bufferization::assign));
     funcs.extend(parallelize::outline_all(program, funcs));
     effects

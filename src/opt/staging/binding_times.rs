@@ -17,6 +17,8 @@ pub enum Fate {
 pub struct BindingTimes {
     /// Each function that it has entered gets one pair of halves, for all its calls.
     pub varying: Varying,
+    /// Whether the code itself tracks an array, whose holders must then all be in one half.
+    pub tracks: bool,
     fates: FxHashMap<(Scope, *const Inst), Fate>,
 }
 
@@ -39,7 +41,7 @@ impl BindingTimes {
         let (varying, (fates, asserting)) = (Varying::new(params), Default::default());
         let mut walk = Walk { varying, fates, asserting, effects, calls };
         walk.solve(|walk| walk.block(body, false, &mut false));
-        BindingTimes { varying: walk.varying, fates: walk.fates }
+        BindingTimes { varying: walk.varying, tracks: body.any(&mut |inst| inst.op == Op::Track), fates: walk.fates }
     }
 
     pub fn fate(&self, scope: Scope, inst: &Inst) -> Option<Fate> {

@@ -85,9 +85,12 @@ impl Splitter<'_> {
 
     /// Keeping an array that is updated later makes that update copy it, and one that is cheap to make only costs memory.
     fn keeps(&self, inst: &Inst, result: Value, keeping: Keeping) -> bool {
-        let (Some(family), ty) = (self.family, self.b.ty(result)) else {
+        let ty = self.b.ty(result);
+        let Some(family) = self.family else {
             let is_fill = inst.blocks.first().is_some_and(|body| body.insts.is_empty());
-            return keeping != Keeping::Nothing && !is_fill;
+            let is_new = ty == Ty::REAL_ARRAY && inst.builds().any(|(_, array)| array == result);
+            let may_hold_tracked = self.times.tracks && ty.is_heap() && !is_new;
+            return keeping != Keeping::Nothing && !is_fill && !may_hold_tracked;
         };
         if !ty.is_heap() || keeping == Keeping::Once && !family.known.observes_sharing {
             return true;

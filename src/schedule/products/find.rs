@@ -104,8 +104,7 @@ impl<'a> Search<'a> {
         (may_be_long && self.are_fixed([count])).then_some(())?;
         let kernels = Kernels::find(inst)?;
         let in_place = body.any(&mut |inst| matches!(inst.op, Op::Load | Op::Accumulate));
-        let holds_own = body.any(&mut |inst| inst.op == Op::Hold && body.defined().any(|own| own == inst.args[0]));
-        (!(holds_own || in_place && self.accesses.is_opaque)).then_some(())?;
+        (!(in_place && self.accesses.is_opaque)).then_some(())?;
         let order_of = |term| if is_free(body, term) { Order::Any } else { order };
         let dots =
             kernels.dots.iter().zip(inst.sums()).map(|(dot, (term, total))| self.dot(dot, total, order_of(term)));

@@ -167,9 +167,6 @@ impl Products {
                     for part in &inner.parts {
                         arrays.remove(&part.scalar).into_iter().for_each(|array| part.pass(b, array, index));
                     }
-                    b.current()
-                        .insts
-                        .extend(inst.blocks.remove(0).insts.into_iter().filter(|inst| inst.op == Op::Hold));
                 }
                 Op::Store if is_written(inst.access().array) => {}
                 _ => b.push(inst),
