@@ -23,20 +23,28 @@ pub struct Settings {
     pub limits: Limits,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    /// Each function split into a primal and a transposed block, with nothing inlined or joined.
-    Adjoint,
-    Optimized,
+/// A root whose result should be built in its caller's buffer.
+#[derive(Clone, Copy)]
+pub struct Destination {
+    pub root: FuncId,
+    pub is_gradient: bool,
 }
 
-pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: Stage) -> Outcome<()> {
-    if until == Stage::Adjoint {
-        differentiate(program, roots, &mut Passes::new(Settings { optimize: false, ..*settings }))?;
-        clean_up(program, roots, &program.reachable(roots));
-        return Ok(());
-    }
-    let mut looping = optimize(program, roots, &mut Passes::new(*settings))?;
+pub struct Finished {
+    pub delivery: Option<opt::Delivery>,
+    /// The optimiser's passes that found nothing to do.
+    pub idle_passes: Vec<&'static str>,
+}
+
+/// Every stage, in order. Differentiation calls back into the optimiser through [`Passes`].
+pub fn run(
+    program: &mut Program,
+    roots: &[FuncId],
+    destination: Option<Destination>,
+    settings: &Settings,
+) -> Outcome<Finished> {
+    let mut passes = Passes::new(*settings);
+    let mut looping = optimize(program, roots, &mut passes)?;
     schedule::schedule(program, &mut looping, settings.optimize);
     if settings.optimize {
         clean_up(program, roots, &looping);
@@ -45,7 +53,16 @@ pub fn run(program: &mut Program, roots: &[FuncId], settings: &Settings, until: 
     if settings.audit {
         ir::audit(program, roots);
     }
-    settings.check("after scheduling", || ir::verify(program, roots))
+    let delivery = destination.and_then(|to| opt::deliver(program, to.root, to.is_gradient));
+    settings.check("after scheduling", || ir::verify(program, roots))?;
+    Ok(Finished { delivery, idle_passes: passes.optimizer.idle_passes() })
+}
+
+/// Splits each function into a primal and a transposed block, with nothing inlined or joined.
+pub fn split(program: &mut Program, roots: &[FuncId], settings: &Settings) -> Outcome<()> {
+    differentiate(program, roots, &mut Passes::new(Settings { optimize: false, ..*settings }))?;
+    clean_up(program, roots, &program.reachable(roots));
+    Ok(())
 }
 
 /// Tells what [`run`] makes of the loops that one of the roots reaches.
@@ -92,7 +109,7 @@ pub fn instrument(
     let settings = Settings { optimize: false, ..*settings };
     let (root, probes) =
         ad::check::instrument(program, root, moving, &mut Passes::new(settings), settings.limits.operations)?;
-    run(program, &[root], &settings, Stage::Optimized).map(|()| (root, probes))
+    run(program, &[root], None, &settings).map(|_| (root, probes))
 }
 
 impl Settings {

@@ -178,6 +178,33 @@ fn adding_to_one_row_after_another_stores_nothing() {
 }
 
 #[test]
+fn a_factorisation_by_hand_stores_its_writes_and_not_its_reads() {
+    let by_rows = "for i in 0..n { for j in 0..=i {
+        let mut s = a(i, j);
+        for k in 0..j { s -= l[i][k] * l[j][k]; }
+        l[i][j] = if i == j { sqrt(s) } else { s / l[j][j] };
+    } }";
+    let by_columns = "for j in 0..n { for i in j..n {
+        let mut s = 0.0;
+        for k in 0..j { s += l[i][k] * l[j][k]; }
+        l[i][j] = if i == j { sqrt(a(i, j) - s) } else { (a(i, j) - s) / l[j][j] };
+    } }";
+    for nest in [by_rows, by_columns] {
+        let source = format!(
+            "fn main(x: [real]) -> real {{
+                let (n, a) = (len(x), |i: int, j: int| x[i] * x[j] + if i == j {{ 1.0 }} else {{ 0.0 }});
+                let mut l = [[0.0; n]; n];
+                {nest}
+                sum(build(n, |i| log(l[i][i])))
+            }}"
+        );
+        let function = jit::grad(&source).unwrap();
+        let [small, large] = [100, 200].map(|n| counted(function.context(), &point(n), true).peak_bytes);
+        assert!(large < 5 * small, "{small} and {large} bytes for {nest}");
+    }
+}
+
+#[test]
 fn rows_that_are_never_written_stay_shared() {
     let source = "fn main(x: [real], steps: int) -> real {
         let mut m = fill(len(x), x);

@@ -380,3 +380,24 @@ fn every_kernel_and_kind_of_group_is_in_a_program_that_agrees() {
         panic!("no generated program has {missing:?}");
     });
 }
+
+#[test]
+fn every_pass_changes_a_program_that_agrees() {
+    on_a_large_stack(|| {
+        let mut missing = Options::new().optimize(false).idle_passes("|x| x").unwrap();
+        assert!(!missing.is_empty());
+        for seed in 0..3000 {
+            let [_, (_, optimised)] = builds(seed);
+            let Ok(idle) = optimised.verify(false).idle_passes(&source(&Case::new(seed).tree)) else { continue };
+            if missing.iter().any(|pass| !idle.contains(pass)) {
+                let outcome = check(&[seed]);
+                assert!(!outcome.contains_key("fails"));
+                missing.retain(|pass| idle.contains(pass) || !outcome.contains_key("agrees"));
+            }
+            if missing.is_empty() {
+                return;
+            }
+        }
+        panic!("no generated program reaches {missing:?}");
+    });
+}

@@ -9,7 +9,7 @@ use crate::codegen::{self, Listing};
 use crate::error::{Error, Outcome};
 use crate::limits::Limits;
 use crate::lower::{Goal, Lowered, lower};
-use crate::{deadline, ir, opt, pipeline, types};
+use crate::{deadline, pipeline, types};
 
 /// Names the entry, the threads and the limits, and then compiles.
 ///
@@ -183,7 +183,10 @@ impl Options {
             let shown = [lowered.roots.gradient.unwrap_or(lowered.entry)];
             match stage {
                 Stage::FirstOrder => {}
-                Stage::Adjoint => options.transform(&mut lowered, pipeline::Stage::Adjoint)?,
+                Stage::Adjoint => {
+                    let roots = lowered.roots.all();
+                    pipeline::split(&mut lowered.program, &roots, &options.settings())?
+                }
                 Stage::Loops => {
                     let remarks =
                         pipeline::explain_loops(lowered.program, &lowered.roots.all(), shown[0], &options.settings())?;
@@ -201,10 +204,18 @@ impl Options {
         })
     }
 
+    /// The passes that change nothing in the entry's gradient, so that tests can show which ones they reach.
+    #[doc(hidden)]
+    pub fn idle_passes(&self, source: &str) -> Result<Vec<&'static str>, Error> {
+        self.run(source, |options, typed| {
+            Ok(options.finish(&mut lower(typed, Goal::Gradient, &options.limits)?, Goal::Gradient)?.idle_passes)
+        })
+    }
+
     fn compile(&self, source: &str, goal: Goal) -> Result<Compiled, Error> {
         self.run(source, |options, typed| {
             let mut lowered = lower(typed, goal, &options.limits)?;
-            let delivery = options.finish(&mut lowered, goal)?;
+            let delivery = options.finish(&mut lowered, goal)?.delivery;
             Compiled::new(lowered, delivery, self.clone(), source)
         })
     }
@@ -221,17 +232,12 @@ impl Options {
             .map_err(|diagnostic| Error::new(diagnostic, &self.file, source))
     }
 
-    fn transform(&self, lowered: &mut Lowered, until: pipeline::Stage) -> Outcome<()> {
-        pipeline::run(&mut lowered.program, &lowered.roots.all(), &self.settings(), until)
-    }
-
-    /// Readies a program for the code generator, and tells how its last root gives its result.
-    fn finish(&self, lowered: &mut Lowered, goal: Goal) -> Outcome<Option<opt::Delivery>> {
-        self.transform(lowered, pipeline::Stage::Optimized)?;
-        let (Goal::Function | Goal::Gradient) = goal else { return Ok(None) };
+    /// Readies a program for the code generator.
+    fn finish(&self, lowered: &mut Lowered, goal: Goal) -> Outcome<pipeline::Finished> {
         let root = lowered.roots.gradient.unwrap_or(lowered.roots.value);
-        let delivery = opt::deliver(&mut lowered.program, root, goal == Goal::Gradient);
-        self.settings().check("after delivery", || ir::verify(&lowered.program, &[root])).map(|()| delivery)
+        let destination = matches!(goal, Goal::Function | Goal::Gradient)
+            .then_some(pipeline::Destination { root, is_gradient: goal == Goal::Gradient });
+        pipeline::run(&mut lowered.program, &lowered.roots.all(), destination, &self.settings())
     }
 
     pub(super) fn settings(&self) -> pipeline::Settings {

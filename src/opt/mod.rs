@@ -124,6 +124,8 @@ pub struct Optimizer {
     forgotten: FxHashSet<FuncId>,
     /// The instructions that inlining, unrolling and specialising may still add.
     growth: usize,
+    /// The passes that have changed something.
+    applied: FxHashSet<&'static str>,
 }
 
 #[derive(Clone, Default)]
@@ -142,8 +144,8 @@ struct Record {
 
 impl Optimizer {
     pub fn new(enabled: bool, verify: bool, limits: Limits) -> Optimizer {
-        let (effects, records, versions, forgotten) = Default::default();
-        Optimizer { enabled, verify, effects, records, versions, forgotten, growth: limits.operations / 8 }
+        let (effects, records, versions, forgotten, applied) = Default::default();
+        Optimizer { enabled, verify, effects, records, versions, forgotten, applied, growth: limits.operations / 8 }
     }
 
     /// Optimises every function that `root` reaches and that is not optimised yet, callees first.
@@ -173,6 +175,11 @@ impl Optimizer {
 
     pub fn effects(&self) -> &Effects {
         &self.effects
+    }
+
+    pub fn idle_passes(&self) -> Vec<&'static str> {
+        let names = [ROUND, TIGHTEN, FINISH].into_iter().flatten().map(|&(name, _)| name);
+        names.filter(|name| !self.applied.contains(name)).collect()
     }
 
     pub fn recurs(&self, func: FuncId) -> bool {
@@ -245,7 +252,7 @@ impl Optimizer {
         self.records[func].summary = Some(Summary::new(&program.funcs[func], func, self.records[func].recurs));
     }
 
-    fn apply(&mut self, (name, pass): &(&str, Pass), program: &mut Program, func: FuncId) -> bool {
+    fn apply(&mut self, (name, pass): &(&'static str, Pass), program: &mut Program, func: FuncId) -> bool {
         let changed = match pass {
             // The next stage that can fail refuses the program.
             _ if deadline::has_passed() => false,
@@ -253,6 +260,7 @@ impl Optimizer {
             Pass::Global(pass) => pass(self, program, func),
         };
         if changed {
+            self.applied.insert(name);
             self.check(name, program, func);
             self.simplify(program, func);
         }

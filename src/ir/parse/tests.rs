@@ -2,7 +2,7 @@ use super::{ops::plain_ops, parse};
 use crate::ir::print::mnemonic;
 use crate::ir::{self, Block, Func, FuncId, Program, Renaming, Value};
 use crate::lower::{Goal, lower};
-use crate::pipeline::{self, Settings, Stage};
+use crate::pipeline::{self, Settings};
 use crate::{Limits, types};
 use std::{env, fs};
 
@@ -62,11 +62,10 @@ fn assert_round_trip_at_every_stage(source: &str, entry: Option<&str>) {
     assert_round_trip(&lowered.program, &roots);
     let settings =
         Settings { optimize: true, verify: false, audit: false, eager: true, small_parts: false, fma: true, limits };
-    for stage in [Stage::Adjoint, Stage::Optimized] {
-        let mut program = lowered.program.clone();
-        pipeline::run(&mut program, &roots, &settings, stage).unwrap();
-        assert_round_trip(&program, &roots);
-    }
+    let (mut adjoint, mut optimized) = (lowered.program.clone(), lowered.program);
+    pipeline::split(&mut adjoint, &roots, &settings).unwrap();
+    pipeline::run(&mut optimized, &roots, None, &settings).unwrap();
+    [adjoint, optimized].iter().for_each(|program| assert_round_trip(program, &roots));
 }
 
 #[test]
