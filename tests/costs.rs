@@ -189,7 +189,12 @@ fn a_factorisation_by_hand_stores_its_writes_and_not_its_reads() {
         for k in 0..j { s += l[i][k] * l[j][k]; }
         l[i][j] = if i == j { sqrt(a(i, j) - s) } else { (a(i, j) - s) / l[j][j] };
     } }";
-    for nest in [by_rows, by_columns] {
+    let in_place = "l = build(n, |i| build(n, |j| a(i, j))); for j in 0..n {
+        for i in j..n { for k in 0..j { l[i][j] -= l[i][k] * l[j][k]; } }
+        l[j][j] = sqrt(l[j][j]);
+        for i in j + 1..n { l[i][j] /= l[j][j]; }
+    }";
+    for nest in [by_rows, by_columns, in_place] {
         let source = format!(
             "fn main(x: [real]) -> real {{
                 let (n, a) = (len(x), |i: int, j: int| x[i] * x[j] + if i == j {{ 1.0 }} else {{ 0.0 }});
@@ -198,7 +203,7 @@ fn a_factorisation_by_hand_stores_its_writes_and_not_its_reads() {
                 sum(build(n, |i| log(l[i][i])))
             }}"
         );
-        let function = jit::grad(&source).unwrap();
+        let function = Options::new().verify(true).grad(&source).unwrap();
         let [small, large] = [100, 200].map(|n| counted(function.context(), &point(n), true).peak_bytes);
         assert!(large < 5 * small, "{small} and {large} bytes for {nest}");
     }

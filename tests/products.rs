@@ -85,6 +85,7 @@ entries! {
     rows_by_their_own_length: ["product: dots", "product: outer"];
     ragged_rows: ["product: dots"];
     flat_rows: ["outer { shadows: false }, interleaved: false", "outer { shadows: false }, interleaved: true"];
+    flat_columns: ["column_dots, interleaved: true", "outer { shadows: false }, interleaved: true"];
     chosen_rows: ["product: dots", "outer { shadows: false }"];
     slices: ["product: dots", "product: outer"];
     two_widths: ["product: dots"];

@@ -9,12 +9,18 @@ const FUEL: u32 = 8;
 impl Defs<'_> {
     /// The array, built after the order `since`, of which this one is a later version.
     pub fn creation(&self, array: Value, since: u32) -> Option<Value> {
-        self.creation_within(array, since, FUEL)
+        self.origin(array, since).filter(|&first| self.inst(first).is_some())
     }
 
-    fn creation_within(&self, array: Value, since: u32, fuel: u32) -> Option<Value> {
-        let inst = self.inst(array).filter(|_| fuel > 0 && self.order(array) > since)?;
-        let of = |source| self.creation_within(source, since, fuel - 1);
+    /// The same, or else a parameter if `since` is the start of the function.
+    pub fn origin(&self, array: Value, since: u32) -> Option<Value> {
+        self.origin_within(array, since, FUEL)
+    }
+
+    fn origin_within(&self, array: Value, since: u32, fuel: u32) -> Option<Value> {
+        let Some(inst) = self.inst(array) else { return (since == 0).then_some(array) };
+        (fuel > 0 && self.order(array) > since).then_some(())?;
+        let of = |source| self.origin_within(source, since, fuel - 1);
         match (&inst.op, self.carry(array), self.sides(array)) {
             (_, Some(carry), _) => of(carry.initial),
             (_, _, Some([side, blank] | [blank, side])) if self.values.is_constant(blank) => of(side),

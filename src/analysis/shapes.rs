@@ -30,6 +30,8 @@ pub struct Shapes<'a> {
     shapes: FxHashMap<Value, Shape>,
     /// The lengths of arrays that are written out, which may have no constant in the function.
     literals: FxHashMap<Value, usize>,
+    /// For an array whose length is that of no other, an int that was measured to be it.
+    measured: FxHashMap<Value, Value>,
     /// The levels of carried arrays that change.
     refuted: FxHashSet<(Value, usize)>,
     optimistic: bool,
@@ -51,11 +53,12 @@ impl Length {
 
 impl<'a> Shapes<'a> {
     pub fn new(func: &Func, defs: &'a Defs<'a>) -> Shapes<'a> {
-        let (shapes, literals, refuted) = Default::default();
-        let mut shapes = Shapes { defs, shapes, literals, refuted, optimistic: true };
+        let (shapes, literals, measured, refuted) = Default::default();
+        let mut shapes = Shapes { defs, shapes, literals, measured, refuted, optimistic: true };
         for walk in 0.. {
             let refuted = shapes.refuted.len();
             shapes.optimistic = walk < OPTIMISTIC_WALKS;
+            shapes.measured.clear();
             shapes.block(&func.body);
             if shapes.refuted.len() == refuted {
                 break;
@@ -66,6 +69,14 @@ impl<'a> Shapes<'a> {
 
     pub fn length(&self, array: Value) -> Length {
         self.shape(array)[0].unwrap_or(Length::Of(array))
+    }
+
+    /// An int that equals the length, which may be defined anywhere.
+    pub fn named_length(&self, array: Value) -> Option<Value> {
+        match self.length(array) {
+            Length::Int(length) => Some(length),
+            Length::Of(first) => self.measured.get(&first).copied(),
+        }
     }
 
     pub fn has_length(&self, array: Value, length: Value) -> bool {
@@ -106,6 +117,11 @@ impl<'a> Shapes<'a> {
     }
 
     fn operation(&mut self, inst: &Inst) {
+        if inst.op == Op::Len
+            && let Length::Of(first) = self.length(inst.subject())
+        {
+            self.measured.entry(first).or_insert(inst.result());
+        }
         if !inst.results.first().is_some_and(|&result| self.is_array(result)) {
             return;
         }

@@ -17,9 +17,11 @@ fn on_large_stack(test: impl FnOnce() + Send + 'static) {
 }
 
 fn count(source: &str, wanted: impl Fn(&Op) -> bool) -> usize {
-    let Lowered { program, .. } = lowered(source, None, Goal::Function).unwrap();
+    let Lowered { program, entry, .. } = lowered(source, None, Goal::Run).unwrap();
     let mut count = 0;
-    program.funcs.values().for_each(|func| func.body.visit(&mut |inst| count += usize::from(wanted(&inst.op))));
+    for func in program.reachable(&[entry]) {
+        program.funcs[func].body.visit(&mut |inst| count += usize::from(wanted(&inst.op)));
+    }
     count
 }
 

@@ -25,16 +25,18 @@ fn uncover_constants(b: &mut Builder, block: &mut Block, constants: &mut Renamin
         if matches!(inst.op, Op::Guard(_)) && b.values.is_constant(inst.passed()) {
             constants.insert(inst.result(), inst.passed());
         } else if matches!(inst.op, Op::For(_)) && !constants.is_empty() {
-            let mut checks = List::new();
+            let (mut checks, mut unshifted) = (List::new(), Renaming::default());
             for sum in inst.body_mut().insts.iter_mut().filter(|inst| inst.op == Op::Int(IntOp::Add)) {
                 match sum.args[..] {
                     [check, other] | [other, check] if let Some(&constant) = constants.get(&check) => {
                         checks.extend(Some(check).filter(|check| !checks.contains(check)));
                         sum.args = [other, constant][..].into();
+                        unshifted.extend((b.values.as_int(constant) == Some(0)).then_some((sum.result(), other)));
                     }
                     _ => {}
                 }
             }
+            inst.body_mut().replace_uses(&mut |value| *unshifted.get(&value).unwrap_or(&value));
             inst.set_count(checks.into_iter().fold(inst.count(), |count, check| b.tie(count, check)));
         }
         inst.blocks.iter_mut().for_each(|block| uncover_constants(b, block, constants));

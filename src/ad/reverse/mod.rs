@@ -49,6 +49,7 @@ pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Ou
     }
     let groups = program.call_groups(&[func]);
     let mut reverse = Reverse {
+        root: func,
         writes: Writes::new(program, &funcs),
         effects: Effects::new(program, &[func]),
         recursive: groups.into_iter().filter(|(_, recurs)| *recurs).flat_map(|(group, _)| group).collect(),
@@ -111,6 +112,7 @@ type Key = (Request, bool);
 /// What the functions of one derivative share.
 struct Reverse<'a, 'b> {
     expander: &'a mut Expander<'b>,
+    root: FuncId,
     writes: Writes,
     effects: Effects,
     recursive: FxHashSet<FuncId>,
@@ -177,7 +179,8 @@ impl<'a, 'b> Reverse<'a, 'b> {
     fn begin(&mut self, request: &Request, inside_term: bool) -> (Sweep<'_, 'a, 'b>, String, Block) {
         let activity = Activity::new(self.expander.program, request, &mut self.expander.demands);
         let func = &self.expander.program.funcs[request.func];
-        let (transient, history) = (transient_versions(func), History::new(func, &activity));
+        let is_root = request.func == self.root && !self.recursive.contains(&self.root);
+        let (transient, history) = (transient_versions(func), History::new(func, &activity, is_root));
         let Func { name, values, body, .. } = func.clone();
         let mut sweep = Sweep {
             b: Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)),

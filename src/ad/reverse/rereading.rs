@@ -1,7 +1,8 @@
 //! Chooses the inner loops whose transposes read a rewound array again, so that their reads need no storing.
 //!
 //! A factorisation reads its matrix n³ times and writes it n² times, so undoing the writes takes far less memory.
-//! Rewinding holds the last version, which may cost a copy. So it is kept to arrays that were just made.
+//! Rewinding holds the last version, which may cost a copy. So it is kept to arrays that were just made, and to the inputs of
+//! the derivative, which their first write copies anyway.
 
 use crate::ad::activity::Activity;
 use crate::analysis::{Defs, Step, Uses};
@@ -11,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// The arrays from outside that each such loop reads, by the first parameter of its body.
 pub type Rereads = FxHashMap<Value, List>;
 
-pub fn choose(func: &Func, activity: &Activity) -> Rereads {
+pub fn choose(func: &Func, activity: &Activity, is_root: bool) -> Rereads {
     let mut nests = Vec::new();
     func.body.visit(&mut |inst| {
         let arrays = inst.carries().filter(|it| func.values.ty(it.param).is_array() && activity.is_active(it.param));
@@ -21,7 +22,7 @@ pub fn choose(func: &Func, activity: &Activity) -> Rereads {
         return Rereads::default();
     }
     let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_array()));
-    let mut chooser = Chooser { defs: &defs, uses, activity, chosen: Rereads::default() };
+    let mut chooser = Chooser { defs: &defs, uses, activity, is_root, chosen: Rereads::default() };
     chooser.block(&func.body, 0);
     chooser.chosen
 }
@@ -30,6 +31,7 @@ struct Chooser<'a> {
     defs: &'a Defs<'a>,
     uses: Uses<'a>,
     activity: &'a Activity,
+    is_root: bool,
     chosen: Rereads,
 }
 
@@ -38,7 +40,8 @@ impl Chooser<'_> {
     fn block(&mut self, block: &Block, since: u32) {
         for inst in &block.insts {
             for carry in inst.carries().filter(|carry| self.activity.is_active(carry.param)) {
-                if self.defs.values.ty(carry.param).is_array() && self.defs.creation(carry.initial, since).is_some() {
+                let origin = if self.is_root { Defs::origin } else { Defs::creation };
+                if self.is_array(carry.param) && origin(self.defs, carry.initial, since).is_some() {
                     self.nest(inst, carry);
                 }
             }

@@ -26,8 +26,8 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(func: &Func, activity: &Activity) -> History {
-        History { rereads: rereading::choose(func, activity), ..History::default() }
+    pub fn new(func: &Func, activity: &Activity, is_root: bool) -> History {
+        History { rereads: rereading::choose(func, activity, is_root), ..History::default() }
     }
 
     fn rereads(&self, the_loop: &Inst) -> &[Value] {

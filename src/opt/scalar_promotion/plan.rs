@@ -167,7 +167,10 @@ impl<'a> Planner<'a> {
             (.., Some(index)) => {
                 self.shapes.constant(self.shapes.length(array)).is_some_and(|n| (0..n).contains(&index))
             }
-            _ => false,
+            _ => self.shapes.named_length(array).is_some_and(|length| {
+                let mut ranges = Ranges::new(self.defs);
+                ranges.is_at_least(index, 0) && ranges.is_at_most(index, length, 1, &[])
+            }),
         }
     }
 }
