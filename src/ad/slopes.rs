@@ -55,7 +55,7 @@ pub fn split_quotient(inst: &mut Inst, values: &mut Values) -> Inst {
     let args = smallvec![one, std::mem::replace(&mut inst.args[1], reciprocal)];
     inst.op = Op::Scale;
     let rounding = Rounding::Strict;
-    Inst { op: Op::Div, args, blocks: Vec::new(), results: smallvec![reciprocal], span: inst.span, rounding }
+    Inst { op: Op::Div, args, blocks: Vec::new(), results: smallvec![reciprocal], rounding, ..*inst }
 }
 
 /// The argument of a square. Doubling the change spares a product, and often leaves the loop.

@@ -1,6 +1,8 @@
 //! Writes instructions into nested blocks. It folds nothing: that is the optimiser's job.
 
-use super::{Block, Compare, Fault, Func, Inst, IntOp, List, Loop, Op, Order, Rounding, Ty, Value, Values};
+use super::{
+    Block, Certificate, Compare, Fault, Func, Inst, IntOp, List, Loop, Op, Order, Rounding, Ty, Value, Values,
+};
 use crate::source::Span;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -14,6 +16,8 @@ pub struct Builder {
     pub span: Span,
     /// Given to each new instruction.
     pub rounding: Rounding,
+    /// Given to each new instruction.
+    pub certificate: Certificate,
     open: Vec<Block>,
 }
 
@@ -36,7 +40,13 @@ impl Builder {
 
     /// Starts a block that can use, and adds to, the values of an existing function.
     pub fn over(values: Values, span: Span) -> Builder {
-        Builder { values, span, rounding: Rounding::Strict, open: vec![Block::default()] }
+        Builder {
+            values,
+            span,
+            rounding: Rounding::Strict,
+            certificate: Certificate::Checks,
+            open: vec![Block::default()],
+        }
     }
 
     pub fn finish(mut self, name: impl Into<String>, results: &[Value]) -> Func {
@@ -121,15 +131,22 @@ impl Builder {
 
     pub fn inst(&mut self, op: Op, args: &[Value], blocks: Vec<Block>, types: &[Ty]) -> List {
         let results: List = types.iter().map(|&ty| self.values.fresh(ty)).collect();
-        let (span, rounding) = (self.span, self.rounding);
-        self.push(Inst { op, args: args.into(), blocks, results: results.clone(), span, rounding });
+        self.push(Inst { blocks, ..self.unwritten(op, args, results.clone()) });
         results
     }
 
     /// An instruction, not yet written, for a result that already has uses.
     pub fn defining(&self, result: Value, op: Op, args: &[Value]) -> Inst {
-        let (span, rounding) = (self.span, self.rounding);
-        Inst { op, args: args.into(), blocks: Vec::new(), results: smallvec![result], span, rounding }
+        self.unwritten(op, args, smallvec![result])
+    }
+
+    /// The same for any number of results.
+    pub fn unwritten(&self, op: Op, args: &[Value], results: List) -> Inst {
+        Inst {
+            rounding: self.rounding,
+            certificate: self.certificate,
+            ..Inst::new(op, args.into(), results, self.span)
+        }
     }
 
     /// An operation with one result, of the type given.

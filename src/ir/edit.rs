@@ -1,6 +1,6 @@
 //! Changes the outputs of branches and loops, and the range of a counted loop.
 
-use super::{Builder, Inst, IntOp, List, Mask, Op, Rounding, Ty, Value, Values};
+use super::{Builder, Inst, IntOp, List, Mask, Op, Ty, Value, Values};
 
 impl Inst {
     /// Adds a carry to a loop, and gives its last value.
@@ -53,7 +53,7 @@ impl Inst {
     fn gather(&mut self, values: &mut Values, ty: Ty, op: Op, item: Value) -> Value {
         let (initial, param, next) = (values.constant(ty, 0), values.fresh(ty), values.fresh(ty));
         let (args, results) = ([param, item][..].into(), [next][..].into());
-        let step = Inst { op, args, blocks: Vec::new(), results, span: self.span, rounding: Rounding::Strict };
+        let step = Inst::new(op, args, results, self.span);
         self.body_mut().insts.push(step);
         self.add_carry(values, initial, param, next)
     }

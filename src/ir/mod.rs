@@ -24,7 +24,9 @@ pub use audit::audit;
 pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
 pub use effects::{Effect, Effects};
 pub use linear::find_nonlinearity;
-pub use op::{Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, ParallelLoop, Rounding, Rule};
+pub use op::{
+    Certificate, Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, ParallelLoop, Rounding, Rule,
+};
 #[cfg(test)]
 pub use parse::{Parsed, parse};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};
@@ -83,6 +85,7 @@ pub struct Inst {
     /// Always in the user's source: prelude code has the span of the user's call.
     pub span: Span,
     pub rounding: Rounding,
+    pub certificate: Certificate,
 }
 
 /// The values of one function. Constants have no defining instruction, are unique, and are in scope everywhere.
@@ -250,6 +253,12 @@ impl Block {
 }
 
 impl Inst {
+    /// A strict instruction with no blocks.
+    pub fn new(op: Op, args: List, results: List, span: Span) -> Inst {
+        let (rounding, certificate) = Default::default();
+        Inst { op, args, blocks: Vec::new(), results, span, rounding, certificate }
+    }
+
     pub fn result(&self) -> Value {
         self.results[0]
     }

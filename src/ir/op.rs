@@ -277,6 +277,16 @@ pub enum Rounding {
     Fixed,
 }
 
+/// What puts an access in range, and keeps the count of a loop from being negative.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Certificate {
+    /// The checks, branches and loops that dominate it. The verifier proves that.
+    #[default]
+    Checks,
+    /// How its array was made: as a tangent, shadow, tape or further leaf with the shape of one whose access has checks.
+    Trusted,
+}
+
 /// Why a check failed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Fault {

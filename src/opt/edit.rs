@@ -4,7 +4,7 @@ use crate::ir::{Block, Builder, Compare, Func, Inst, List, Loop, Op, Renaming, T
 use crate::source::Span;
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
+
 use std::mem::take;
 
 /// Values that stand for others.
@@ -170,8 +170,7 @@ impl Editor {
 
     /// Writes a branch for results that already have uses.
     pub fn define_by_branch(&mut self, results: List, condition: Value, sides: [Block; 2]) {
-        let (span, rounding) = (self.b.span, self.b.rounding);
-        self.b.push(Inst { op: Op::If, args: smallvec![condition], blocks: sides.into(), results, span, rounding });
+        self.b.push(Inst { blocks: sides.into(), ..self.b.unwritten(Op::If, &[condition], results) });
     }
 
     /// Writes the body of a function in place of a call to it.

@@ -10,6 +10,7 @@
 use super::edit::{Editor, rewrite};
 use crate::analysis::{Defs, Length, Shapes, Use, Uses};
 use crate::ir::{Compare, Effects, Fault, Func, Inst, Op, Renaming, Ty, Value};
+use crate::source::Span;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -39,10 +40,8 @@ pub fn propagate_lengths(func: &mut Func, _: &Effects) -> bool {
         known.insert(read, value);
     }
     let measure = |arrays: &[Value]| -> Vec<Inst> {
-        let (span, rounding) = Default::default();
         let read = |array: &Value| {
-            let (args, results) = (smallvec![*array], smallvec![*measured.get(array)?]);
-            Some(Inst { op: Op::Len, args, blocks: Vec::new(), results, span, rounding })
+            Some(Inst::new(Op::Len, smallvec![*array], smallvec![*measured.get(array)?], Span::default()))
         };
         arrays.iter().filter_map(read).collect()
     };

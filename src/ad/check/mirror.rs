@@ -40,14 +40,7 @@ fn carry_sums(inst: &mut Inst, values: &mut Values) {
     for position in sums {
         let (body, [before, after]) = (&mut inst.blocks[0], [values.fresh(Ty::REAL), values.fresh(Ty::REAL)]);
         let (args, results) = ([before, body.results[position]][..].into(), [after][..].into());
-        body.insts.push(Inst {
-            op: Op::Add,
-            args,
-            blocks: Vec::new(),
-            results,
-            span: inst.span,
-            rounding: inst.rounding,
-        });
+        body.insts.push(Inst { rounding: inst.rounding, ..Inst::new(Op::Add, args, results, inst.span) });
         body.params.push(before);
         body.results[position] = after;
         inst.args.push(values.constant(Ty::REAL, 0));

@@ -7,7 +7,9 @@ mod ops;
 mod tests;
 
 use super::print::{Names, snake_case};
-use super::{Base, Block, BoxId, Func, FuncId, Inst, List, Mask, Op, Program, Rounding, Ty, Value, Values};
+use super::{
+    Base, Block, BoxId, Certificate, Func, FuncId, Inst, List, Mask, Op, Program, Rounding, Ty, Value, Values,
+};
 use crate::source::{Location, Span};
 use logos::{Lexer, Logos};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -170,6 +172,7 @@ impl<'text> Parser<'text> {
             self.expect("=")?;
         }
         let mut rounding = if self.eat("~") { Rounding::Relaxed } else { self.usual };
+        let certificate = if self.eat("trusted") { Certificate::Trusted } else { Certificate::Checks };
         let (mut op, args) = (self.op()?, self.operands()?);
         if self.eat("@") {
             rounding = self.variant([Rounding::Strict, Rounding::Fixed])?;
@@ -189,7 +192,7 @@ impl<'text> Parser<'text> {
             _ => Vec::new(),
         };
         self.expect("\n")?;
-        Ok(Inst { op, args, blocks, results, span: Span::default(), rounding })
+        Ok(Inst { op, args, blocks, results, span: Span::default(), rounding, certificate })
     }
 }
 

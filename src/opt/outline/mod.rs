@@ -13,7 +13,7 @@ mod long;
 pub use deep::{DEEPEST_INLINING, cut_deep_nests, depth, levels};
 pub use long::cut_long_functions;
 
-use crate::ir::{Block, Builder, Inst, List, Op, Program, Renaming, Rounding, Value, Values};
+use crate::ir::{Block, Builder, Inst, List, Op, Program, Renaming, Value, Values};
 use crate::source::Span;
 use rustc_hash::FxHashSet;
 
@@ -25,7 +25,7 @@ fn outline(program: &mut Program, (name, values): (&str, &Values), insts: Vec<In
     let mut renaming: Renaming = args.iter().map(|&arg| (arg, b.param(values.ty(arg)))).collect();
     let returned = b.inline(Some(values), &mut renaming, &block, &[]);
     let part = program.funcs.push(b.finish(format!("{}.part", name.trim_end_matches(".part")), &returned));
-    Inst { op: Op::Call(part), args, blocks: Vec::new(), results: block.results, span, rounding: Rounding::Strict }
+    Inst::new(Op::Call(part), args, block.results, span)
 }
 
 /// The values that a block uses and does not define, other than constants.

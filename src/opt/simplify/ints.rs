@@ -125,8 +125,7 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn require(&mut self, fault: Fault, args: &[Value]) {
-        let (op, span, rounding) = (Op::Assert(fault), self.b.span, self.b.rounding);
-        self.inst(Inst { op, args: args.into(), blocks: Vec::new(), results: List::new(), span, rounding });
+        self.inst(self.b.unwritten(Op::Assert(fault), args, List::new()));
     }
 
     /// Records a check that shows an int to be a length.

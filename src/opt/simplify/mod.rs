@@ -22,7 +22,7 @@ use crate::ir::{Block, Builder, Compare, Effects, Func, Inst, Op, Ty, Value};
 use crate::source::Span;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
+
 use std::mem::take;
 
 /// Simplifies, adding at most `growth` instructions by unrolling. Tells whether another walk would find more.
@@ -176,8 +176,7 @@ impl Simplifier<'_> {
     /// Simplifies a new operation, and gives its value.
     fn typed(&mut self, op: Op, args: &[Value], ty: Ty) -> Value {
         let result = self.b.values.fresh(ty);
-        let (span, rounding) = (self.b.span, self.b.rounding);
-        self.inst(Inst { op, args: args.into(), blocks: Vec::new(), results: smallvec![result], span, rounding });
+        self.inst(self.b.defining(result, op, args));
         self.replaced.get(result)
     }
 

@@ -1,6 +1,6 @@
 //! The functions that loops call, as they were before scheduling.
 
-use crate::ir::{Block, Effects, Func, FuncId, Inst, List, Op, Program, Rounding, Values};
+use crate::ir::{Block, Effects, Func, FuncId, Inst, List, Op, Program, Values};
 use crate::schedule::cost::Costs;
 use crate::source::Span;
 use rustc_hash::FxHashMap;
@@ -47,9 +47,8 @@ impl Callees {
             for id in group.into_iter().filter(|&id| !program.funcs[id].sealed) {
                 let Func { name, values, body, .. } = program.funcs[id].clone();
                 callees.costs.learn_call(id, &values, &body, recurs);
-                let (size, args, results, span, rounding) =
-                    (body.size(), List::new(), List::new(), Span::default(), Rounding::Fixed);
-                let region = Inst { op: Op::Call(id), args, blocks: vec![body], results, span, rounding };
+                let (size, call) = (body.size(), Inst::new(Op::Call(id), List::new(), List::new(), Span::default()));
+                let region = Inst { blocks: vec![body], ..call };
                 callees.sources.insert(id, Rc::new(Source { name, values, region, size, recurs }));
             }
         }
