@@ -1,11 +1,20 @@
 //! Where each value comes from.
 
-use crate::ir::{Block, Carry, Func, Inst, Op, Value, Values};
+use crate::ir::{Carry, Func, Inst, Op, Value, Values};
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 pub struct Defs<'a> {
     pub values: &'a Values,
-    sites: FxHashMap<Value, Site<'a>>,
+    /// In order.
+    sites: Vec<Site<'a>>,
+    orders: Orders,
+}
+
+/// A table for all of a function's values would cost a small part of it too much.
+enum Orders {
+    Dense(SecondaryMap<Value, u32>),
+    Sparse(FxHashMap<Value, u32>),
 }
 
 #[derive(Clone, Copy)]
@@ -15,19 +24,21 @@ struct Site<'a> {
     in_loop: bool,
     /// Which of the results or parameters this is.
     slot: u32,
-    order: u32,
     start: u32,
 }
 
 impl<'a> Defs<'a> {
     pub fn new(func: &'a Func) -> Defs<'a> {
-        Defs::within(&func.values, &func.body.insts)
+        Defs::with(&func.values, &func.body.insts, Orders::Dense(SecondaryMap::with_capacity(func.values.count())))
     }
 
     /// Knows only what these instructions define.
     pub fn within(values: &'a Values, insts: &'a [Inst]) -> Defs<'a> {
-        let count = insts.iter().map(|inst| 2 + 2 * inst.blocks.iter().map(Block::size).sum::<usize>()).sum();
-        let mut defs = Defs { values, sites: FxHashMap::with_capacity_and_hasher(count, Default::default()) };
+        Defs::with(values, insts, Orders::Sparse(FxHashMap::default()))
+    }
+
+    fn with(values: &'a Values, insts: &'a [Inst], orders: Orders) -> Defs<'a> {
+        let mut defs = Defs { values, sites: Vec::new(), orders };
         defs.record(insts, false);
         defs
     }
@@ -45,13 +56,21 @@ impl<'a> Defs<'a> {
 
     fn define(&mut self, values: &[Value], inst: &'a Inst, is_param: bool, in_loop: bool, start: u32) {
         for (slot, &value) in (0..).zip(values) {
-            self.sites.insert(value, Site { inst, is_param, in_loop, slot, start, order: self.sites.len() as u32 + 1 });
+            self.sites.push(Site { inst, is_param, in_loop, slot, start });
+            match &mut self.orders {
+                Orders::Dense(orders) => orders[value] = self.sites.len() as u32,
+                Orders::Sparse(orders) => _ = orders.insert(value, self.sites.len() as u32),
+            }
         }
+    }
+
+    fn site(&self, value: Value) -> Option<&Site<'a>> {
+        self.sites.get((self.order(value) as usize).checked_sub(1)?)
     }
 
     /// The instruction that has this result.
     pub fn inst(&self, value: Value) -> Option<&'a Inst> {
-        self.sites.get(&value).filter(|site| !site.is_param).map(|site| site.inst)
+        self.site(value).filter(|site| !site.is_param).map(|site| site.inst)
     }
 
     /// The operation and arguments of the instruction that has this result.
@@ -61,41 +80,44 @@ impl<'a> Defs<'a> {
 
     /// The count of the loop that has this index.
     pub fn count(&self, index: Value) -> Option<Value> {
-        let site = self.sites.get(&index)?;
+        let site = self.site(index)?;
         (site.is_param && site.slot == 0 && site.inst.op != Op::While).then(|| site.inst.count())
     }
 
     /// The carry that has this parameter or last value.
     pub fn carry(&self, value: Value) -> Option<Carry> {
-        let site = self.sites.get(&value)?;
+        let site = self.site(value)?;
         let index = usize::from(site.is_param && site.inst.op != Op::While);
         site.inst.carry((site.slot as usize).checked_sub(index)?)
     }
 
     /// The condition to go round again of the `while` loop that has this parameter.
     pub fn again(&self, param: Value) -> Option<Value> {
-        let site = self.sites.get(&param).filter(|site| site.is_param && site.inst.op == Op::While)?;
+        let site = self.site(param).filter(|site| site.is_param && site.inst.op == Op::While)?;
         Some(site.inst.condition())
     }
 
     /// What each side gives for this result of a branch.
     pub fn sides(&self, value: Value) -> Option<[Value; 2]> {
-        let site = self.sites.get(&value).filter(|site| site.inst.op == Op::If)?;
+        let site = self.site(value).filter(|site| site.inst.op == Op::If)?;
         Some(site.inst.sides().map(|side| side.results[site.slot as usize]))
     }
 
     /// Rises along the program, and is 0 for constants and whatever comes from outside.
     pub fn order(&self, value: Value) -> u32 {
-        self.sites.get(&value).map_or(0, |site| site.order)
+        match &self.orders {
+            Orders::Dense(orders) => orders[value],
+            Orders::Sparse(orders) => orders.get(&value).copied().unwrap_or(0),
+        }
     }
 
     /// The order of the first value that is defined inside or by the instruction that gives this one.
     pub fn start(&self, value: Value) -> u32 {
-        self.sites.get(&value).map_or(0, |site| site.start)
+        self.site(value).map_or(0, |site| site.start)
     }
 
     pub fn is_in_loop(&self, value: Value) -> bool {
-        self.sites.get(&value).is_some_and(|site| site.in_loop)
+        self.site(value).is_some_and(|site| site.in_loop)
     }
 
     /// The int that a chain of checks passes through.

@@ -26,7 +26,11 @@ pub fn fix_rounding(func: &mut Func, boxes: &mut Boxes, vectorize: bool, fuse: b
         // A loop that is later vectorized through its calls has time to add in sequence.
         let mut callees = Callees::default();
         std::mem::swap(boxes, &mut callees.program.boxes);
-        in_lanes = rewrite(&mut func.clone(), |b, body| {
+        // What becomes of one nest does not depend on the others.
+        let insts = func.body.insts.iter().filter(|inst| inst.any(&mut is_open)).cloned().collect();
+        let mut nests =
+            Func { values: func.values.clone(), body: Block { insts, ..Block::default() }, ..Func::default() };
+        in_lanes = rewrite(&mut nests, |b, body| {
             bufferization::assign(b, body);
             loops::Scheduler::new(b, &mut callees, loops::Reach::Any).vector_loops(body)
         });
