@@ -86,6 +86,9 @@ entries! {
     ragged_rows: ["product: dots"];
     flat_rows: ["outer { shadows: false }, interleaved: false", "outer { shadows: false }, interleaved: true"];
     flat_columns: ["column_dots, interleaved: true", "outer { shadows: false }, interleaved: true"];
+    flat_stores: ["column_dots, interleaved: true", "outer { shadows: false }, interleaved: true"];
+    flat_updates: ["column_dots, interleaved: true", "outer { shadows: false }, interleaved: true"];
+    flat_updates_by_rows: ["combination { fused: false }, interleaved: true"];
     chosen_rows: ["product: dots", "outer { shadows: false }"];
     slices: ["product: dots", "product: outer"];
     two_widths: ["product: dots"];

@@ -44,6 +44,11 @@ impl Linear {
         Linear::expand(defs, value, &|_| false, &mut 32)
     }
 
+    /// Sees through checks too.
+    pub fn unchecked(defs: &Defs, value: Value) -> Linear {
+        Linear::expand(defs, value, &|_| true, &mut 32)
+    }
+
     fn expand(defs: &Defs, value: Value, skips_check: &impl Fn(Value) -> bool, fuel: &mut u32) -> Linear {
         if let Some(constant) = defs.values.as_int(value) {
             return Linear::constant(constant);

@@ -53,18 +53,20 @@ impl Counts {
 }
 
 impl Accesses {
-    pub fn of(the_loop: &Inst) -> Accesses {
+    /// `is_own` tells the indices that no two iterations share.
+    pub fn of(the_loop: &Inst, is_own: impl Fn(Value) -> bool) -> Accesses {
         let (mut found, mut made) = (Accesses::with_views(the_loop), FxHashSet::default());
         let mut local: FxHashSet<_> = the_loop.body().params.iter().copied().collect();
         the_loop.body().visit(&mut |inst| {
             let params = inst.blocks.iter().flat_map(|block| &block.params);
             local.extend(inst.results.iter().chain(params).copied());
+            let own_index = || Some(inst.access().index).filter(|&index| is_own(index));
             match (&inst.op, inst.args.first().map(|&first| found.view(first).whole)) {
                 (Op::Alloc | Op::NewShadow | Op::Own, _) => _ = made.insert(inst.result()),
                 (_, Some(whole)) if made.contains(&whole) && !matches!(inst.op, Op::Call(_)) => {}
-                (Op::Accumulate, _) => found.record(inst.subject(), inst, None),
+                (Op::Accumulate, _) => found.record(inst.subject(), inst, own_index()),
                 (Op::Load | Op::Store, Some(whole)) if !local.contains(&whole) => {
-                    found.record(inst.subject(), inst, None)
+                    found.record(inst.subject(), inst, own_index())
                 }
                 (Op::Load | Op::Store | Op::Collect | Op::Rejoin | Op::Extend | Op::Probe | Op::Kernel(_), _) => {
                     found.is_opaque = true;

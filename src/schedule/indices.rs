@@ -7,8 +7,8 @@
 //! ```
 
 use super::rewrite;
-use crate::analysis::Accesses;
-use crate::ir::{Block, Builder, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value};
+use crate::analysis::{Accesses, Change, Evolution};
+use crate::ir::{Block, Builder, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub fn normalize(func: &mut Func) {
@@ -81,7 +81,7 @@ fn join_offsets(b: &mut Builder, block: &mut Block) {
 }
 
 /// The transpose of a loop that updates an array runs from the last iteration down. Where the updates were only
-/// additions, its iterations are independent, and may as well run upward.
+/// additions, or each to an element of its own, its iterations are independent, and may as well run upward.
 fn reverse_loops(func: &mut Func) {
     // The int that each is one less than, and the one that each check passes through.
     let (mut successors, mut checked) = (FxHashMap::default(), FxHashMap::default());
@@ -101,20 +101,23 @@ fn reverse_loops(func: &mut Func) {
                 None => std::iter::successors(Some(&count), |count| checked.get(count))
                     .any(|count| successors.get(&last) == Some(count)),
             };
-            reverse(inst, is_last);
+            reverse(values, inst, is_last);
         }
         _ => {}
     });
 }
 
-fn reverse(the_loop: &mut Inst, is_last: impl Fn(Value) -> bool) -> Option<()> {
+fn reverse(values: &Values, the_loop: &mut Inst, is_last: impl Fn(Value) -> bool) -> Option<()> {
     let (body, step) = (the_loop.body(), the_loop.index());
     let descends = |inst: &Inst| {
         inst.op == Op::Int(IntOp::Sub) && matches!(inst.args[..], [last, by] if by == step && is_last(last))
     };
     let (position, mut uses) = (body.insts.iter().position(descends)?, 0);
     body.visit_uses(&mut |value| uses += usize::from(value == step));
-    (uses == 1 && Accesses::of(the_loop).only_accumulate()).then_some(())?;
+    let mut evolution = Evolution::new(the_loop);
+    body.insts.iter().for_each(|inst| evolution.record(inst, evolution.derive(inst, values)));
+    let is_own = |index| matches!(evolution.of(index), Change::Affine(Some(1 | -1)));
+    (uses == 1 && Accesses::of(the_loop, is_own).only_accumulate()).then_some(())?;
     let descending = the_loop.body_mut().insts.remove(position);
     the_loop.replace_index(descending.result());
     Some(())

@@ -47,7 +47,7 @@ impl<'a> Search<'a> {
         let mut search = Search {
             values,
             the_loop,
-            accesses: Accesses::of(the_loop),
+            accesses: Accesses::of(the_loop, |_| false),
             evolution: Evolution::new(the_loop),
             definitions: FxHashMap::default(),
             conditions: List::new(),

@@ -1,12 +1,14 @@
 //! Strip mining: the loop over groups of iterations, and the last group.
 //!
 //! A group may rest on assumptions that are tested at its start: that no iteration is at an edge, as in `if i == 0`,
-//! and that the rows of its iterations are equally long. Where one fails, the scalar body runs one iteration.
+//! that the rows of its iterations are equally long, and that those which lie in one array do not overlap. Where one
+//! fails, the scalar body runs one iteration.
 
 use super::descent::{descends, in_order};
 use super::forms::{Form, Place};
 use super::recurrence::extreme;
 use super::{Attempt, Callees, Obstacle, Vectorizer};
+use crate::analysis::{Stride, Window, windows};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Values, Yields};
 use crate::schedule::cost::Costs;
 use crate::schedule::terms::{Term, is_free};
@@ -50,6 +52,7 @@ pub fn vectorize(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order:
         };
         this.define(this.index, index);
         this.head = Some(this.place(this.index));
+        windows(&this.b.values, the_loop).into_iter().for_each(|(array, window)| this.assume_apart(array, &window));
 
         let (early, rest) = split_head(the_loop.body(), this.b);
         early.into_iter().try_for_each(|inst| this.inst(inst))?;
@@ -359,6 +362,22 @@ impl Vectorizer<'_> {
         let length = values.pop()?;
         self.assumptions.extend(values);
         Some(Form::Uniform(length))
+    }
+
+    /// Assumes that the lanes' windows in an array do not overlap.
+    fn assume_apart(&mut self, array: Value, window: &Window) {
+        let assumed = self.at(self.before, |b| {
+            let stride = match window.stride {
+                Stride::Constant(stride) => b.int(stride),
+                Stride::Value(stride) => stride,
+            };
+            let zero = b.int(0);
+            let opposite = b.int_op(IntOp::Sub, zero, stride);
+            let distance = b.int_op(IntOp::Max, stride, opposite);
+            smallvec![b.compare(Compare::Le, window.width, distance)]
+        });
+        self.assumptions.extend(assumed);
+        self.windowed.insert(array);
     }
 
     /// Assumes that the lanes' arrays are no longer than a bound, and equally long.

@@ -2,7 +2,7 @@
 //! as in a product of two matrices.
 
 use super::forms::{Form, interleave, position};
-use super::rows::{interleaved_zeros, scatter};
+use super::rows::{gather, interleaved_zeros, scatter};
 use super::{Attempt, Obstacle, Vectorizer};
 use crate::ir::{Block, Compare, Inst, IntOp, Kernel, List, Op, Renaming, Ty, Value};
 use crate::schedule::products::Products;
@@ -85,7 +85,7 @@ impl Vectorizer<'_> {
 
     pub(super) fn matrix_kernel(&mut self, inst: &Inst, product: Product, absorbing: bool) -> Attempt<()> {
         use Form::{Each, Interleaved, Uniform};
-        let forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
+        let mut forms: Vec<_> = inst.args.iter().map(|&arg| self.form(arg)).collect();
         let [.., Uniform(matrix), Uniform(height), Uniform(width), Uniform(start)] = forms[..] else {
             return Err(Obstacle::UnevenValue.into());
         };
@@ -96,8 +96,17 @@ impl Vectorizer<'_> {
             this.b.effect(kernel, &[per_row, per_column, matrix, height, width, start]);
         };
         let [per_row, per_column, _, _, columns, _] = inst.args[..] else { unreachable!("a matrix kernel takes six") };
+        // A kernel works on a copy of the lanes' windows. It starts from what they hold, so it rounds as the loop does.
+        let (side, target, length) =
+            if let Product::Dots { .. } = product { (0, per_row, height) } else { (1, per_column, width) };
+        let window = match (product, forms[side]) {
+            (Product::Outer { .. }, _) => None,
+            (_, Each(rows)) if self.windowed.contains(&target) => Some((gather(self.b, rows, length), rows)),
+            _ => None,
+        };
+        window.iter().for_each(|&(copy, _)| forms[side] = Interleaved(copy));
         let is_private = |array| self.private.contains(&array);
-        match (product, self.form(per_row), self.form(per_column)) {
+        match (product, forms[0], forms[1]) {
             (Product::Dots { .. }, Uniform(totals), Uniform(vector)) if is_private(per_row) => {
                 call(self, false, totals, vector);
             }
@@ -118,7 +127,7 @@ impl Vectorizer<'_> {
                 let (factors, stand_in) = (self.counted(per_row, height)?, self.gathering(per_column, columns));
                 let targets = stand_in.unwrap_or_else(|| interleaved_zeros(self.b, width));
                 call(self, true, factors, targets);
-                stand_in.is_none().then(|| scatter(self.b, targets, cells, width));
+                stand_in.is_none().then(|| scatter(self.b, Op::Accumulate, targets, cells, width));
             }
             (Product::Outer { .. }, ..) => {
                 let (factors, vectors) = (self.counted(per_row, height)?, self.interleaved(per_column, width)?);
@@ -126,6 +135,7 @@ impl Vectorizer<'_> {
             }
             _ => return Err(Obstacle::UnevenValue.into()),
         }
+        window.into_iter().for_each(|(copy, rows)| scatter(self.b, Op::Store, copy, rows, length));
         Ok(())
     }
 

@@ -169,7 +169,9 @@ impl Vectorizer<'_> {
                 let own = is_step || rises && self.place(index).loops == 0;
                 let in_range = element == Ty::REAL && self.mask.is_none_or(|mask| mask.spares_indices);
                 if inst.op != Op::Index {
-                    self.shared.record(array, inst, own.then_some(index));
+                    // The array stands for its window, which is not any one index.
+                    let part = if self.windowed.contains(&array) { Some(array) } else { own.then_some(index) };
+                    self.shared.record(array, inst, part);
                 }
                 match form {
                     Form::Strided(first, 1) if in_range => {

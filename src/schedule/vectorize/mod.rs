@@ -77,6 +77,8 @@ struct Vectorizer<'a> {
     of_reals: FxHashSet<Value>,
     /// What the iterations do to the memory that they share, as far as they have been written.
     shared: Accesses,
+    /// The arrays in which each iteration is assumed to have a row to itself, and the slices of those rows.
+    windowed: FxHashSet<Value>,
     /// Arrays that the body makes, and that are the same in all lanes.
     private: FxHashSet<Value>,
     /// Whether anything is read that the loop may also write.
@@ -115,6 +117,7 @@ impl<'a> Vectorizer<'a> {
             originals: None,
             of_reals: FxHashSet::default(),
             shared: Accesses::with_views(region),
+            windowed: FxHashSet::default(),
             private: FxHashSet::default(),
             loads: region.any(&mut |inst| inst.op == Op::Load),
             forks: region.any(&mut |inst| inst.op == Op::Fork),

@@ -41,7 +41,10 @@ impl Rows {
 impl Vectorizer<'_> {
     pub(super) fn note_rows(&mut self, inst: &Inst) {
         match inst.op {
-            Op::Slice => _ = self.rows.slices.insert(inst.result()),
+            Op::Slice => {
+                self.rows.slices.insert(inst.result());
+                self.windowed.extend(self.windowed.contains(&inst.subject()).then(|| inst.result()));
+            }
             Op::SameLength => {
                 let lengths = inst.args.iter().map(|&length| self.outermost(length));
                 let uniform = lengths.filter(|&length| matches!(self.form(length), Form::Uniform(_)));
@@ -115,7 +118,7 @@ impl Vectorizer<'_> {
             // The check that the rows are this long is only made if the loop over them runs.
             let lengths = rows.map(|row| self.b.op(Op::Len, &[row]));
             let count = lengths.into_iter().fold(count, |all, one| self.b.int_op(IntOp::Min, all, one));
-            scatter(self.b, stand_in, rows, count);
+            scatter(self.b, Op::Accumulate, stand_in, rows, count);
         }
     }
 }
@@ -126,14 +129,29 @@ pub fn interleaved_zeros(b: &mut Builder, length: Value) -> Value {
     b.op(Op::Collect, &[slot])
 }
 
-/// Adds the first elements of each lane of an interleaved array to that lane's row.
-pub fn scatter(b: &mut Builder, interleaved: Value, rows: [Value; LANES], count: Value) {
+/// Interleaves the first elements of rows that change in place.
+pub fn gather(b: &mut Builder, rows: [Value; LANES], count: Value) -> Value {
+    let size = position(b, Ty::REAL_ARRAY, count);
+    let interleaved = b.typed(Op::Alloc, &[size], Ty::REAL_ARRAY);
+    b.build(count, |b, index| {
+        let first = position(b, Ty::REAL_ARRAY, index);
+        for (lane, row) in (0..).zip(rows) {
+            let (item, position) = (b.op(Op::Load, &[row, index]), b.offset(first, lane));
+            b.effect(Op::Store, &[interleaved, position, item]);
+        }
+        List::new()
+    });
+    interleaved
+}
+
+/// Adds or stores the first elements of each lane of an interleaved array to that lane's row.
+pub fn scatter(b: &mut Builder, write: Op, interleaved: Value, rows: [Value; LANES], count: Value) {
     b.build(count, |b, index| {
         let first = position(b, Ty::REAL_ARRAY, index);
         for (lane, row) in (0..).zip(rows) {
             let position = b.offset(first, lane);
             let item = b.op(Op::Load, &[interleaved, position]);
-            b.effect(Op::Accumulate, &[row, index, item]);
+            b.effect(write.clone(), &[row, index, item]);
         }
         List::new()
     });
