@@ -253,7 +253,9 @@ impl Tests<'_> {
         };
         let ok = if stride < 0 { fits(b, last, first) } else { fits(b, first, last) };
         let mut shown = first;
-        if stride != 0 {
+        if (first, stride) == (zero, 1) {
+            shown = length;
+        } else if stride != 0 {
             let edge = if stride > 0 { length } else { b.int(stride) };
             let distance = b.int_op(IntOp::Sub, first, edge);
             let overshoot = b.int_op(IntOp::Rem, distance, step);

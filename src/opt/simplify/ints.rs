@@ -112,12 +112,20 @@ impl Simplifier<'_> {
                 self.require(Fault::Lengths, &[same, a, b]);
                 Some(short)
             }
+            Op::Guard(_) if self.repeats_a_guard(inst) => Some(a),
             Op::Guard(Fault::Never) => {
                 matches!(inst.args[..], [_, _, kept, ..] if self.int(kept).is_some()).then_some(a)
             }
             _ if self.int(b) != Some(1) => None,
             _ => Some(self.latest(a)),
         }
+    }
+
+    /// Whether a guard's int has just passed the same one, as among the tests before a nest.
+    fn repeats_a_guard(&self, guard: &Inst) -> bool {
+        let before = |later: &Inst| self.def(later.passed()).filter(|inst| matches!(inst.op, Op::Guard(_)));
+        let mut chain = std::iter::successors(before(guard), |&later| before(later)).take(16);
+        chain.any(|earlier| earlier.args[1..] == guard.args[1..] && earlier.op == guard.op)
     }
 
     pub(super) fn is_short(&self, length: Value) -> bool {
