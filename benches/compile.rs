@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `small` | typical programs, in a process that has compiled before |
 //! | `growth` | programs of one shape at 1,000 to 100,000 operations; a steady throughput means linear time |
+//! | `nests` | one function of 300 statements, most of them nests of loops over matrices |
 
 use std::time::Duration;
 
@@ -72,6 +73,40 @@ impl Shape {
     }
 }
 
+/// Statements on the matrices `A`, `B` and `C` and the vectors `U` and `V`, with `#` for a constant.
+const NESTS: [&str; 8] = [
+    "for i in 0..n { for j in 0..n { let mut t = 0.0; for k in 0..n { t += A[i][k] * B[k][j]; } C[i][j] = # * t; } }",
+    "for i in 0..n { let mut t = #; for j in 0..n { t += A[i][j] * U[j]; } V[i] = tanh(t); }",
+    "for i in 1..n - 1 { for j in 1..n - 1 { C[i][j] = # * (A[i - 1][j] + A[i + 1][j] + A[i][j - 1] + A[i][j + 1]); } }",
+    "for i in 0..n { for j in 0..i { V[i] -= # * A[i][j] * V[j]; } }",
+    "for i in 0..n { for k in 0..n { for j in 0..n { C[i][j] += # * A[i][k] * B[k][j]; } } }",
+    "for i in 0..n { for j in 0..n { s += exp(-# * A[i][j] * U[j]); } }",
+    "for i in 0..n { for j in 0..n { C[i][j] += # * U[i] * V[j]; } }",
+    "for i in 0..n { V[i] = # * V[i] + s * U[i]; }",
+];
+
+fn nests(criterion: &mut Criterion) {
+    let statement = |k: usize| {
+        let mut text = NESTS[k % NESTS.len()].replace('#', &format!("0.{k:03}1"));
+        for (shift, name) in ['A', 'B', 'C'].into_iter().enumerate() {
+            text = text.replace(name, ["a", "b", "c"][(k + shift) % 3]);
+        }
+        text.replace('U', ["u", "v", "w"][k % 3]).replace('V', ["v", "w", "u"][k % 3]) + "\n"
+    };
+    let source = format!(
+        "fn main(mut a: [[real]], mut b: [[real]], mut c: [[real]], mut u: [real], mut v: [real], mut w: [real]) -> real {{
+            let (n, mut s) = (len(u), 0.0);
+            {}
+            s + sum(u + v + w) + sum(map(a + b + c, sum))
+        }}",
+        (0..300).map(statement).collect::<String>()
+    );
+    let mut group = criterion.benchmark_group("nests");
+    group.sampling_mode(SamplingMode::Flat).sample_size(10);
+    group.warm_up_time(Duration::from_millis(100)).measurement_time(Duration::from_secs(10));
+    group.bench_function("300", |bencher| bencher.iter(|| jit::grad(&source).unwrap()));
+}
+
 fn small(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("small");
     group.warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
@@ -93,5 +128,5 @@ fn growth(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, small, growth);
+criterion_group!(benches, small, growth, nests);
 criterion_main!(benches);

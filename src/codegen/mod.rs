@@ -31,6 +31,8 @@ pub struct Options {
     pub guarded: bool,
     /// Whether a root frees all that it made, object by object, so that a leak would show.
     pub frees_all: bool,
+    /// Whether even a small program is compiled in the way of a large one, as tests do.
+    pub small_parts: bool,
     /// The instructions that the code and the runtime's kernels may use.
     pub level: Level,
     pub listing: Option<Listing>,
@@ -40,7 +42,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        Options { guarded: false, frees_all: false, level: Level::detect(), listing: None, threads: 1 }
+        Options {
+            guarded: false,
+            frees_all: false,
+            small_parts: false,
+            level: Level::detect(),
+            listing: None,
+            threads: 1,
+        }
     }
 }
 

@@ -33,9 +33,10 @@ pub struct Stubs {
 impl Stubs {
     pub fn new(target: &Target) -> Outcome<Stubs> {
         let define = |write: &dyn Fn(&mut FunctionBuilder, Value)| {
-            Stub::new(target, signature(CallConv::PreserveAll, 1), |b, params| {
-                write(b, params[0]);
+            Stub::procedure(target, CallConv::PreserveAll, 1, |mut b, params| {
+                write(&mut b, params[0]);
                 b.ins().return_(&[]);
+                target.finish(b);
             })
         };
         let any = define(&|b, context| call_routine(b, context, target.isa.default_call_conv()))?;
@@ -60,16 +61,27 @@ impl Stub {
         own.returns.push(AbiParam::new(result));
         let mut longer = own.clone();
         longer.params.push(AbiParam::new(I64));
-        Stub::new(target, own, |b, params| {
+        Stub::new(target, own, |mut b, params| {
             let [callee, last] = [callee, last].map(|address| b.ins().iconst(I64, address.expose_provenance() as i64));
             let longer = b.import_signature(longer);
             let call = b.ins().call_indirect(longer, callee, &[params, &[last]].concat());
             let results = b.inst_results(call).to_vec();
             b.ins().return_(&results);
+            target.finish(b);
         })
     }
 
-    fn new(target: &Target, signature: Signature, write: impl FnOnce(&mut FunctionBuilder, &[Value])) -> Outcome<Stub> {
+    /// A function of this many words that returns nothing.
+    pub(super) fn procedure(
+        target: &Target,
+        convention: CallConv,
+        words: usize,
+        write: impl FnOnce(FunctionBuilder, &[Value]),
+    ) -> Outcome<Stub> {
+        Stub::new(target, signature(convention, words), write)
+    }
+
+    fn new(target: &Target, signature: Signature, write: impl FnOnce(FunctionBuilder, &[Value])) -> Outcome<Stub> {
         let (mut code, mut scratch) = (Context::new(), FunctionBuilderContext::new());
         code.func.signature = signature;
         let mut b = FunctionBuilder::new(&mut code.func, &mut scratch);
@@ -77,9 +89,7 @@ impl Stub {
         b.append_block_params_for_function_params(block);
         b.switch_to_block(block);
         let params = b.block_params(block).to_vec();
-        write(&mut b, &params);
-        b.seal_all_blocks();
-        b.finalize(target.isa.frontend_config());
+        write(b, &params);
         let object = Object::compile(&mut code, &*target.isa, Symbol::from_u32(0))?;
         Image::link(&target.isa, [&object].into_iter()).map(Stub)
     }

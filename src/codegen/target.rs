@@ -4,6 +4,7 @@ use super::stubs::Stubs;
 use crate::error::Outcome;
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
+use cranelift_frontend::FunctionBuilder;
 use gradlift_runtime::math::Level;
 use std::sync::OnceLock;
 use target_lexicon::{Architecture, Triple};
@@ -33,6 +34,11 @@ impl Target {
     /// The integer and the vector registers that a function of the `Tail` convention has for results besides its status.
     pub fn result_registers(&self) -> (usize, usize) {
         (if self.is_x86() { 7 } else { 5 }, 7)
+    }
+
+    pub fn finish(&self, mut b: FunctionBuilder) {
+        b.seal_all_blocks();
+        b.finalize(self.isa.frontend_config());
     }
 
     /// A failure is not kept, since the system may have memory the next time.

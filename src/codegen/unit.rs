@@ -2,11 +2,11 @@
 
 use super::assemble::{Assembled, MOST_THREADS, Written, assemble_all};
 use super::calls::CallGraph;
-use super::emit::{self, Convention};
+use super::emit::{self, Convention, Sequence};
 use super::failure::Sites;
 use super::link::{Image, Symbol};
 use super::ownership::Flow;
-use super::stubs::Stubs;
+use super::stubs::{Stub, Stubs};
 use super::target::Target;
 use super::{Code, Options};
 use crate::error::Outcome;
@@ -29,6 +29,8 @@ const SMALL_STACK: usize = 16 << 10;
 const RUNTIME_STACK: usize = 4 << 10;
 /// The instructions, outside the largest function, that pay for starting a thread.
 const SHARED_WORK: usize = 300;
+/// The instructions of a program that is worth making smaller.
+const LARGE_PROGRAM: usize = 6000;
 
 /// What a function needs, with all that it calls.
 #[derive(Clone, Copy, Default)]
@@ -62,6 +64,8 @@ pub struct Tables {
     boxes: FxHashMap<BoxId, Arc<BoxShape>>,
     /// Each with the body of its loop.
     plans: Vec<(FuncId, Arc<Plan>)>,
+    /// Each with whether it can fail.
+    pub sequences: FxHashMap<Sequence, (Stub, bool)>,
 }
 
 /// What the functions being compiled share.
@@ -72,7 +76,10 @@ pub struct Unit<'a> {
     pub calls: &'a CallGraph,
     pub flow: &'a Flow,
     pub stubs: &'static Stubs,
-    tables: Tables,
+    pub tables: Tables,
+    /// The instructions of all functions, and of the largest.
+    size: usize,
+    largest: usize,
     pub sites: Sites,
     pub needs: SecondaryMap<FuncId, Needs>,
     pub symbols: FxHashMap<FuncId, (Symbol, Convention)>,
@@ -84,6 +91,7 @@ pub struct Unit<'a> {
 pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcome<Code> {
     let target = Target::get(options.level);
     let calls = &CallGraph::new(program, roots);
+    let sizes: Vec<_> = calls.funcs().map(|func| program.funcs[func].body.size()).collect();
     let mut unit = Unit {
         program,
         options,
@@ -92,6 +100,8 @@ pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcom
         flow: &Flow::new(program, calls),
         stubs: target.stubs()?,
         tables: Tables::default(),
+        size: sizes.iter().sum(),
+        largest: sizes.into_iter().max().unwrap_or(0),
         sites: Sites::default(),
         needs: SecondaryMap::new(),
         symbols: FxHashMap::default(),
@@ -118,6 +128,13 @@ impl Unit<'_> {
             })
         };
         self.tables.boxes.entry(id).or_insert_with(measure).clone()
+    }
+
+    /// Whether a function calls the code that manages memory, outside its innermost loops. A leaf or a recursion may do
+    /// little else, and would be slowed.
+    pub fn outlines(&self, func: FuncId) -> bool {
+        let is_large = self.size > LARGE_PROGRAM && !self.calls.group(func).recursive;
+        self.options.small_parts || is_large && self.program.funcs[func].body.any(&mut |inst| inst.op.is_loop_or_call())
     }
 
     /// The address of the plan for a loop.
@@ -175,8 +192,7 @@ impl Unit<'_> {
     }
 
     fn helpers(&self) -> usize {
-        let sizes: Vec<_> = self.calls.funcs().map(|func| self.program.funcs[func].body.size()).collect();
-        let shared = sizes.iter().sum::<usize>() - sizes.iter().max().unwrap_or(&0);
+        let shared = self.size - self.largest;
         match (shared / SHARED_WORK).min(self.options.threads.min(MOST_THREADS) - 1) {
             0 => 0,
             wanted => wanted.min(std::thread::available_parallelism().map_or(1, NonZero::get) - 1),

@@ -122,7 +122,7 @@ impl Options {
         Self { eager, ..self }
     }
 
-    /// Cuts up even short functions.
+    /// Cuts up even short functions, and outlines from them.
     #[doc(hidden)]
     pub fn small_parts(self, small_parts: bool) -> Self {
         Self { small_parts, ..self }
@@ -246,7 +246,7 @@ impl Options {
     }
 
     pub(super) fn codegen(&self) -> codegen::Options {
-        let Self { level, threads, verify: frees_all, .. } = *self;
-        codegen::Options { level, threads, frees_all, ..codegen::Options::default() }
+        let Self { level, threads, small_parts, verify: frees_all, .. } = *self;
+        codegen::Options { level, threads, frees_all, small_parts, ..codegen::Options::default() }
     }
 }

@@ -51,7 +51,7 @@ impl Header {
 }
 
 /// What an object holds. All but slots and boxes are arrays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(usize)]
 pub enum Kind {
     Box,

@@ -1,7 +1,7 @@
 //! Arrays, as their owner, data and length.
 
 use super::checks::SWEEP;
-use super::{Emitter, Label, PARTS, Place, Word, Words, footprint, word_types};
+use super::{Emitter, Label, PARTS, Place, Sequence, Word, Words, footprint, word_types};
 use crate::ir::{Base, Inst, Kernel, LANES, Op, Ty};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
@@ -112,8 +112,11 @@ impl Emitter<'_, '_> {
         };
         let stride = kind.stride() as i64;
         let base = varying.map_or(data, |index| {
-            let bytes = self.times(index, stride);
-            self.b.ins().iadd(data, bytes)
+            let key = (data, index, kind);
+            self.addresses.get(&key).copied().unwrap_or_else(|| {
+                let bytes = self.times(index, stride);
+                *self.addresses.entry(key).or_insert(self.b.ins().iadd(data, bytes))
+            })
         });
         Place(base, (fixed.unwrap_or(0) * stride) as i32)
     }
@@ -132,6 +135,14 @@ impl Emitter<'_, '_> {
     }
 
     fn new_array(&mut self, length: Word, kind: Kind) -> Words {
+        let owner =
+            self.outlined(Sequence::NewArray(kind), &[length], &[I64], |this, args| this.new_buffer(args[0], kind))[0];
+        self.pooled.insert(owner);
+        self.unshared.insert(owner);
+        smallvec![owner, self.address(Place::at(owner, size_of::<Buffer>())), length]
+    }
+
+    fn new_buffer(&mut self, length: Word, kind: Kind) -> Words {
         let (slow, done) = (self.cold_label(), self.label(&[I64]));
         let (header, longest) = (size_of::<Buffer>(), (LARGEST_SMALL - size_of::<Buffer>()) / kind.stride());
         // A size gives the offset of its free list, and its class as a descriptor holds it, by the same shift.
@@ -163,10 +174,7 @@ impl Emitter<'_, '_> {
         let kind = self.size(kind as usize);
         let made = self.run(Routine::NewArray, &[length, kind]);
         self.jump(done, &made[..1]);
-        let owner = self.enter(done)[0];
-        self.pooled.insert(owner);
-        self.unshared.insert(owner);
-        smallvec![owner, self.address(Place::at(owner, header)), length]
+        self.enter(done)
     }
 
     fn proceed_if_unshared(&mut self, owner: Word, shared: Label) {
@@ -179,7 +187,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Ends the path on which an array can be changed as it is, and writes the one on which a routine replaces it.
-    /// Gives the array, and whether it was replaced.
+    /// Gives the owner, the data, and whether they were replaced.
     fn keep_or_replace(&mut self, array: &[Word], kind: Kind, slow: Label, routine: Routine) -> Words {
         let (done, no) = (self.label(&[I64, I64, I8]), self.constant(I8, 0));
         self.jump(done, &[array[0], array[1], no]);
@@ -189,10 +197,14 @@ impl Emitter<'_, '_> {
         let mut made = self.run(routine, &[array[0], array[1], array[2], kind]);
         made.push(self.constant(I8, 1));
         self.jump(done, &made);
-        let mut results = self.enter(done);
+        self.enter(done)
+    }
+
+    /// Puts the length among what [`Self::keep_or_replace`] gave.
+    fn kept_or_replaced(&mut self, mut results: Words, length: Word) -> Words {
         self.pooled.insert(results[0]);
         self.unshared.insert(results[0]);
-        results.insert(2, array[2]);
+        results.insert(2, length);
         results
     }
 
@@ -200,9 +212,12 @@ impl Emitter<'_, '_> {
         if self.unshared.contains(&array[0]) {
             return smallvec![array[0], array[1], array[2], self.constant(I8, 0)];
         }
-        let slow = self.cold_label();
-        self.proceed_if_unshared(array[0], slow);
-        self.keep_or_replace(array, kind, slow, Routine::CopyArray)
+        let results = self.outlined(Sequence::Unshare(kind), &array[..3], &[I64, I64, I8], |this, array| {
+            let slow = this.cold_label();
+            this.proceed_if_unshared(array[0], slow);
+            this.keep_or_replace(array, kind, slow, Routine::CopyArray)
+        });
+        self.kept_or_replaced(results, array[2])
     }
 
     fn push(&mut self, array: &[Word], element: &[Word], kind: Kind) -> Words {
@@ -217,7 +232,8 @@ impl Emitter<'_, '_> {
             let is_vacant = self.b.ins().icmp(IntCC::Equal, end, owners_end);
             self.proceed_if(is_vacant, slow);
         }
-        let array = self.keep_or_replace(array, kind, slow, Routine::GrowArray);
+        let results = self.keep_or_replace(array, kind, slow, Routine::GrowArray);
+        let array = self.kept_or_replaced(results, array[2]);
         let end = self.element(array[1], array[2], kind);
         let new_end = self.store(element, end);
         if kind != Kind::Scalars {

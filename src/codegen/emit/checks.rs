@@ -100,7 +100,13 @@ impl Emitter<'_, '_> {
     /// The status travels through the context, as a block parameter with so many sources would be slow to compile.
     fn leave_unless(&mut self, condition: Word, status: impl FnOnce(&mut Self) -> Word) {
         let (failed, next) = (self.cold_label(), self.label_like_this());
-        self.branch(condition, (next, &[]), (failed, &[]));
+        // Cranelift numbers a branch's first side last. Any earlier, it would cut the range of each live value in two.
+        if self.known(condition).is_some() {
+            self.branch(condition, (next, &[]), (failed, &[]));
+        } else {
+            let fails = self.opposite(condition);
+            self.b.ins().brif(fails, failed, &[], next, &[]);
+        }
         self.enter(failed);
         let (status, place) = (status(self), self.in_context(STATUS));
         self.store(&[status], place);

@@ -83,8 +83,16 @@ impl Emitter<'_, '_> {
                     }
                     threaded = self.join(inst, &sides, next);
                 }
-                Op::For(_) => self.counted_loop(inst),
-                Op::While => self.while_loop(inst),
+                Op::For(_) | Op::While => {
+                    let outlines = self.outlines;
+                    self.outlines = outlines && inst.is_nest();
+                    if inst.op == Op::While {
+                        self.while_loop(inst)
+                    } else {
+                        self.counted_loop(inst)
+                    }
+                    self.outlines = outlines;
+                }
                 Op::Call(callee) if self.unit.calls.is_tail_call(inst) => return self.tail_call(callee, inst),
                 Op::Call(callee) => self.call(callee, inst),
                 Op::Parallel(ref parallel) => self.parallel_loop(parallel, inst),

@@ -81,27 +81,10 @@ pub fn function(
     b.append_block_params_for_function_params(start);
     b.switch_to_block(start);
     let params = b.block_params(start).to_vec();
-    let (context, overflow) = (params[0], params[params.len() - 1]);
-    let returned = returned(unit.target, func, convention);
-    let mut emitter = Emitter {
-        unit,
-        id,
-        func,
-        plan,
-        b,
-        frame: Frame { context, returned, overflow, scratch: None },
-        bindings: cranelift_entity::SecondaryMap::with_capacity(func.values.count()),
-        pooled: Default::default(),
-        unshared: Default::default(),
-        failure_exit: None,
-        retry_exit: None,
-        imports: Default::default(),
-        signatures: Default::default(),
-        needs: Needs::default(),
-        part: None,
-        overlaps: Default::default(),
-        span: func.body.insts.first().map(|inst| inst.span).unwrap_or_default(),
-    };
+    let mut emitter = Emitter::new(unit, id, plan, b, params[0]);
+    emitter.frame.returned = returned(emitter.unit.target, func, convention);
+    emitter.frame.overflow = params[params.len() - 1];
+    emitter.outlines = emitter.unit.outlines(id);
     let args = match convention {
         Convention::Internal => params[1..].into(),
         _ => emitter.load_arguments(params[1], convention == Convention::Entry),
@@ -115,12 +98,43 @@ pub fn function(
         emitter.block(&func.body, &Exit::Return);
     }
     emitter.write_failure_exits();
-    emitter.b.seal_all_blocks();
-    emitter.b.finalize(emitter.unit.target.isa.frontend_config());
+    emitter.unit.target.finish(emitter.b);
     emitter.needs
 }
 
-impl Emitter<'_, '_> {
+impl<'a, 'unit> Emitter<'a, 'unit> {
+    /// For a function that returns nothing.
+    pub(super) fn new(
+        unit: &'a mut Unit<'unit>,
+        id: FuncId,
+        plan: &'a ownership::Plan,
+        b: FunctionBuilder<'a>,
+        context: Word,
+    ) -> Self {
+        let func = &unit.program.funcs[id];
+        Emitter {
+            unit,
+            id,
+            func,
+            plan,
+            b,
+            frame: Frame { context, returned: Vec::new(), overflow: context, scratch: None },
+            bindings: cranelift_entity::SecondaryMap::with_capacity(func.values.count()),
+            pooled: Default::default(),
+            unshared: Default::default(),
+            addresses: Default::default(),
+            failure_exit: None,
+            retry_exit: None,
+            imports: Default::default(),
+            signatures: Default::default(),
+            needs: Needs::default(),
+            part: None,
+            overlaps: Default::default(),
+            outlines: false,
+            span: func.body.insts.first().map(|inst| inst.span).unwrap_or_default(),
+        }
+    }
+
     /// The host's arrays are immortal, and knowing so drops their counting.
     fn load_arguments(&mut self, args: Word, from_host: bool) -> Words {
         let mut words = Words::new();

@@ -161,6 +161,18 @@ impl Emitter<'_, '_> {
         self.b.ins().icmp_imm_s(IntCC::Equal, condition, 0)
     }
 
+    /// A negation that costs nothing as the condition of a branch.
+    pub(super) fn opposite(&mut self, condition: Word) -> Word {
+        let (plain, negated) = self.without_negation(condition);
+        match self.definition(plain) {
+            _ if negated => plain,
+            Some(InstructionData::IntCompare { cond, args, .. }) => {
+                self.b.ins().icmp(cond.complement(), args[0], args[1])
+            }
+            _ => self.not(plain),
+        }
+    }
+
     /// What a condition negates, and whether it does, so that a branch can swap its sides instead.
     pub(super) fn without_negation(&self, mut condition: Word) -> (Word, bool) {
         let mut negated = false;

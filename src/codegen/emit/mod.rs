@@ -10,11 +10,13 @@ mod functions;
 mod ints;
 mod lanes;
 mod objects;
+mod outlining;
 mod parallel;
 mod reals;
 mod shadows;
 
 pub use functions::{Convention, function};
+pub use outlining::Sequence;
 
 use super::ownership::Plan;
 use super::unit::{Needs, Unit};
@@ -24,7 +26,7 @@ use cranelift_codegen::ir::types::{F64, F64X2, I8, I64, I64X2};
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, InstructionData, MemFlagsData, Opcode, Type};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use cranelift_frontend::FunctionBuilder;
-use gradlift_runtime::layout::WORD;
+use gradlift_runtime::layout::{Kind, WORD};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
@@ -63,6 +65,8 @@ struct Emitter<'a, 'unit> {
     pooled: EntitySet<Word>,
     /// Owners that are known to have a count of one.
     unshared: FxHashSet<Word>,
+    /// The elements whose addresses the current block has, by their data and index. Each use folds the sum in again.
+    addresses: FxHashMap<(Word, Word, Kind), Word>,
     failure_exit: Option<Label>,
     retry_exit: Option<Label>,
     imports: FxHashMap<FuncId, clif::FuncRef>,
@@ -71,6 +75,8 @@ struct Emitter<'a, 'unit> {
     /// The vector of lanes that is being translated, if they are taken one at a time.
     part: Option<usize>,
     overlaps: std::cell::OnceCell<crate::analysis::Overlaps>,
+    /// Whether code that manages memory is [outlined](outlining) here.
+    outlines: bool,
     /// Of the instruction being translated.
     span: Span,
 }
@@ -270,6 +276,7 @@ impl Emitter<'_, '_> {
     /// Continues at a label, and gives its parameters.
     fn enter(&mut self, label: Label) -> Words {
         self.b.switch_to_block(label);
+        self.addresses.clear();
         self.b.block_params(label).into()
     }
 

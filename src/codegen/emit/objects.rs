@@ -1,6 +1,6 @@
 //! Allocation, counts and boxes.
 
-use super::{Emitter, Label, Place, Word, Words, word_types};
+use super::{Emitter, Label, Place, Sequence, Word, Words, word_types};
 use crate::codegen::failure::Cause;
 use crate::codegen::ownership::Point;
 use crate::ir::{Base, Inst, Op, Ty};
@@ -64,6 +64,16 @@ impl Emitter<'_, '_> {
     }
 
     pub(super) fn release(&mut self, object: Word, ty: Ty, free: Routine) {
+        if self.known(object).is_none() {
+            let sequence = Sequence::Release { is_box: ty.as_box().is_some(), free };
+            self.outlined(sequence, &[object], &[], |this, args| {
+                this.decrement(args[0], ty, free);
+                Words::new()
+            });
+        }
+    }
+
+    fn decrement(&mut self, object: Word, ty: Ty, free: Routine) {
         self.recount(object, ty, |this, count, done| {
             let (last, fewer) = (this.label(&[]), this.b.ins().iadd_imm_s(count, -1));
             this.proceed_if(fewer, last);

@@ -1,7 +1,7 @@
 //! Shadows, as their slot and offset.
 
 use super::checks::SWEEP;
-use super::{Emitter, Place, Word, Words};
+use super::{Emitter, Place, Sequence, Word, Words};
 use crate::ir::{Inst, Op};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::types::I64;
@@ -19,11 +19,8 @@ impl Emitter<'_, '_> {
     pub(super) fn shadow(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
         match (&inst.op, &args[..]) {
-            (Op::NewShadow, &[length]) => {
-                let null = self.size(0);
-                self.new_slot(length, &[null])
-            }
-            (Op::Fork, &[_, _, length]) => self.new_slot(length, &args),
+            (Op::NewShadow, _) => self.new_slot(Sequence::NewShadow, &args),
+            (Op::Fork, _) => self.new_slot(Sequence::Fork, &args),
             (Op::SliceShadow, &[slot, offset, start]) => smallvec![slot, self.b.ins().iadd(offset, start)],
             (Op::Extend, &[slot, offset, covered]) => self.with_slot(slot, 0, |this| {
                 let (old, new) = (this.load_word(Place::at(slot, LENGTH)), this.b.ins().iadd(offset, covered));
@@ -31,14 +28,10 @@ impl Emitter<'_, '_> {
                 this.store(&[length], Place::at(slot, LENGTH));
                 Words::new()
             }),
-            (Op::Rejoin, &[slot, _]) => self.with_slot(slot, 0, |this| {
-                this.needs.work += SWEEP;
-                let (done, cells) = (this.label(&[]), this.load_word(Place::at(slot, CELLS)));
-                this.proceed_if(cells, done);
-                this.run(Routine::Rejoin, &[slot]);
-                this.jump(done, &[]);
-                this.enter(done)
-            }),
+            (Op::Rejoin, &[slot, _]) => {
+                self.needs.work += SWEEP;
+                self.outlined(Sequence::Rejoin, &[slot], &[], |this, args| this.rejoin(args[0]))
+            }
             (Op::Cells, &[slot, offset]) => {
                 let view = self.with_slot(slot, 2, |this| {
                     let (cells, length) = (this.cells(slot), this.load_word(Place::at(slot, LENGTH)));
@@ -59,13 +52,31 @@ impl Emitter<'_, '_> {
         }
     }
 
-    fn new_slot(&mut self, length: Word, origin: &[Word]) -> Words {
-        let slot = self.new_object(size_of::<Slot>(), Kind::Slot.descriptor(class_of(size_of::<Slot>())));
-        let zero = self.size(0);
-        self.store(&[length], Place::at(slot, LENGTH));
-        self.store(&[zero], Place::at(slot, CELLS));
-        self.store(origin, Place::at(slot, ORIGIN));
-        smallvec![slot, zero]
+    /// The last argument is its length. Those of a fork are also its origin.
+    fn new_slot(&mut self, sequence: Sequence, args: &[Word]) -> Words {
+        let slot = self.outlined(sequence, args, &[I64], |this, args| {
+            let slot = this.new_object(size_of::<Slot>(), Kind::Slot.descriptor(class_of(size_of::<Slot>())));
+            let zero = this.size(0);
+            this.store(&args[args.len() - 1..], Place::at(slot, LENGTH));
+            this.store(&[zero], Place::at(slot, CELLS));
+            this.store(
+                if sequence == Sequence::Fork { args } else { std::slice::from_ref(&zero) },
+                Place::at(slot, ORIGIN),
+            );
+            smallvec![slot]
+        })[0];
+        self.pooled.insert(slot);
+        smallvec![slot, self.size(0)]
+    }
+
+    fn rejoin(&mut self, slot: Word) -> Words {
+        self.with_slot(slot, 0, |this| {
+            let (done, cells) = (this.label(&[]), this.load_word(Place::at(slot, CELLS)));
+            this.proceed_if(cells, done);
+            this.run(Routine::Rejoin, &[slot]);
+            this.jump(done, &[]);
+            this.enter(done)
+        })
     }
 
     /// Gives the `count` words that `action` does, or zeros if the slot is null.
