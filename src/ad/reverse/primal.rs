@@ -171,6 +171,8 @@ impl Sweep<'_, '_, '_> {
                 self.unshared.insert(version);
                 self.bind(version, self.shadows[&owned]);
             }
+            // What follows the loop may share its result.
+            self.unshared.remove(carry.last);
             grown.extend(versions.grows.then_some(carry.last));
         }
         self.mirror_region(inst)?;
