@@ -145,6 +145,17 @@ fn a_loop_in_lanes_keeps_its_sums_when_it_is_cut_up() {
 }
 
 #[test]
+fn outlined_code_reports_where_memory_ran_out() {
+    let source = "fn f(x: real, data n: int) -> real {\n let mut a = [x; n];\n a[1] = 2; a[n - 1] * a[div(n, 2)] }";
+    let [inline, outlined] = [false, true].map(|outlines| {
+        let limits = Limits { memory_bytes: 1 << 20, ..Limits::default() };
+        let mut context = Options::new().limits(limits).small_parts(outlines).grad(source).unwrap().context();
+        context.bind_json_object(r#"{"x": 1, "n": 1000000}"#).unwrap().run().unwrap_err().to_string()
+    });
+    assert!(inline == outlined && outlined.contains("out of memory"), "{inline} and {outlined}");
+}
+
+#[test]
 fn a_timeout_bounds_compiling() {
     let source =
         with_body(&format!("let mut a = [x; 50]; {} a[0]", "for e in a { a[int(e)] *= sin(e); }".repeat(40_000)));
