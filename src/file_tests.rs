@@ -6,7 +6,8 @@
 //! //= unchanged          the pass must leave it alone
 //! ```
 //!
-//! A pass of the optimiser is followed by the simplifier and dead code elimination, as it is in the pipeline.
+//! A pass of the optimiser is followed by the simplifier and dead code elimination, as it is in the pipeline, and
+//! accesses that are proved before it must be after it.
 //! `BLESS=1 cargo test --lib file_tests` rewrites what follows each `//= becomes`, and `CASE=text` picks files.
 
 use crate::ir::{self, Effects, FuncId, Parsed, Program};
@@ -63,14 +64,19 @@ fn run_scheduler(program: &mut Program, id: FuncId, vectorize: bool) {
 fn changes(heading: &str, input: &str) -> Result<String, String> {
     let mut parsed = ir::parse(input)?;
     let (root, before) = (parsed.root(), parsed.show());
+    let other = OTHER_PASSES.iter().find(|(name, _)| *name == heading);
+    let was_proved = other.is_none() && ir::verify_bounds(&parsed.program, &[root]).is_ok();
     let changes = |parsed: &Parsed| {
         ir::verify(&parsed.program, &[root])?;
+        if was_proved {
+            ir::verify_bounds(&parsed.program, &[root])?;
+        }
         let after = parsed.show();
         let changed = after.split("\n\n").map(str::trim).filter(|item| !before.contains(item));
         Ok::<_, String>(changed.collect::<Vec<_>>().join("\n\n"))
     };
     changes(&parsed)?;
-    if let Some((_, pass)) = OTHER_PASSES.iter().find(|(name, _)| *name == heading) {
+    if let Some((_, pass)) = other {
         pass(&mut parsed.program, root);
         return changes(&parsed);
     }

@@ -51,7 +51,7 @@ pub fn run(
     }
     opt::cut_long_functions(program, roots, settings.small_parts);
     if settings.audit {
-        ir::audit(program, roots);
+        program.reachable(roots).into_iter().for_each(|func| ir::audit_all(&mut program.funcs[func]));
     }
     let delivery = destination.and_then(|to| opt::deliver(program, to.root, to.is_gradient));
     settings.check("after scheduling", || ir::verify(program, roots))?;
@@ -80,7 +80,7 @@ pub fn explain_loops(
 /// Gives the functions that have changed.
 fn differentiate(program: &mut Program, roots: &[FuncId], passes: &mut Passes) -> Outcome<Vec<FuncId>> {
     let settings = passes.settings;
-    settings.check("after lowering", || ir::verify(program, roots))?;
+    settings.check("after lowering", || ir::verify(program, roots).and_then(|()| ir::verify_bounds(program, roots)))?;
     let changed = ad::expand(program, roots, passes, settings.limits.operations)?;
     settings.check("after differentiation", || ir::verify(program, roots)).map(|()| changed)
 }
@@ -94,6 +94,12 @@ fn optimize(program: &mut Program, roots: &[FuncId], passes: &mut Passes) -> Out
     passes.optimizer.finish(program, roots);
 
     let mut looping = program.reachable(roots);
+    if passes.settings.verify {
+        passes.settings.check("after optimising", || ir::verify_bounds(program, roots))?;
+    } else {
+        // The fault may be the prover's own, so the program is not refused. A wild access is then an error.
+        looping.iter().for_each(|&func| ir::audit_unproved(&mut program.funcs[func]));
+    }
     looping.retain(|&func| program.funcs[func].body.any(&mut |inst| inst.op.is_loop()));
     Ok(looping)
 }

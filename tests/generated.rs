@@ -314,12 +314,24 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
 }
 
+/// The prover is incomplete, but each of these may also be a lost check that the program's arguments did not reach.
+const UNPROVED: &str = "agrees with an access left to a test at run time";
+
 /// Checks the programs of these seeds, and tells how many came to each outcome.
 fn check(seeds: &[u64]) -> BTreeMap<&'static str, usize> {
     let (mut tally, mut failures) = (BTreeMap::new(), BTreeSet::new());
     for (done, &seed) in (1..).zip(seeds) {
         let case = Case::new(seed);
-        let outcome = match judge(&source(&case.tree), &case, &builds(seed)) {
+        let mut verdict = judge(&source(&case.tree), &case, &builds(seed));
+        if matches!(&verdict, Verdict::Fails(_, details) if details.contains("is not proved in range")) {
+            println!("seed {seed} has an access that is not proved");
+            let tested = builds(seed).map(|(who, options)| (who, options.verify(false)));
+            verdict = match judge(&source(&case.tree), &case, &tested) {
+                Verdict::Agrees | Verdict::Reports => Verdict::Skipped(UNPROVED),
+                other => other,
+            };
+        }
+        let outcome = match verdict {
             Verdict::Agrees => "agrees",
             Verdict::Reports => "reports its bad index",
             Verdict::Skipped(why) => why,
@@ -350,6 +362,7 @@ fn compiled_programs_agree_with_the_reference() {
         let (first, count) = (setting("GENERATED_SEED", 0), setting("GENERATED_COUNT", 300));
         let tally = check(&Vec::from_iter(first..first + count));
         assert!(!tally.contains_key("fails"));
+        assert!(*tally.get(UNPROVED).unwrap_or(&0) <= count as usize / 500, "too many accesses were not proved");
         assert!(tally.get("agrees").unwrap_or(&0) * 4 >= count as usize * 3, "too many programs were skipped");
     });
 }

@@ -1,7 +1,7 @@
 //! What tangents and shadows share: each goes wherever its value goes, by a copy of the same operation.
 
 use crate::error::Outcome;
-use crate::ir::{Block, Builder, Inst, List, Op, Ty, Value};
+use crate::ir::{Block, Builder, Certificate, Inst, List, Op, Ty, Value};
 
 pub trait Companions {
     fn builder(&mut self) -> &mut Builder;
@@ -109,7 +109,7 @@ pub trait Companions {
         let arg = |&arg: &Value| if self.builder().ty(arg) == Ty::INT { arg } else { self.companion(arg) };
         let args: List = inst.args.iter().map(arg).collect();
         let results = inst.results.iter().map(|&result| self.declare(result)).collect();
-        let mirrored = Inst { op: inst.op.clone(), args, results, blocks: Vec::new(), ..inst };
+        let mirrored = Inst { args, results, certificate: Certificate::Trusted, ..inst.clone() };
         self.builder().push(inst);
         self.builder().push(mirrored);
     }

@@ -20,7 +20,7 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
     let types: Vec<_> = result_types.iter().copied().chain(picked(&result_types, &wanted)).collect();
     let func = with_tangents(expander, Request::new(derivative.func, derivative.wrt.clone(), wanted))?;
 
-    let mut b = Builder::new(span);
+    let mut b = Builder::new(span).trusted();
     let params = b.params(&param_types);
     for value in picked(&params, &derivative.wrt) {
         let tangent = b.param(b.ty(value));
@@ -61,7 +61,7 @@ pub fn with_tangents(expander: &mut Expander, request: Request) -> Outcome<FuncI
     expander.tangents.insert(request.clone(), id);
     let activity = Activity::new(expander.program, &request, &mut expander.demands);
     let Func { name, values, body, .. } = expander.program.funcs[request.func].clone();
-    let b = Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span));
+    let b = Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)).trusted();
     let mut forward = Forward { expander, b, activity, tangents: FxHashMap::default() };
 
     let tangents: List = picked(&body.params, &request.given).map(|param| forward.declare(param)).collect();

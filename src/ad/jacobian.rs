@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> Outcome<FuncId> {
     let tangent = fixed_tangent(expander, derivative)?;
     let source = &expander.program.funcs[derivative.func];
-    let (name, mut b) = (format!("{}.jacobian", source.name), Builder::new(span));
+    let (name, mut b) = (format!("{}.jacobian", source.name), Builder::new(span).trusted());
     let params = b.params(&source.param_types());
     let is_direction: Vec<_> = (0..=params.len()).map(|k| k == params.len()).collect();
     let halves = expander.halve(tangent, &is_direction)?;

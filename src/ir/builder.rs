@@ -49,6 +49,31 @@ impl Builder {
         }
     }
 
+    /// For code that mirrors the accesses of other code.
+    pub fn trusted(self) -> Builder {
+        Builder { certificate: Certificate::Trusted, ..self }
+    }
+
+    /// Runs `write` with a certificate that is no stronger than this one.
+    pub fn certified<T>(&mut self, certificate: Certificate, write: impl FnOnce(&mut Builder) -> T) -> T {
+        let outer = self.certificate;
+        self.certificate = outer.max(certificate);
+        let written = write(self);
+        self.certificate = outer;
+        written
+    }
+
+    /// Does the same to arrays that were made with one length, where the checks are on the first.
+    pub fn in_step(&mut self, arrays: &[Value], mut write: impl FnMut(&mut Builder, usize, Value) -> Value) -> List {
+        let certificate = |k| if k == 0 { Certificate::Checks } else { Certificate::Trusted };
+        arrays.iter().enumerate().map(|(k, &array)| self.certified(certificate(k), |b| write(b, k, array))).collect()
+    }
+
+    /// Makes new instructions stand for this one.
+    pub fn inherit(&mut self, inst: &Inst) {
+        (self.span, self.rounding, self.certificate) = (inst.span, inst.rounding, inst.certificate);
+    }
+
     pub fn finish(mut self, name: impl Into<String>, results: &[Value]) -> Func {
         let body = self.close(results);
         Func { name: name.into(), values: self.values, body, ..Func::default() }

@@ -10,6 +10,7 @@ mod audit;
 mod builder;
 mod edit;
 mod effects;
+mod extents;
 mod linear;
 mod op;
 #[cfg(test)]
@@ -20,9 +21,10 @@ mod ty;
 mod verify;
 mod views;
 
-pub use audit::audit;
+pub use audit::{audit_all, audit_unproved};
 pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
 pub use effects::{Effect, Effects};
+pub use extents::Extent;
 pub use linear::find_nonlinearity;
 pub use op::{
     Certificate, Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, ParallelLoop, Rounding, Rule,
@@ -30,7 +32,7 @@ pub use op::{
 #[cfg(test)]
 pub use parse::{Parsed, parse};
 pub use ty::{Base, BoxId, Boxes, LANES, Ty};
-pub use verify::{verify, verify_func, verify_linear};
+pub use verify::{verify, verify_bounds, verify_func, verify_linear};
 pub use views::Access;
 
 use crate::source::Span;
@@ -240,6 +242,11 @@ impl Block {
             inst.replace_uses(replace);
         }
         self.results.iter_mut().for_each(|result| *result = replace(*result));
+    }
+
+    /// For a copy of code that is taken from the checks that it had around it.
+    pub fn trust(&mut self) {
+        self.visit_mut(&mut |inst| inst.certificate = Certificate::Trusted);
     }
 
     pub fn any(&self, test: &mut impl FnMut(&Inst) -> bool) -> bool {

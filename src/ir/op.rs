@@ -298,7 +298,7 @@ pub enum Fault {
     Lengths,
     /// For a guard or assertion that always passes, and is only there to keep the checks behind what it uses.
     Never,
-    /// What [`audit`](super::audit) reports: the start and width of an access that no check stopped, and the length.
+    /// What an [audit](super::audit_all) reports: the start and width of an access that no check stopped, and the length.
     Unchecked,
     /// Any other check. Each `{}` stands for the next value shown.
     Message(Arc<str>),

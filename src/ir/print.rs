@@ -14,9 +14,9 @@
 //!
 //! A loop has a carry for each argument after its count. A constant that is not a real, int or bool has its type, as in
 //! `[]:[real]`. `~` marks relaxed rounding. Other instructions are strict, or fixed in a function that is marked
-//! `fixed`, unless they end in `@strict` or `@fixed`.
+//! `fixed`, unless they end in `@strict` or `@fixed`. `trusted` marks an access or a loop that the verifier need not prove.
 
-use super::{Base, Block, Fault, Func, FuncId, Inst, Loop, Mode, Op, Order, Program, Rounding, Ty, Value};
+use super::{Base, Block, Certificate, Fault, Func, FuncId, Inst, Loop, Mode, Op, Order, Program, Rounding, Ty, Value};
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Display, Write};
 
@@ -120,7 +120,9 @@ impl Printer<'_> {
         let relaxed = inst.rounding == Rounding::Relaxed;
         let mark = only_if(!relaxed && inst.rounding != self.usual, format!(" @{}", snake_case(&inst.rounding)));
         let args = only_if(!inst.args.is_empty(), format!(" {}", self.used(&inst.args)));
-        let head = format!("{results}{}{}{args}{mark}", only_if(relaxed, "~"), self.op(&inst.op));
+        let is_trusted = inst.certificate == Certificate::Trusted && !inst.extents(&self.func.values).is_empty();
+        let (relaxed, trusted) = (only_if(relaxed, "~"), only_if(is_trusted, "trusted "));
+        let head = format!("{results}{relaxed}{trusted}{}{args}{mark}", self.op(&inst.op));
         let Some((first, others)) = inst.blocks.split_first() else { return self.line(depth, format_args!("{head}")) };
         let params = only_if(!first.params.is_empty(), format!(" |{}|", self.declared(&first.params)));
         self.line(depth, format_args!("{head}{params} {{"));

@@ -35,10 +35,11 @@ pub fn walk<W: Walk>(how: &W, program: &mut Program, b: &mut Builder, values: &[
     let Some(id) = b.ty(values[0]).as_box() else {
         let length = b.op(Op::Len, &values[..1]);
         return b.build(length, |b, index| {
-            let elements: List = values
-                .iter()
-                .map(|&array| if b.ty(array).is_heap() { b.op(Op::Index, &[array, index]) } else { array })
-                .collect();
+            let elements =
+                b.in_step(
+                    values,
+                    |b, _, array| if b.ty(array).is_heap() { b.op(Op::Index, &[array, index]) } else { array },
+                );
             walk(how, program, b, &elements)
         });
     };
@@ -58,7 +59,7 @@ fn box_walker<W: Walk>(how: &W, program: &mut Program, types: &[Ty], output: Opt
     }
     let walker = program.reserve();
     program.walkers.insert((W::NAME, ids[0], span), walker);
-    let mut b = Builder::new(span);
+    let mut b = Builder::new(span).trusted();
     let boxes = b.params(types);
     let mut made = List::new();
     for k in 0..program.boxes.fields(ids[0]).len() {

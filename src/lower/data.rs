@@ -127,10 +127,7 @@ impl Body<'_, '_> {
             self.assert_bound(array.leaves[0], index);
         }
         let index = self.bound(&array.leaves, index);
-        Spread {
-            layout,
-            leaves: array.leaves[..width].iter().map(|&leaf| self.b.op(Op::Index, &[leaf, index])).collect(),
-        }
+        Spread { layout, leaves: self.b.in_step(&array.leaves[..width], |b, _, leaf| b.op(Op::Index, &[leaf, index])) }
     }
 
     /// What an array stores for an element.
@@ -169,7 +166,7 @@ impl Body<'_, '_> {
         };
         let start = self.guard(start, ok, message, &[start, end, length]);
         let count = self.b.int_op(IntOp::Sub, after, start);
-        array.iter().map(|&leaf| self.b.op(Op::Slice, &[leaf, start, count])).collect()
+        self.b.in_step(array, |b, _, leaf| b.op(Op::Slice, &[leaf, start, count]))
     }
 }
 

@@ -8,7 +8,7 @@ use super::jumps::Flow;
 use super::layout::LayoutId;
 use super::mono::TypeId;
 use crate::error::Outcome;
-use crate::ir::{Derivative, FuncId, List, Mask, Mode, Op, Ty, Value, shape};
+use crate::ir::{Certificate, Derivative, FuncId, List, Mask, Mode, Op, Ty, Value, shape};
 use crate::prelude;
 use smallvec::smallvec;
 use std::sync::Arc;
@@ -149,7 +149,7 @@ impl Body<'_, '_> {
         self.b.build(order, |b, index| {
             for (&value, &tangents) in x.iter().zip(dxs) {
                 if !self.lowering.program.boxes.holds_reals(b.ty(value)) {
-                    let tangent = b.op(Op::Index, &[tangents, index]);
+                    let tangent = b.certified(Certificate::Trusted, |b| b.op(Op::Index, &[tangents, index]));
                     shape::assert_same_shape(&mut self.lowering.program, b, value, tangent);
                 }
             }

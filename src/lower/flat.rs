@@ -87,8 +87,9 @@ impl Body<'_, '_> {
     /// Moves past `count` reals of the source, and gives where they start.
     fn advance(&mut self, source: Value, cursor: &mut Cursor, count: Value) -> Value {
         let (length, end) = (self.length(&[source]), self.b.op(Op::Checked(IntOp::Add), &[cursor.state, count]));
-        let fits = self.b.compare(Compare::Le, end, length);
-        let start = std::mem::replace(&mut cursor.state, end);
+        let (zero, start) = (self.b.int(0), std::mem::replace(&mut cursor.state, end));
+        let both = [self.b.compare(Compare::Le, zero, start), self.b.compare(Compare::Le, end, length)];
+        let fits = self.b.op(Op::And, &both);
         self.guard(start, fits, "the vector has {} reals, but the parameters take at least {}", &[length, end])
     }
 

@@ -6,7 +6,7 @@
 use super::body::{Body, Spread};
 use super::jumps::Flow;
 use super::layout::{Kind, LayoutId};
-use crate::ir::{Compare, IntOp, List, Op, Ty, Value, Yields};
+use crate::ir::{Certificate, Compare, IntOp, List, Op, Ty, Value, Yields};
 use smallvec::smallvec;
 
 impl Body<'_, '_> {
@@ -39,7 +39,7 @@ impl Body<'_, '_> {
             let reals: List = value.leaves.iter().copied().filter(|&leaf| self.b.ty(leaf) == Ty::REAL).collect();
             for (target, (real, offset)) in target.into_iter().cycle().zip(reals.into_iter().zip(0..)) {
                 let index = self.b.offset(start, offset);
-                self.b.effect(Op::Put, &[target, index, real]);
+                self.b.certified(Certificate::Trusted, |b| b.effect(Op::Put, &[target, index, real]));
             }
             return Ok(self.b.offset(start, count as i64));
         }

@@ -4,7 +4,7 @@ use super::body::{Body, Spread};
 use super::jumps::Flow;
 use super::layout::LayoutId;
 use super::visit;
-use crate::ir::{List, Op, Value};
+use crate::ir::{Builder, List, Op, Value};
 use crate::source::Span;
 use crate::types::typed::{Access, Expr, ExprKind, Operator, Place, Target};
 
@@ -125,7 +125,7 @@ impl<'a> Body<'a, '_> {
             let index = self.bound(&inner, index);
             let mut arrays = inner.clone();
             if !is_replaced || level + 1 < indices.len() {
-                inner = arrays.iter_mut().map(|array| self.take(array, index)).collect();
+                inner = self.b.in_step(&inner, |b, k, _| take(b, &mut arrays[k], index));
             }
             holders.push((arrays, index));
         }
@@ -142,21 +142,21 @@ impl<'a> Body<'a, '_> {
         };
         self.at(span);
         for (arrays, index) in holders.into_iter().rev() {
-            new = arrays.iter().zip(new).map(|(&array, item)| self.b.op(Op::Set, &[array, index, item])).collect();
+            new = self.b.in_step(&arrays, |b, k, array| b.op(Op::Set, &[array, index, new[k]]));
         }
         touched.copy_from_slice(&new);
         Ok(())
     }
+}
 
-    fn take(&mut self, array: &mut Value, index: Value) -> Value {
-        let ty = self.b.ty(*array);
-        if !ty.element().is_heap() {
-            return self.b.op(Op::Index, &[*array, index]);
-        }
-        let taken = self.b.inst(Op::Take, &[*array, index], Vec::new(), &[ty, ty.element()]);
-        *array = taken[0];
-        taken[1]
+fn take(b: &mut Builder, array: &mut Value, index: Value) -> Value {
+    let ty = b.ty(*array);
+    if !ty.element().is_heap() {
+        return b.op(Op::Index, &[*array, index]);
     }
+    let taken = b.inst(Op::Take, &[*array, index], Vec::new(), &[ty, ty.element()]);
+    *array = taken[0];
+    taken[1]
 }
 
 fn assigns(expr: &Expr) -> bool {

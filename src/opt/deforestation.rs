@@ -12,7 +12,7 @@
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::{Affine, Aliases, Defs, is_costly, is_elementwise, is_vector_math, users_of_index};
-use crate::ir::{Access, Block, Effect, Effects, Func, Inst, IntOp, Op, Renaming, Value};
+use crate::ir::{Access, Block, Certificate, Effect, Effects, Func, Inst, IntOp, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -68,7 +68,7 @@ struct Array {
     escapes: bool,
     /// Whether an element may be read many times.
     reread: bool,
-    /// Whether the index of a read has yet to be proved in bounds.
+    /// Whether the index of a read rests on a check.
     checked: bool,
 }
 
@@ -112,7 +112,7 @@ impl<'a> UseCollector<'a> {
             self.around.truncate(self.around.len() - usize::from(inst.op.is_loop()));
             if inst.builds().next().is_some() {
                 let (index, loops) = (inst.index(), self.around.len());
-                let checked = self.rests_on_check(inst.count(), 4);
+                let checked = rests_on_check(self.defs, inst.count(), 4);
                 self.producers.insert(
                     index,
                     Producer {
@@ -154,7 +154,7 @@ impl<'a> UseCollector<'a> {
         };
         array.reads += 1;
         array.reread |= !once;
-        array.checked |= holds_check(self.defs, index, 4);
+        array.checked |= rests_on_check(self.defs, index, 4);
         let (index, depth) = (self.defs.unchecked(index), self.blocks.len() - 1);
         let (first, depth, block) = *producer.first.get_or_insert((index, depth, self.blocks[depth]));
         producer.single &= once && first == index && self.blocks.get(depth) == Some(&block);
@@ -162,25 +162,16 @@ impl<'a> UseCollector<'a> {
         producer.in_vector_math |= loops.iter().any(|consumer| is_vector_math(consumer));
         producer.end = self.aliases.extent(loops.first().unwrap_or(&read)).end;
     }
-
-    fn rests_on_check(&self, count: Value, depth: u32) -> bool {
-        match self.defs.op(count) {
-            None | Some((Op::Len, _)) => false,
-            Some((Op::Int(_) | Op::Checked(_), args)) if depth > 0 => {
-                args.iter().any(|&arg| self.rests_on_check(arg, depth - 1))
-            }
-            Some(_) => true,
-        }
-    }
 }
 
-/// Whether an index is the result of a check, or is offset from one, as in a slice.
-fn holds_check(defs: &Defs, index: Value, depth: u32) -> bool {
-    match defs.op(index) {
-        Some((Op::Int(IntOp::Add), args)) => depth > 0 && args.iter().any(|&arg| holds_check(defs, arg, depth - 1)),
-        // A search stands for the check that its array is not empty.
-        Some((op, _)) => op.is_check() || matches!(op, Op::ArgExtreme { .. }),
-        None => false,
+/// Whether what is known of an int may come from a check that only its use keeps, as that `k % n` is below `n`.
+fn rests_on_check(defs: &Defs, int: Value, depth: u32) -> bool {
+    match defs.op(int) {
+        None | Some((Op::Len, _)) => false,
+        Some((Op::Int(_) | Op::Checked(IntOp::Add | IntOp::Sub | IntOp::Mul), args)) if depth > 0 => {
+            args.iter().any(|&arg| rests_on_check(defs, arg, depth - 1))
+        }
+        Some(_) => true,
     }
 }
 
@@ -259,13 +250,16 @@ impl Fuser<'_> {
             Source::Screened => read.subject(),
             Source::Copied(slice, count) => {
                 let index = checked(editor, *count);
-                editor.b.inline(None, &mut Renaming::default(), slice, &[index])[0]
+                editor.inline_element(slice, index)
             }
             Source::Moved(producer, k) => {
                 let (body, count) = self.bodies.get_mut(producer).expect("the producer came first");
                 if let Some(param) = body.params.pop() {
                     let index = checked(editor, *count);
                     body.replace_uses(&mut |value| if value == param { index } else { value });
+                    if read.certificate == Certificate::Trusted {
+                        body.trust();
+                    }
                     editor.b.current().insts.append(&mut body.insts);
                 }
                 body.results[*k]

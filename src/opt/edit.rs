@@ -1,10 +1,9 @@
 //! Changes a function in place.
 
-use crate::ir::{Block, Builder, Compare, Func, Inst, List, Loop, Op, Renaming, Ty, Value};
+use crate::ir::{Block, Builder, Certificate, Compare, Func, Inst, List, Loop, Op, Renaming, Ty, Value};
 use crate::source::Span;
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
 use rustc_hash::FxHashMap;
-
 use std::mem::take;
 
 /// Values that stand for others.
@@ -89,20 +88,24 @@ pub fn rewrite_loops<P>(func: &mut Func, plans: FxHashMap<Value, P>, write: impl
 }
 
 impl Editor {
-    fn block(&mut self, block: &mut Block, visit: &mut impl FnMut(&mut Editor, Inst)) {
+    /// Gives the weakest certificate of an access in the block. What replaces a loop or a branch inherits that of its blocks.
+    fn block(&mut self, block: &mut Block, visit: &mut impl FnMut(&mut Editor, Inst)) -> Certificate {
+        let mut weakest = Certificate::Checks;
         self.b.reopen(Block { insts: Vec::with_capacity(block.insts.len()), ..Block::default() });
         for mut inst in take(&mut block.insts) {
             inst.args.iter_mut().for_each(|arg| *arg = self.replaced.get(*arg));
             let around = (self.loops, self.depth);
             self.loops += usize::from(inst.op.is_loop());
             self.depth += super::outline::levels(&inst);
-            inst.blocks.iter_mut().for_each(|block| self.block(block, visit));
+            let inside = inst.blocks.iter_mut().map(|block| self.block(block, visit)).max().unwrap_or(inst.certificate);
             (self.loops, self.depth) = around;
-            (self.b.span, self.b.rounding) = (inst.span, inst.rounding);
+            self.b.inherit(&inst);
+            (self.b.certificate, weakest) = (inside, weakest.max(inside));
             visit(self, inst);
         }
         block.results.iter_mut().for_each(|result| *result = self.replaced.get(*result));
         block.insts = self.b.close(&[]).insts;
+        weakest
     }
 
     /// Replaces a value whose uses are all still to come.
@@ -177,6 +180,18 @@ impl Editor {
     pub fn inline_call(&mut self, call: &Inst, callee: &Func) {
         let results = self.b.inline(Some(&callee.values), &mut Renaming::default(), &callee.body, &call.args);
         self.replaced.alias_all(&call.results, &results);
+    }
+
+    /// Writes the body of a loop that builds an array in place of the read at hand, and gives the element.
+    pub fn inline_element(&mut self, body: &Block, index: Value) -> Value {
+        self.b.open();
+        let element = self.b.inline(None, &mut Renaming::default(), body, &[index])[0];
+        let mut copy = self.b.close(&[]);
+        if self.b.certificate == Certificate::Trusted {
+            copy.trust();
+        }
+        self.b.current().insts.append(&mut copy.insts);
+        element
     }
 
     /// Tests whether a loop runs at all, unless it is sure to.

@@ -5,7 +5,9 @@
 use super::edit::{Editor, rewrite};
 use crate::analysis::Versions;
 use crate::analysis::{Defs, Linear, Shapes, Step, Use, Uses};
-use crate::ir::{Block, Builder, Carry, Effects, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value, Yields};
+use crate::ir::{
+    Block, Builder, Carry, Certificate, Effects, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value, Yields,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -152,6 +154,7 @@ fn is_read(used: &Use) -> bool {
 /// Leaves the loop as it is if it reads an old state of the matrix, for which the whole array would be copied.
 fn flatten(editor: &mut Editor, the_loop: &mut Inst, plan: &Plan, after: &mut Vec<Inst>) -> Option<()> {
     let (b, carry) = (&mut editor.b, the_loop.carry(plan.position)?);
+    b.certificate = Certificate::Trusted;
     b.open();
     let (starts, reals) = concatenate(b, carry.initial);
     let before = b.close(&[]).insts;
@@ -239,6 +242,7 @@ impl Flattener<'_> {
             (_, Some(index)) => {
                 let start = self.b.op(Op::Index, &[self.starts, index]);
                 inst.args[1] = self.b.int_op(IntOp::Add, start, inst.args[1]);
+                inst.certificate = Certificate::Trusted;
             }
             _ if !is_matrix => {}
             (Op::Len, _) => inst.args[0] = self.matrix,

@@ -11,8 +11,10 @@
 
 use super::edit::rewrite;
 use crate::analysis::{Change, Evolution, may_assert};
-use crate::ir::{Block, Builder, Compare, Effects, Fault, Func, Inst, IntOp, List, Op, Renaming, Ty, Value};
-use crate::ir::{Order, Yields};
+use crate::ir::{
+    Block, Builder, Certificate, Compare, Effects, Fault, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value,
+    Yields,
+};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
@@ -195,7 +197,10 @@ impl Tests<'_> {
                     let (copy, carried) = self.b.open_for(&zero);
                     self.ends.iter_mut().for_each(|end| _ = end.insert(*index, copy));
                     let yields = Yields { carries: smallvec![self.write(steps, carried[0])], ..Yields::default() };
-                    let passed = self.b.close_for(count, &zero, Order::Any, yields).carries[0];
+                    let passed = self
+                        .b
+                        .certified(Certificate::Trusted, |b| b.close_for(count, &zero, Order::Any, yields))
+                        .carries[0];
                     token = self.b.tie(token, passed);
                 }
             }

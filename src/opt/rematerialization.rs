@@ -10,7 +10,7 @@
 
 use super::edit::rewrite;
 use crate::analysis::{Aliases, Uses, users_of_index};
-use crate::ir::{Block, Effect, Effects, Func, Inst, Op, Renaming, Value, Values};
+use crate::ir::{Block, Effect, Effects, Func, Inst, Op, Value, Values};
 use rustc_hash::FxHashMap;
 
 /// The largest body that is copied.
@@ -26,7 +26,7 @@ pub fn rematerialize_extremes(func: &mut Func, effects: &Effects) -> bool {
     }
     rewrite(func, |editor, inst| match inst.results.first().and_then(|result| picks.get(result)) {
         Some(body) => {
-            let element = editor.b.inline(None, &mut Renaming::default(), body, &[inst.access().index])[0];
+            let element = editor.inline_element(body, inst.access().index);
             // The body of a later pick may use this one.
             editor.replace_everywhere(inst.result(), element);
         }

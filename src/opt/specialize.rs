@@ -13,7 +13,9 @@ use super::Optimizer;
 use super::edit::{as_literal, gather, rewrite, spread};
 use super::sroa::observes_sharing;
 use crate::analysis::Defs;
-use crate::ir::{Block, Builder, Derivative, Func, FuncId, Inst, List, Mask, Mode, Op, Program, Renaming, Ty, Value};
+use crate::ir::{
+    Block, Builder, Certificate, Derivative, Func, FuncId, Inst, List, Mask, Mode, Op, Program, Renaming, Ty, Value,
+};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -284,7 +286,7 @@ fn receive(b: &mut Builder, ty: Ty, passing: &Passing, received: &mut List) -> V
         Passing::Spread(shape) => gather(b, ty, shape, received),
         Passing::Sized(length) => {
             let whole = gather(b, ty, &[], received);
-            as_literal(b, whole, *length)
+            b.certified(Certificate::Trusted, |b| as_literal(b, whole, *length))
         }
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn function(checker: &mut Checker, func: FuncId, manner: Manner) -> O
     let all = (0..values.count()).map(Value::new);
     let mut accompanied = EntitySet::new();
     accompanied.extend(all.filter(|&value| checker.has_companion(values.ty(value))));
-    let b = Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span));
+    let b = Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)).trusted();
     let mut mirror = Mirror { checker, b, manner, accompanied, companions: FxHashMap::default() };
 
     let companions: List = mirror.accompanied(&body.params).iter().map(|&param| mirror.declare(param)).collect();

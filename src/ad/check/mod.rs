@@ -36,7 +36,7 @@ pub fn instrument(
         pending: Vec::new(),
         accompanied: FxHashMap::default(),
     };
-    let mut b = Builder::new(span);
+    let mut b = Builder::new(span).trusted();
     let mut args = b.params(&checker.written[root].param_types());
     for (position, param) in args.clone().into_iter().enumerate() {
         if checker.has_companion(b.ty(param)) {

@@ -138,7 +138,7 @@ impl Jet<'_, '_> {
         }
         let func = self.expander.program.reserve();
         self.expander.converters.funcs.insert((how, id), func);
-        let inner = Builder::new(self.b.span);
+        let inner = Builder::new(self.b.span).trusted();
         let outer = std::mem::replace(&mut self.b, inner);
         let params = self.b.params(params);
         let (boxes, given) = params.split_at(if how == Conversion::Constant { 1 } else { 2 });

@@ -28,7 +28,7 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
     let wanted = real_mask(expander.program, &result_types);
     let func = with_series(expander, Request::new(derivative.func, derivative.wrt.clone(), wanted.clone()))?;
 
-    let mut b = Builder::new(span);
+    let mut b = Builder::new(span).trusted();
     let (params, order) = (b.params(&param_types), b.param(Ty::INT));
     let length = b.offset(order, 1);
     let mut jet = Jet::new(expander, b, Activity::default(), length);
@@ -59,7 +59,7 @@ fn with_series(expander: &mut Expander, request: Request) -> Outcome<FuncId> {
     let activity = Activity::new(expander.program, &request, &mut expander.demands);
     let Func { name, mut values, body, .. } = expander.program.funcs[request.func].clone();
     let length = values.fresh(Ty::INT);
-    let b = Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span));
+    let b = Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)).trusted();
     let mut jet = Jet::new(expander, b, activity, length);
 
     let series: List = picked(&body.params, &request.given).map(|param| jet.declare(param)).collect();

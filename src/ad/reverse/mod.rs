@@ -41,7 +41,7 @@ pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Ou
     let mut func = derivative.func;
     if !expander.passes.joins_sweeps() {
         // Only callees are split, so make this function one.
-        let mut b = Builder::new(span);
+        let mut b = Builder::new(span).trusted();
         let params = b.params(&param_types);
         let results = b.inst(Op::Call(func), &params, Vec::new(), &result_types);
         func = program.funcs.push(b.finish(program.funcs[func].name.clone(), &results));
@@ -69,7 +69,7 @@ pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Ou
 
 /// The inputs get their shadows from the caller, but this is where it is known which of them may be written.
 fn track_inputs(program: &mut Program, (source, joint): (FuncId, FuncId), wrt: &[bool], written: &Written, span: Span) {
-    let mut b = Builder::new(span);
+    let mut b = Builder::new(span).trusted();
     let [originals, params] = [source, joint].map(|func| picked(&program.funcs[func].body.params, wrt));
     for (_, param) in originals.zip(params).filter(|&(original, _)| written.possible.contains(original)) {
         b.effect(Op::Track, &[param]);
@@ -84,7 +84,7 @@ pub fn expand(expander: &mut Expander, derivative: &Arc<Derivative>, seeded: &[b
     let (name, param_types, result_types) =
         (format!("{}.vjp", source.name), source.param_types(), source.result_types());
 
-    let mut b = Builder::new(span);
+    let mut b = Builder::new(span).trusted();
     let params = b.params(&param_types);
     let seeds: List = picked(&result_types, seeded).map(|ty| b.param(ty)).collect();
     let (on_heap, reals): (List, List) = picked(&params, &derivative.wrt).partition(|&param| b.ty(param).is_heap());
@@ -183,7 +183,7 @@ impl<'a, 'b> Reverse<'a, 'b> {
         let (transient, history) = (transient_versions(func), History::new(func, &activity, is_root));
         let Func { name, values, body, .. } = func.clone();
         let mut sweep = Sweep {
-            b: Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)),
+            b: Builder::over(values, body.insts.first().map_or(Span::default(), |inst| inst.span)).trusted(),
             activity,
             written: self.writes.written(request.func),
             history,

@@ -4,7 +4,7 @@
 //! one stored value. Only a block's own instructions are ever redone, so the cost does not compound with nesting.
 
 use super::Sweep;
-use crate::ir::{Block, Builder, Inst, Op, Renaming, Value};
+use crate::ir::{Block, Builder, Certificate, Inst, Op, Renaming, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Whether doing an operation again costs less than a store and a load.
@@ -110,7 +110,7 @@ impl Plan {
             load(b, value)
         } else if let Some(mut inst) = self.redone.remove(&value) {
             inst.replace_uses(&mut |arg| self.provide(b, arg, load));
-            inst.results[0] = b.values.fresh(b.ty(value));
+            (inst.results[0], inst.certificate) = (b.values.fresh(b.ty(value)), Certificate::Trusted);
             let again = inst.result();
             b.push(inst);
             again

@@ -306,7 +306,9 @@ impl Sweep<'_, '_, '_> {
         self.activity.extend_to(&copies);
         extend_to_copies(&mut self.written.likely, &copies);
         extend_to_copies(&mut self.written.possible, &copies);
-        let copy = self.b.current().insts.pop().expect("the copy was just written");
+        let mut copy = self.b.current().insts.pop().expect("the copy was just written");
+        copy.certificate = self.b.certificate;
+        copy.body_mut().trust();
         self.joint_inst(copy, seeds)
     }
 

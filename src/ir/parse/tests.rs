@@ -26,6 +26,7 @@ impl Same<'_> {
         assert_eq!(ours.insts.len(), theirs.insts.len());
         for (a, b) in ours.insts.iter().zip(&theirs.insts) {
             assert_eq!((&a.op, a.rounding, a.blocks.len()), (&b.op, b.rounding, b.blocks.len()));
+            assert!(a.as_access().is_none() || a.certificate == b.certificate);
             self.values(&a.args, &b.args);
             self.values(&a.results, &b.results);
             a.blocks.iter().zip(&b.blocks).for_each(|(a, b)| self.block(a, b));

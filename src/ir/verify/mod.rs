@@ -1,5 +1,6 @@
 //! Checks the invariants of the IR, by code that shares nothing with the passes. Tests run it between them.
 
+mod bounds;
 mod captures;
 mod flow;
 mod forks;
@@ -11,6 +12,8 @@ mod types;
 use super::{FuncId, Inst, Program, find_nonlinearity};
 use crate::source::Span;
 use flow::Flow;
+
+pub use bounds::unproved;
 
 /// An instruction that breaks a rule, with its function and the rule.
 struct Violation<'a>(FuncId, &'a Inst, &'static str);
@@ -30,6 +33,16 @@ pub fn verify(program: &Program, roots: &[FuncId]) -> Result<(), String> {
 /// Checks what one function shows by itself: its scopes and types.
 pub fn verify_func(program: &Program, id: FuncId) -> Result<(), String> {
     types::check(program, id).map_err(|fault| format!("{fault}\n{}", program.show_func(id)))
+}
+
+/// Proves the accesses of every function that `roots` reach.
+pub fn verify_bounds(program: &Program, roots: &[FuncId]) -> Result<(), String> {
+    program.reachable(roots).into_iter().try_for_each(|id| match unproved(&program.funcs[id]).first() {
+        Some(inst) => {
+            Err(format!("an access is not proved in range: {:?} {:?}\n{}", inst.op, inst.args, program.show_func(id)))
+        }
+        None => Ok(()),
+    })
 }
 
 /// Checks a transposed block. Only until the derivatives in it are expanded can its memory be told from theirs.

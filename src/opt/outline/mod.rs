@@ -20,7 +20,8 @@ use rustc_hash::FxHashSet;
 /// Makes a function of some instructions of the one that has this name and these values, and gives a call that defines `results` in their place.
 fn outline(program: &mut Program, (name, values): (&str, &Values), insts: Vec<Inst>, results: List) -> Inst {
     let span = insts.first().map_or(Span::default(), |inst| inst.span);
-    let block = Block { params: List::new(), insts, results };
+    let mut block = Block { params: List::new(), insts, results };
+    block.trust();
     let (args, mut b) = (outer_values(values, &block), Builder::new(span));
     let mut renaming: Renaming = args.iter().map(|&arg| (arg, b.param(values.ty(arg)))).collect();
     let returned = b.inline(Some(values), &mut renaming, &block, &[]);

@@ -90,6 +90,7 @@ impl Simplifier<'_> {
         let inst = self.def(array)?;
         match (&inst.op, &inst.args[..]) {
             (Op::Slice, &[whole, start, length]) => {
+                self.b.certificate = self.b.certificate.max(inst.certificate);
                 // The length may carry the check of the range, which must outlive the slice.
                 let index = if self.is_checked(length) { self.op(Op::Bound, &[index, length]) } else { index };
                 let index = self.op(Op::Int(IntOp::Add), &[start, index]);
@@ -116,6 +117,7 @@ impl Simplifier<'_> {
                 Some(self.typed(Op::Array, &elements, ty))
             }
             (Op::Slice, &[whole, outer_start, outer_length]) if !self.is_checked(outer_length) => {
+                self.b.certificate = self.b.certificate.max(inst.certificate);
                 let start = self.op(Op::Int(IntOp::Add), &[outer_start, start]);
                 Some(self.op(Op::Slice, &[whole, start, length]))
             }

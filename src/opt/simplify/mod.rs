@@ -94,7 +94,7 @@ impl Simplifier<'_> {
 
     fn inst(&mut self, mut inst: Inst) {
         inst.args.iter_mut().for_each(|arg| *arg = self.replaced.get(*arg));
-        (self.b.span, self.b.rounding) = (inst.span, inst.rounding);
+        self.b.inherit(&inst);
         match inst.op {
             Op::If => self.simplify_branch(inst),
             Op::For(_) | Op::While => self.simplify_loop(inst),

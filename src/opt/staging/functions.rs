@@ -117,6 +117,7 @@ fn split(
         Splitter { b: &mut b, times, scope, family: Some(family) }.split(&source.body);
     shared.params.retain(|param| !times.varying.has(scope, *param));
     shared.results.retain(|result| !times.varying.has(scope, *result));
+    rest.trust();
     let mut given = given.iter();
     rest.results.retain(|_| given.next() == Some(&true));
 

@@ -34,6 +34,7 @@ pub fn stage_loops(func: &mut Func, effects: &Effects) -> bool {
             return editor.b.push(inst);
         }
         (*inst.body_mut(), changed) = (parts.rest, true);
+        inst.body_mut().trust();
         editor.before_iterations(inst, |editor, inst| {
             let mut copies = Renaming::default();
             parts.shared.insts.iter().for_each(|inst| editor.b.copy(None, &mut copies, inst));
