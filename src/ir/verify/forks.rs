@@ -22,7 +22,8 @@ pub fn check<'a>(flow: &Flow<'a>, roots: &[FuncId]) -> Result<(), Violation<'a>>
         _ => None,
     });
     let flags = owns.collect();
-    let mut search = Search { classes, flags, guarded: Vec::new(), unguarded: FxHashMap::default() };
+    let never_set = never_set(flow, &mut classes);
+    let mut search = Search { classes, flags, never_set, guarded: Vec::new(), unguarded: FxHashMap::default() };
     for &id in flow.funcs {
         search.block(id, &flow.program.funcs[id].body, None);
     }
@@ -69,11 +70,29 @@ fn check_tracked<'a>(flow: &Flow<'a>, classes: &mut Classes, forking: &FxHashSet
     Ok(())
 }
 
+/// The flags that are read from a field which is always false, as when the optimiser has dropped a write.
+fn never_set(flow: &Flow, classes: &mut Classes) -> FxHashSet<Class> {
+    let (mut set, mut read) = (FxHashSet::default(), Vec::new());
+    for &(id, inst) in &flow.insts {
+        let values = &flow.program.funcs[id].values;
+        match inst.op {
+            Op::Pack => {
+                let fields = inst.args.iter().enumerate().filter(|&(_, &field)| values.bits(field) != Some(0));
+                set.extend(fields.map(|(k, _)| (values.ty(inst.result()), k)));
+            }
+            Op::Field(k) => read.push(((values.ty(inst.subject()), k), (id, inst.result()))),
+            _ => {}
+        }
+    }
+    read.into_iter().filter(|(field, _)| !set.contains(field)).map(|(_, flag)| classes.of(flag)).collect()
+}
+
 type Class = usize;
 
 struct Search<'a> {
     classes: Classes,
     flags: FxHashSet<Class>,
+    never_set: FxHashSet<Class>,
     /// Each fork and rejoin, with the flag that it is under.
     guarded: Vec<(FuncId, &'a Inst, Class)>,
     /// Those that each function leaves to a branch in its caller, as a part of a long function may.
@@ -98,8 +117,9 @@ impl<'a> Search<'a> {
                 }
             }
             let tested = (inst.op == Op::If).then(|| self.classes.of((id, inst.condition())));
+            let is_dead = tested.is_some_and(|class| self.never_set.contains(&class) && !self.flags.contains(&class));
             let mut tested = tested.filter(|class| self.flags.contains(class));
-            inst.blocks.iter().for_each(|block| self.block(id, block, tested.take().or(flag)));
+            inst.blocks.iter().skip(is_dead.into()).for_each(|block| self.block(id, block, tested.take().or(flag)));
         }
     }
 }

@@ -13,7 +13,7 @@
 mod plan;
 
 use super::edit::{Editor, rewrite};
-use crate::ir::{Carry, Compare, Effects, Func, Inst, Op, Renaming, Value};
+use crate::ir::{Carry, Compare, Effects, Func, Inst, Op, Renaming, Ty, Value};
 use plan::{MayAlias, Plan, Plans, plan};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
@@ -101,7 +101,7 @@ fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], eleme
     for &(carry, plan) in planned {
         match plan {
             Plan::Pushes(element) => _ = built.insert(carry.last, element),
-            Plan::Each => {
+            Plan::Each { .. } => {
                 let index = inst.index();
                 let old = editor.prepend(inst.body_mut(), |editor| editor.b.op(Op::Index, &[carry.initial, index]));
                 editor.replace_everywhere(elements[&carry.param], old);
@@ -134,6 +134,11 @@ fn convert(editor: &mut Editor, mut inst: Inst, planned: &[(Carry, Plan)], eleme
         inst.results.push(carry.last);
     }
     editor.b.push(inst);
+    for (carry, _) in planned.iter().filter(|&&(_, plan)| plan == Plan::Each { is_tracked: true }) {
+        if editor.b.ty(carry.last) == Ty::REAL_ARRAY {
+            editor.b.effect(Op::Track, &[carry.last]);
+        }
+    }
     for (last, runs, args @ [rest, ..]) in stored {
         let updated = editor.b.branch(runs, |b, runs| smallvec![if runs { b.op(Op::Set, &args) } else { rest }])[0];
         editor.replace_everywhere(last, updated);

@@ -2,12 +2,14 @@
 
 use crate::analysis::{Defs, Ranges, Shapes, Step, Use, Uses};
 use crate::ir::{Carry, Func, Inst, List, Op, Renaming, Value};
+use crate::opt::sroa::observes_sharing;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Plan {
-    /// Each iteration updates the element at its index.
-    Each,
+    /// Each iteration updates the element at its index. The array that is built instead may have to be tracked as the
+    /// old one was, which nothing else held.
+    Each { is_tracked: bool },
     /// Each iteration pushes this element onto an array that starts empty.
     Pushes(Value),
     /// Every iteration updates the element at this index.
@@ -47,7 +49,8 @@ pub fn plan(func: &Func, apart: &FxHashSet<Value>, may_fuse: bool) -> Plans {
     if updates && !loops.is_empty() {
         let (defs, uses) = (Defs::new(func), Uses::new(func, |value| func.values.ty(value).is_heap()));
         let carried = loops.iter().map(|(_, carry)| carry.param).collect();
-        let planner = Planner { defs: &defs, uses, shapes: Shapes::new(func, &defs), carried, apart, may_fuse };
+        let (shapes, observes_sharing) = (Shapes::new(func, &defs), observes_sharing(func));
+        let planner = Planner { defs: &defs, uses, shapes, carried, apart, may_fuse, observes_sharing };
         for (inst, carry) in loops {
             let mut elsewhere = Vec::new();
             if !found.states.contains(&carry.param)
@@ -76,6 +79,7 @@ struct Planner<'a> {
     carried: FxHashSet<Value>,
     apart: &'a FxHashSet<Value>,
     may_fuse: bool,
+    observes_sharing: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -133,7 +137,9 @@ impl<'a> Planner<'a> {
                 && olds.into_iter().all(is_only_read)
                 && !accumulates
                 && elsewhere.is_empty();
-            return fits.then_some((Plan::Each, states));
+            let is_read = |used: &Use| matches!(used, Use::Arg(inst, _) if matches!(inst.op, Op::Index | Op::Len));
+            let is_tracked = self.observes_sharing && !self.uses.of(carry.last).iter().all(is_read);
+            return fits.then_some((Plan::Each { is_tracked }, states));
         }
         let is_invariant = self.defs.order(index) < self.defs.start(carry.param)
             && accesses.iter().all(|access| access.access().index == index);

@@ -128,6 +128,14 @@ impl Vectorizer<'_> {
         }
     }
 
+    /// Interleaves an array where it does not matter what else holds it.
+    pub(super) fn regardless_of_holders(&mut self, array: Value) -> Attempt<List> {
+        let was_alias = self.aliases.remove(&array);
+        let held = self.laid_out(array, Layout::Interleaved);
+        self.aliases.extend(was_alias.then_some(array));
+        held
+    }
+
     /// The values that hold `value` in a layout, if it can take that one.
     pub(super) fn laid_out(&mut self, value: Value, layout: Layout) -> Attempt<List> {
         Ok(match (layout, self.form(value)) {
@@ -139,11 +147,14 @@ impl Vectorizer<'_> {
                 smallvec![self.b.blank(ty)]
             }
             (Layout::Interleaved, _) if self.borrowed.contains(&value) => return Err(Obstacle::BorrowedArray.into()),
+            (Layout::Interleaved, Form::Uniform(_)) if self.aliases.contains(&value) => {
+                return Err(Obstacle::SharedCopy.into());
+            }
             (Layout::Interleaved, Form::Uniform(array)) if self.b.ty(array).base == Base::Real => {
                 let copy = self.at(self.place(value), |b| smallvec![interleave(b, &[array])]);
                 // The loop holds a copy that is made before it, as it did the array. So their counts say the same.
-                if !self.forms.contains_key(&value) {
-                    self.at(self.before, |b| b.inst(Op::Track, &copy, Vec::new(), &[]));
+                if self.trial.forks || !self.forms.contains_key(&value) {
+                    self.at(self.place(value), |b| b.inst(Op::Track, &copy, Vec::new(), &[]));
                 }
                 copy
             }

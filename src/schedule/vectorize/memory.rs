@@ -30,10 +30,10 @@ impl Vectorizer<'_> {
             }
             (Op::Array | Op::Set | Op::Take | Op::Push, _) => return self.update(inst, heap),
             (Op::Own, &[Uniform(_)]) => {
-                let copy = self.laid_out(inst.subject(), Layout::Interleaved)?;
+                let copy = self.regardless_of_holders(inst.subject())?;
                 let results = self.b.inst(Op::Own, &copy, Vec::new(), &[heap, Ty::BOOL]);
                 // The array may have other holders, which its copy does not show. To fork is right either way.
-                if self.forks {
+                if self.trial.forks {
                     [Op::Track, Op::Hold].into_iter().for_each(|op| self.b.effect(op, &copy));
                 }
                 self.define_all(inst.results.iter().copied(), &[Layout::Interleaved, Layout::Uniform], results);
@@ -80,7 +80,7 @@ impl Vectorizer<'_> {
         if let Form::Uniform(shared) = self.form(array) {
             self.b.effect(Op::Track, &[shared]);
         }
-        let interleaved = self.laid_out(array, Layout::Interleaved)?[0];
+        let interleaved = self.regardless_of_holders(array)?[0];
         self.forms.insert(array, (Form::Interleaved(interleaved), self.place(array)));
         self.b.effect(Op::Track, &[interleaved]);
         Ok(())
@@ -96,6 +96,8 @@ impl Vectorizer<'_> {
                     self.laid_out(arg, Layout::Uniform).or(Err(Obstacle::UnevenArray))?
                 }
                 Ty::REAL => self.laid_out(arg, Layout::Vector)?,
+                // What a write to reals gives has no other holder either way.
+                Ty::REAL_ARRAY if ty == Ty::REAL_ARRAY => self.regardless_of_holders(arg)?,
                 ty if ty.is_heap() => self.laid_out(arg, Layout::Interleaved)?,
                 _ => return Err(Obstacle::ArrayOfInts.into()),
             });

@@ -41,6 +41,8 @@ use smallvec::smallvec;
 #[derive(Default)]
 struct Trial {
     divergence: Divergence,
+    /// Whether a write may fork a shadow.
+    forks: bool,
     versions: FxHashMap<calls::Version, FuncId>,
     boxes: FxHashMap<BoxId, BoxId>,
 }
@@ -54,6 +56,8 @@ struct Vectorizer<'a> {
     index: Value,
     /// In a function, the arrays that it did not make. Interleaving one at each call could cost more than the call.
     borrowed: FxHashSet<Value>,
+    /// If a write may fork a shadow, the arrays of the body whose reals other holders may share. A copy would hide them.
+    aliases: FxHashSet<Value>,
     /// The values that may differ between iterations.
     varying: FxHashSet<Value>,
     /// Each value of the body, and where it is defined. Any other is the same in all lanes.
@@ -83,8 +87,7 @@ struct Vectorizer<'a> {
     private: FxHashSet<Value>,
     /// Whether anything is read that the loop may also write.
     loads: bool,
-    /// Whether a write may fork a shadow.
-    forks: bool,
+
     shifted_indices: Renaming,
     rows: rows::Rows,
     neighbours: neighbours::Neighbours,
@@ -101,7 +104,14 @@ impl<'a> Vectorizer<'a> {
                 borrowed.extend(inst.results.iter().filter(|_| !matches!(inst.op, Op::Alloc | Op::Array)))
             });
         }
+        let mut aliases = FxHashSet::default();
+        body.visit(&mut |inst| {
+            let is_new = matches!(inst.op, Op::Alloc | Op::Array) && b.ty(inst.result()) == Ty::REAL_ARRAY;
+            let defined = inst.results.iter().chain(inst.blocks.iter().flat_map(|block| &block.params));
+            aliases.extend(defined.filter(|&&value| trial.forks && !is_new && b.ty(value).is_array()));
+        });
         Vectorizer {
+            aliases,
             varying: trial.divergence.varying.of(func).cloned().unwrap_or_default(),
             index: if func.is_some() { b.values.fresh(Ty::INT) } else { region.index() },
             borrowed,
@@ -120,7 +130,7 @@ impl<'a> Vectorizer<'a> {
             windowed: FxHashSet::default(),
             private: FxHashSet::default(),
             loads: region.any(&mut |inst| inst.op == Op::Load),
-            forks: region.any(&mut |inst| inst.op == Op::Fork),
+
             shifted_indices: region.shifted_indices(),
             rows: rows::Rows::find(region),
             neighbours: neighbours::Neighbours::find(&b.values, region),
@@ -137,7 +147,10 @@ impl<'a> Vectorizer<'a> {
         the_loop: &Inst,
         write: impl FnOnce(&mut Vectorizer) -> Attempt<T>,
     ) -> Attempt<T> {
-        let mut trial = Trial { divergence: Divergence::find(&b.values, the_loop, callees), ..Trial::default() };
+        let divergence = Divergence::find(&b.values, the_loop, callees);
+        let called = divergence.varying.entered.iter().map(|func| &callees.sources[func].region);
+        let forks = called.chain([the_loop]).any(|region| region.any(&mut |inst| inst.op == Op::Fork));
+        let mut trial = Trial { divergence, forks, ..Trial::default() };
         callees.budget -= trial.divergence.called_size;
         let outside = b.open_blocks().len();
         b.span = the_loop.span;

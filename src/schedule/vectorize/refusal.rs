@@ -34,6 +34,7 @@ pub enum Obstacle {
     UnevenBox,
     KeptArray,
     BorrowedArray,
+    SharedCopy,
     OpaqueCall,
     LargeCallee,
     UnevenRecursion,
@@ -80,6 +81,9 @@ impl Obstacle {
             Self::UnevenBox => "an iteration's own list or tree is kept or passed on",
             Self::KeptArray => "an iteration's own array is kept for the reverse sweep",
             Self::BorrowedArray => "a function that it calls would have to copy an array at each call",
+            Self::SharedCopy => {
+                "an array that all iterations share is put in a variable or table that each of them updates"
+            }
             Self::OpaqueCall => "it holds a derivative or a parallel loop, which has loops of its own",
             Self::LargeCallee => "the functions that it calls are too long",
             Self::UnevenRecursion => "it recurs under a condition that differs between iterations",
