@@ -39,16 +39,24 @@ pub fn check<'a>(flow: &Flow<'a>, roots: &[FuncId]) -> Result<(), Violation<'a>>
             return Err(Violation(id, inst, "a shadow is rejoined under a flag that did not fork it"));
         }
     }
-    check_tracked(flow, &mut classes, &forks.into_iter().map(|(_, flag)| flag).collect())
+    check_tracked(flow, roots, &mut classes, &forks.into_iter().map(|(_, flag)| flag).collect())
 }
 
 /// An array from a box may have been tracked with that box. The empty constant has no count to track.
-fn check_tracked<'a>(flow: &Flow<'a>, classes: &mut Classes, forking: &FxHashSet<Class>) -> Result<(), Violation<'a>> {
+fn check_tracked<'a>(
+    flow: &Flow<'a>,
+    roots: &[FuncId],
+    classes: &mut Classes,
+    forking: &FxHashSet<Class>,
+) -> Result<(), Violation<'a>> {
+    let may_be_filled = may_be_filled(flow, roots);
     let (mut allocated, mut tracked) = (FxHashSet::default(), FxHashSet::default());
     for &(id, inst) in &flow.insts {
         let values = &flow.program.funcs[id].values;
         match inst.op {
-            Op::Own if values.is_constant(inst.subject()) => _ = tracked.insert(classes.of((id, inst.result()))),
+            Op::Own if !may_be_filled.contains(&(id, inst.subject())) => {
+                _ = tracked.insert(classes.of((id, inst.result())))
+            }
             Op::Alloc if values.ty(inst.result()) == Ty::REAL_ARRAY => {
                 _ = allocated.insert(classes.of((id, inst.result())))
             }
@@ -68,6 +76,21 @@ fn check_tracked<'a>(flow: &Flow<'a>, classes: &mut Classes, forking: &FxHashSet
         }
     }
     Ok(())
+}
+
+/// The references that may be anything but the empty constant.
+fn may_be_filled(flow: &Flow, roots: &[FuncId]) -> FxHashSet<Node> {
+    let params =
+        roots.iter().flat_map(|&root| flow.program.funcs[root].body.params.iter().map(move |&param| (root, param)));
+    let made = flow.insts.iter().flat_map(|&(id, inst)| {
+        let copies = match inst.op {
+            Op::For(shape) => shape.carries,
+            Op::If | Op::While | Op::Call(_) | Op::Slice => inst.results.len(),
+            _ => 0,
+        };
+        inst.results[copies..].iter().map(move |&result| (id, result))
+    });
+    flow.references().reach(params.chain(made).collect(), |_| true)
 }
 
 /// The flags that are read from a field which is always false, as when the optimiser has dropped a write.
