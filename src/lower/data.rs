@@ -3,7 +3,7 @@
 use super::body::{Body, Spread};
 use super::jumps::Flow;
 use super::layout::{Enum, Kind, LayoutId};
-use crate::ir::{BoxId, Compare, Fault, IntOp, List, Op, Ty, Value, Yields};
+use crate::ir::{BoxId, Certificate, Compare, Fault, IntOp, List, Op, Ty, Value, Yields};
 use smallvec::smallvec;
 use std::ops::Range;
 
@@ -142,6 +142,13 @@ impl Body<'_, '_> {
             Ok(Yields { elements: this.stored(element), ..Yields::default() })
         })?;
         Ok(built.elements)
+    }
+
+    /// The same where no check shows that.
+    pub fn tabulate(&mut self, count: Value, element: impl FnOnce(&mut Self, Value) -> Flow<List>) -> Flow<List> {
+        let array = self.build(count, element)?;
+        self.b.current().insts.last_mut().expect("the loop was just written").certificate = Certificate::Trusted;
+        Ok(array)
     }
 
     /// A length that the user gave.

@@ -168,7 +168,7 @@ impl Body<'_, '_> {
         let (mut tangents, leaves) = (tangents.iter(), self.stored(value.into()));
         let leaf = |leaf| match self.holds_reals(leaf).then(|| tangents.next()).flatten() {
             Some(&given) => Ok(given),
-            None => Ok(self.build(order, |this, _| Ok(smallvec![this.zero_like(leaf)]))?[0]),
+            None => Ok(self.tabulate(order, |this, _| Ok(smallvec![this.zero_like(leaf)]))?[0]),
         };
         leaves.into_iter().map(leaf).collect()
     }

@@ -3,7 +3,7 @@
 use super::body::{Body, Spread};
 use super::data::leaves_of;
 use super::jumps::Flow;
-use crate::ir::{Builder, Certificate, Compare, IntOp, List, Op, Program, Ty, Value, Yields, shape};
+use crate::ir::{Builder, Compare, IntOp, List, Op, Program, Ty, Value, Yields, shape};
 use gradlift_runtime::math::{Binary, Indexed, Unary};
 use smallvec::smallvec;
 
@@ -65,10 +65,7 @@ impl Body<'_, '_> {
                 self.build(count, |this, index| this.apply(function, &[index]))
             }
             ("_tabulate", [count, function]) => {
-                let array = self.build(count.leaves[0], |this, index| this.apply(function, &[index]))?;
-                self.b.current().insts.last_mut().expect("the loop was just written").certificate =
-                    Certificate::Trusted;
-                Ok(array)
+                self.tabulate(count.leaves[0], |this, index| this.apply(function, &[index]))
             }
             ("scan", [array, initial, function]) => {
                 let length = self.length(&array.leaves);

@@ -199,7 +199,7 @@ impl Mirror<'_, '_> {
             false => self.b.values.fresh(self.b.ty(result)),
         };
         let results = inst.results.iter().map(result).collect();
-        let repeated = Inst { op: inst.op.clone(), args, results, blocks: Vec::new(), ..inst };
+        let repeated = Inst { args, results, certificate: self.b.certificate, ..inst.clone() };
         self.b.push(inst);
         self.b.push(repeated);
     }
