@@ -16,7 +16,6 @@ const SEARCHED: usize = 400;
 const APPLIED: u32 = 200;
 /// The most indices at which a lemma about every index is tried.
 const INDICES: usize = 16;
-
 /// The most lemmas of branches whose conditions a proof splits on.
 const CLAUSES: usize = 8;
 
@@ -40,7 +39,7 @@ impl Walk<'_, '_> {
     /// Forgets what a block has shown, and gives that if it is wanted.
     pub(super) fn leave(&mut self, Scope(facts, lemmas): Scope, is_wanted: bool) -> Option<Term> {
         let mut shown = self.facts.retract(facts);
-        self.assertions.retain(|&position| position < lemmas);
+        self.assertions.truncate(self.assertions.partition_point(|&position| position < lemmas));
         shown.extend(self.lemmas.drain(lemmas..));
         (is_wanted && !shown.is_empty()).then(|| self.terms.all(shown))
     }
