@@ -140,7 +140,7 @@ impl Body<'_, '_> {
         let any = self.b.compare(Compare::Lt, zero, length);
         let [start, count] =
             [zero, length].map(|int| self.guard(int, any, "the sum of no arrays has no length to take", &[]));
-        let first = self.b.op(Op::Index, &[terms, start]);
+        let first = self.read(terms, start);
         let zeros = shape::zero_like(&mut self.lowering.program, &mut self.b, first);
         let total = self.counted(count, &[zeros], |this, index, total| {
             let term = this.read(terms, index);

@@ -11,6 +11,8 @@ use rustc_hash::FxHashSet;
 
 pub fn check<'a>(flow: &Flow<'a>) -> Result<(), Violation<'a>> {
     let (program, mut graph, mut forked) = (flow.program, flow.references(), Vec::new());
+    // Boxes that hold no memory.
+    let mut blank = FxHashSet::default();
     for &(id, inst) in &flow.insts {
         match inst.op {
             Op::Index | Op::Load | Op::Field(_) | Op::Cells | Op::FieldCell(_)
@@ -19,6 +21,9 @@ pub fn check<'a>(flow: &Flow<'a>) -> Result<(), Violation<'a>> {
                 graph.link((id, inst.subject()), (id, inst.result()));
             }
             Op::Fork => forked.push((id, inst.result())),
+            Op::Pack if inst.args.iter().all(|&field| program.funcs[id].values.is_constant(field)) => {
+                _ = blank.insert((id, inst.result()))
+            }
             _ => {}
         }
     }
@@ -33,6 +38,7 @@ pub fn check<'a>(flow: &Flow<'a>) -> Result<(), Violation<'a>> {
         let funcs = program.reachable(&[parallel.func]);
         let inside: FxHashSet<_> = funcs.iter().copied().collect();
         let captures = program.funcs[parallel.func].body.params[2..].iter().zip(&parallel.captures);
+        let captures = captures.zip(&inst.args[2..]).filter(|&(_, &arg)| !blank.contains(&(id, arg))).map(|(it, _)| it);
         for kind in parallel.captures.iter().copied().collect::<FxHashSet<_>>() {
             let params =
                 captures.clone().filter(|(_, other)| **other == kind).map(|(&param, _)| (parallel.func, param));

@@ -86,7 +86,7 @@ struct Walk<'a, 's> {
     assertions: Vec<usize>,
     /// The levels of carried arrays whose length may change. The walk assumes that the others keep theirs.
     refuted: FxHashSet<(Value, u32)>,
-    /// Whether to try hard for those lengths, and to show that a remainder is its dividend.
+    /// Whether to try hard for those lengths, and for the operands of products and remainders.
     is_thorough: bool,
     /// Whether a body is being walked only to find its invariants.
     is_trial: bool,

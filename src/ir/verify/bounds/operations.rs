@@ -39,6 +39,12 @@ impl Walk<'_, '_> {
             (Op::SameLength, &[a, b]) => self.terms.equal(a, b),
             (Op::Guard(_), &[_, ok, ..]) | (Op::Assert(_), &[ok, ..]) => ok,
             (Op::Checked(IntOp::Div | IntOp::Rem), &[_, divisor]) => self.comparison(Compare::Ne, divisor, zero),
+            // The expanded product hides this.
+            (Op::Int(IntOp::Mul) | Op::Checked(IntOp::Mul), &[a, b]) if self.is_thorough => {
+                let product = self.terms.times(a, b);
+                let [first, second, both] = [a, b, product].map(|int| self.terms.below(zero, int, 0));
+                [first, second].into_iter().all(|goal| self.proves(goal, &inst.args)).then_some(both)?
+            }
             (Op::ArgExtreme { .. }, &[_, length]) => {
                 let found = self.terms.apply(Head::Pure(inst.op.clone()), args);
                 self.terms.within(found, length)
