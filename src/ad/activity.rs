@@ -123,8 +123,8 @@ fn rows_read_once(block: &Block, rows: &mut EntitySet<Value>) {
                 let mut indices = vec![inst.blocks[0].params[0]];
                 for inst in inst.blocks[0].insts.iter() {
                     match inst.op {
-                        Op::Bound if indices.contains(&inst.args[0]) => indices.push(inst.result()),
-                        Op::Index if indices.contains(&inst.args[1]) => _ = rows.insert(inst.result()),
+                        Op::Bound if indices.contains(&inst.passed()) => indices.push(inst.result()),
+                        Op::Index if indices.contains(&inst.position()) => _ = rows.insert(inst.result()),
                         _ => {}
                     }
                 }

@@ -103,7 +103,7 @@ pub trait Companions {
 
     /// Writes an operation that only moves values around, and the same operation on their companions.
     fn mirror_move(&mut self, inst: Inst) {
-        if inst.op == Op::Index && !self.needs(inst.args[0]) {
+        if inst.op == Op::Index && !self.needs(inst.subject()) {
             return self.builder().push(inst);
         }
         let arg = |&arg: &Value| if self.builder().ty(arg) == Ty::INT { arg } else { self.companion(arg) };

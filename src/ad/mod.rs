@@ -299,7 +299,7 @@ fn remove_markers(
             Op::Ruled(rule) => rule.func,
             Op::Checkpoint(func) => *func,
             Op::StopGradient => {
-                stopped.insert(inst.result(), stopped.get(&inst.args[0]).copied().unwrap_or(inst.args[0]));
+                stopped.insert(inst.result(), stopped.get(&inst.subject()).copied().unwrap_or(inst.subject()));
                 changed = true;
                 return false;
             }

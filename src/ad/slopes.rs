@@ -68,7 +68,7 @@ pub fn linear_coefficient(inst: &Inst, k: usize) -> Option<Option<Value>> {
     match (&inst.op, k) {
         (Op::Add | Op::Sub | Op::Neg | Op::Screen, _) | (Op::MulAdd | Op::ScaleAdd, 2) => Some(None),
         (Op::Mul | Op::Scale | Op::MulAdd | Op::ScaleAdd, _) | (Op::Div | Op::Over, 0) => Some(Some(inst.args[1 - k])),
-        (Op::Select, _) => Some(Some(inst.args[0])),
+        (Op::Select, _) => Some(Some(inst.condition())),
         _ => None,
     }
 }
@@ -218,7 +218,7 @@ impl Formula<'_> {
     /// The larger of the two slopes comes from the smaller, since as a quotient its own slope would cancel.
     fn hypot(&mut self, inst: &Inst, k: usize) -> Value {
         use Op::{Abs, Div, Mul, Neg, Sqrt, Sub};
-        let (first, second, length) = (inst.args[0], inst.args[1], inst.result());
+        let ([first, second], length) = (inst.operands(), inst.result());
         let first_leads = self.of(((Abs, second), LESS, (Abs, first)));
         let minor = self.of((Choice(first_leads, second, first), Div, length));
         let size = self.of((Sqrt, (1.0, Sub, (minor, Mul, minor))));

@@ -32,7 +32,7 @@ impl Aliases {
             let start = *position;
             *position += 1;
             match inst.op {
-                Op::Set | Op::Take | Op::Push | Op::Own | Op::Store => updates.push((inst.args[0], start)),
+                Op::Set | Op::Take | Op::Push | Op::Own | Op::Store => updates.push((inst.subject(), start)),
                 _ if inst.op.callees().next().is_some() => {
                     updates.extend(inst.args.iter().copied().filter(is_held).map(|arg| (arg, start)));
                 }

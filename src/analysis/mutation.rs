@@ -47,7 +47,7 @@ impl Writes {
                 flows(inst, |from, to| graph.add_edge(node(from), node(to)));
                 match inst.op {
                     Op::Set | Op::Push | Op::Take => {
-                        targets.push(node(inst.args[0]));
+                        targets.push(node(inst.subject()));
                         renew(inst.result());
                         writers.extend((func.values.ty(inst.result()) == Ty::REAL_ARRAY).then_some(id.index()));
                     }
@@ -63,7 +63,7 @@ impl Writes {
                             .for_each(|(r, &to)| graph.add_edge(start + r.index(), node(to)));
                         callers.add_edge(callee.index(), id.index());
                     }
-                    Op::StopGradient => graph.add_edge(node(inst.args[0]), node(inst.result())),
+                    Op::StopGradient => graph.add_edge(node(inst.subject()), node(inst.result())),
                     Op::For(_) | Op::While => {
                         inst.carries().filter(|&c| updates(&func.values, inst, c)).for_each(|c| renew(c.last));
                     }

@@ -342,7 +342,7 @@ impl<'a> Ranges<'a> {
                     pending.extend([(b, holds), (a, holds)]);
                 }
                 (_, Some([other, taken] | [taken, other]), _) if is_ruled_out(other) => {
-                    let branch = self.defs.inst(condition).map(|branch| branch.args[0]);
+                    let branch = self.defs.inst(condition).map(|branch| branch.condition());
                     let took_first = self.defs.sides(condition) == Some([taken, other]);
                     pending.extend([(taken, holds)].into_iter().chain(branch.map(|test| (test, took_first))));
                 }

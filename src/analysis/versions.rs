@@ -25,7 +25,7 @@ impl Versions {
         let (mut uses, mut lengths) = (0, 0);
         the_loop.blocks[0].visit_uses(&mut |value| uses += usize::from(versions.values.contains(&value)));
         the_loop
-            .visit(&mut |inst| lengths += usize::from(inst.op == Op::Len && versions.values.contains(&inst.args[0])));
+            .visit(&mut |inst| lengths += usize::from(inst.op == Op::Len && versions.values.contains(&inst.subject())));
         (versions.written && uses == versions.orderly_uses + lengths).then_some(versions)
     }
 
@@ -39,8 +39,8 @@ impl Versions {
     fn follow(&mut self, block: &Block, mut current: Value) -> Option<Value> {
         for inst in &block.insts {
             match inst.op {
-                Op::Index | Op::Hold if inst.args[0] == current => self.orderly_uses += 1,
-                Op::Set | Op::Push if inst.args[0] == current => {
+                Op::Index | Op::Hold if inst.subject() == current => self.orderly_uses += 1,
+                Op::Set | Op::Push if inst.subject() == current => {
                     self.orderly_uses += 1;
                     self.written = true;
                     self.grows |= inst.op == Op::Push;

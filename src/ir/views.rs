@@ -21,6 +21,16 @@ impl Inst {
         self.args[0] = subject;
     }
 
+    /// The index of an access.
+    pub fn position(&self) -> Value {
+        self.access().index
+    }
+
+    /// What a write stores, adds or pushes.
+    pub fn item(&self) -> Value {
+        if self.op == Op::Push { self.args[1] } else { self.access().item.expect("the operation writes") }
+    }
+
     /// Makes an access go to another element.
     pub fn set_position(&mut self, index: Value) {
         debug_assert!(self.as_access().is_some());
@@ -49,6 +59,12 @@ impl Inst {
     /// The first operand: the only one, or the array, box or shadow that the operation works on.
     pub fn subject(&self) -> Value {
         self.args[0]
+    }
+
+    /// What a fused multiply adds to its product.
+    pub fn addend(&self) -> Value {
+        debug_assert!(matches!(self.op, Op::MulAdd | Op::ScaleAdd));
+        self.args[2]
     }
 
     /// The int that a check passes through.

@@ -95,7 +95,7 @@ impl Planner<'_> {
         let matrices = self.uses.trace(self.defs, carry, |inst, k| match (&inst.op, k) {
             (Op::Len, _) => Step::Reads,
             (Op::Index, _) if self.uses.of(inst.result()).iter().all(is_read) => {
-                rows.insert(inst.result(), inst.args[1]);
+                rows.insert(inst.result(), inst.position());
                 Step::Reads
             }
             (Op::Take, _) => {
@@ -110,13 +110,13 @@ impl Planner<'_> {
         })?;
         // A loop that only steps through the rows tests each once anyway.
         let revisits = |take: &&Inst| {
-            let index = self.defs.unchecked(take.args[1]);
+            let index = self.defs.unchecked(take.position());
             self.defs.count(index).is_none() || self.defs.start(index) != self.defs.start(carry.param)
         };
-        let is_paid = given == Rows::PaidFor || takes.iter().any(|take| self.covers(take.args[1], carry.initial));
+        let is_paid = given == Rows::PaidFor || takes.iter().any(|take| self.covers(take.position(), carry.initial));
         (is_paid && writes == takes.len() && takes.iter().any(revisits)).then_some(())?;
         for take in takes {
-            rows.extend(self.states_of_row(take)?.into_iter().map(|state| (state, take.args[1])));
+            rows.extend(self.states_of_row(take)?.into_iter().map(|state| (state, take.position())));
         }
         Some(Plan { position, matrices, rows })
     }
@@ -141,7 +141,7 @@ impl Planner<'_> {
         self.uses.trace(self.defs, trip, |inst, k| match (&inst.op, k) {
             (Op::Len | Op::Index, _) => Step::Reads,
             (Op::Set, 0) => Step::Updates(inst.result()),
-            (Op::Set, _) if inst.args[0] == take.result() => Step::Reads,
+            (Op::Set, _) if inst.subject() == take.result() => Step::Reads,
             _ => Step::Forbidden,
         })
     }
@@ -238,16 +238,16 @@ impl Flattener<'_> {
         self.b.span = inst.span;
         self.region(&mut inst);
         match (&inst.op, row) {
-            (Op::Len, Some(index)) => inst.args[0] = self.b.op(Op::Index, &[self.matrix, index]),
+            (Op::Len, Some(index)) => inst.set_subject(self.b.op(Op::Index, &[self.matrix, index])),
             (_, Some(index)) => {
                 let start = self.b.op(Op::Index, &[self.starts, index]);
-                inst.args[1] = self.b.int_op(IntOp::Add, start, inst.args[1]);
+                inst.set_position(self.b.int_op(IntOp::Add, start, inst.position()));
                 inst.certificate = Certificate::Trusted;
             }
             _ if !is_matrix => {}
-            (Op::Len, _) => inst.args[0] = self.matrix,
+            (Op::Len, _) => inst.set_subject(self.matrix),
             (op, _) => {
-                let reals = inst.args[if *op == Op::Set { 2 } else { 0 }];
+                let reals = if *op == Op::Set { inst.item() } else { inst.subject() };
                 return self.renamed.extend(results.into_iter().map(|result| (result, reals)));
             }
         }

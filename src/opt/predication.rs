@@ -106,8 +106,8 @@ impl Scan<'_> {
             };
             self.rare.extend(inst.results.iter().filter(|_| is_rare));
             let is_steady = |control| self.evolution.of(control) == Change::Invariant && !self.rare.contains(&control);
-            if depth > 0 && matches!(inst.op, Op::If | Op::For(_)) && is_steady(inst.args[0]) {
-                let (control, index) = (inst.args[0], inst.as_index());
+            if depth > 0 && matches!(inst.op, Op::If | Op::For(_)) && is_steady(inst.subject()) {
+                let (control, index) = (inst.subject(), inst.as_index());
                 self.inner_indices.extend(index);
                 self.evolution.record(inst, Change::Unknown);
                 let inner = self.block(&mut inst.blocks[0], depth - 1);
@@ -137,7 +137,7 @@ impl Scan<'_> {
             }
             let mut test = inst.clone();
             if change == Change::Unknown {
-                test.args[0] = self.b.int(0);
+                test.set_subject(self.b.int(0));
             }
             steps.push(Step::Test(test, args[0].stride().flatten().filter(|_| args[1] == Change::Invariant)));
             needed = steps.len();
@@ -217,7 +217,7 @@ impl Tests<'_> {
         let varies = inst.args.iter().any(|&arg| self.at(0, arg) != self.at(1, arg));
         for end in 0..2 {
             let known = match end {
-                _ if varies && inst.op.is_check() => self.at(end, inst.args[0]),
+                _ if varies && inst.op.is_check() => self.at(end, inst.passed()),
                 1 if !varies => self.at(0, inst.result()),
                 _ => {
                     self.b.copy(None, &mut self.ends[end], inst);

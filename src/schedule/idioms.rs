@@ -65,8 +65,8 @@ impl Body<'_> {
 
     fn strip(&self, array: Value, index: Value) -> Option<Strip> {
         if let Some(view) = self.definitions.get(&array) {
-            let row = if view.op == Op::Cells { self.definitions.get(&view.args[0])? } else { view };
-            let rows = (row.op == Op::Index).then(|| self.strip(row.args[0], row.args[1]))??;
+            let row = if view.op == Op::Cells { self.definitions.get(&view.subject())? } else { view };
+            let rows = (row.op == Op::Index).then(|| self.strip(row.subject(), row.position()))??;
             return rows.column.is_none().then_some(Strip { column: Some(self.outer(index)?), ..rows });
         }
         let (mut offsets, array) = (List::new(), self.outer(array)?);
@@ -95,9 +95,9 @@ impl Body<'_> {
     fn read(&self, value: Value) -> Option<(Strip, bool)> {
         let inst = self.definitions.get(&value)?;
         match inst.op {
-            Op::Neg => self.read(inst.args[0]).map(|(strip, negated)| (strip, !negated)),
-            Op::Index | Op::Load if !self.written.contains(&inst.args[0]) => {
-                Some((self.strip(inst.args[0], inst.args[1])?, false))
+            Op::Neg => self.read(inst.subject()).map(|(strip, negated)| (strip, !negated)),
+            Op::Index | Op::Load if !self.written.contains(&inst.subject()) => {
+                Some((self.strip(inst.subject(), inst.position())?, false))
             }
             _ => None,
         }
@@ -122,7 +122,7 @@ impl Body<'_> {
         }
         let (factor, (source, negated)) = self.multiple(term, &[Op::Scale, Op::ScaleAdd])?;
         additions.push(Addition { target, factor, source, negated, absorbing: true, fused: None });
-        if sum.op == Op::ScaleAdd { self.accumulation(target, sum.args[2], additions) } else { Some(()) }
+        if sum.op == Op::ScaleAdd { self.accumulation(target, sum.addend(), additions) } else { Some(()) }
     }
 
     /// A store of what was there plus a product.
@@ -130,10 +130,15 @@ impl Body<'_> {
         let is_old = |old| {
             self.definitions.get(&old).is_some_and(|load| load.op == Op::Load && load.args[..] == store.args[..2])
         };
-        let (new, sum) = (store.args[2], self.definitions.get(&store.args[2])?);
+        let (new, sum) = (store.item(), self.definitions.get(&store.item())?);
         let (term, fused) = match sum.op {
-            Op::Sub if is_old(sum.args[0]) => (sum.args[1], false),
-            Op::MulAdd | Op::ScaleAdd if is_old(sum.args[2]) => (new, true),
+            Op::Sub
+                if let [old, term] = sum.operands()
+                    && is_old(old) =>
+            {
+                (term, false)
+            }
+            Op::MulAdd | Op::ScaleAdd if is_old(sum.addend()) => (new, true),
             _ => (self.commuted(new, &[Op::Add], |old, term| is_old(old).then_some(term))?, false),
         };
         let products = if fused { [Op::MulAdd, Op::ScaleAdd] } else { [Op::Mul, Op::Scale] };
@@ -158,14 +163,14 @@ impl Kernels {
         }
         let definitions = block.insts.iter().filter_map(|inst| Some((*inst.results.first()?, inst))).collect();
         let writes = block.insts.iter().filter(|inst| matches!(inst.op, Store | Accumulate));
-        let written = writes.clone().map(|write| write.args[0]).collect();
+        let written = writes.clone().map(|write| write.subject()).collect();
         let body = Body { index: block.params[0], local: block.defined().collect(), written, definitions };
         let mut additions = Vec::new();
         for write in writes {
-            let target = body.strip(write.args[0], write.args[1])?;
+            let target = body.strip(write.subject(), write.position())?;
             match write.op {
                 Store => additions.push(body.update(target, write)?),
-                _ => body.accumulation(target, write.args[2], &mut additions)?,
+                _ => body.accumulation(target, write.item(), &mut additions)?,
             }
         }
         let dots = the_loop.sums().map(|(term, _)| body.dot(term)).collect::<Option<_>>()?;

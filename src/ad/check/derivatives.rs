@@ -51,7 +51,7 @@ impl Mirror<'_, '_> {
     }
 
     pub fn stop_gradient(&mut self, inst: Inst) {
-        let frozen = self.frozen(inst.args[0]);
+        let frozen = self.frozen(inst.subject());
         self.bind(inst.result(), frozen);
         self.b.push(inst);
     }

@@ -166,14 +166,14 @@ impl Mirror<'_, '_> {
         let product = self.b.op(op, &inst.args[..2]);
         let written = self.b.current().insts.last().expect("the product was just written").clone();
         self.probe(Action::Binary, &written);
-        let sum = Inst { op: Op::Add, args: [product, inst.args[2]][..].into(), ..inst.clone() };
+        let sum = Inst { op: Op::Add, args: [product, inst.addend()][..].into(), ..inst.clone() };
         self.b.push(inst);
         self.probe(Action::Binary, &sum);
     }
 
     /// Compares the extreme of an array with every element.
     fn contest(&mut self, inst: Inst) {
-        let (array, length, best) = (inst.args[0], inst.args[1], inst.result());
+        let ([array, length], best) = (inst.operands(), inst.result());
         let companions = self.companion(array);
         let probe = self.checker.probes.add(&self.b, Action::Compare, self.manner.echo, Some(inst.op.clone()));
         self.b.push(inst);

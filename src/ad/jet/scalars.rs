@@ -29,7 +29,7 @@ impl Jet<'_, '_> {
         if given.iter().all(Option::is_none) || matches!(inst.op, Op::Compare(_)) {
             return;
         }
-        let series = if inst.op == Op::Screen { self.companion(inst.args[0]) } else { self.series_of(&inst, &given) };
+        let series = if inst.op == Op::Screen { self.companion(inst.subject()) } else { self.series_of(&inst, &given) };
         self.bind(inst.result(), series);
     }
 

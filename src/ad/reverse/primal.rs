@@ -50,9 +50,9 @@ impl Companions for Sweep<'_, '_, '_> {
             return Ok(());
         }
         if matches!(inst.op, Op::Index | Op::Add | Op::Sub) {
-            self.updates.insert(inst.result(), (inst.op.clone(), [inst.args[0], inst.args[1]]));
+            self.updates.insert(inst.result(), (inst.op.clone(), inst.operands()));
         }
-        self.divisors.extend((inst.op == Op::Div).then(|| inst.args[1]));
+        self.divisors.extend((inst.op == Op::Div).then(|| inst.operands()).map(|[_, divisor]| divisor));
         let of_reals = self.b.ty(inst.result()) == Ty::REAL_ARRAY;
         match inst.op {
             Op::For(_) if self.should_replay(&inst) => {
@@ -65,18 +65,19 @@ impl Companions for Sweep<'_, '_, '_> {
             Op::Pack => self.pack(inst),
             Op::Set | Op::Push if of_reals => self.write(inst),
             Op::Slice if of_reals => {
-                let whole = self.companion(inst.args[0]);
-                let part = self.b.op(Op::SliceShadow, &[whole, inst.args[1]]);
+                let [whole, start] = inst.operands();
+                let whole = self.companion(whole);
+                let part = self.b.op(Op::SliceShadow, &[whole, start]);
                 self.bind(inst.result(), part);
                 self.b.push(inst);
             }
             Op::Screen if gives_shadow => {
-                let shadow = self.companion(inst.args[0]);
+                let shadow = self.companion(inst.subject());
                 self.bind(inst.result(), shadow);
                 self.b.push(inst);
             }
             Op::Index if !gives_shadow => {
-                let array = inst.args[0];
+                let array = inst.subject();
                 self.b.push(inst);
                 self.keep_alive(array);
             }
@@ -126,7 +127,7 @@ impl Sweep<'_, '_, '_> {
 
     /// Recognises `a[i] += x` and `a[i] -= x`.
     fn increment(&self, write: &Inst) -> Option<Note> {
-        let is_old = |value| self.updates.get(value) == Some(&(Op::Index, [write.args[0], write.args[1]]));
+        let is_old = |value| self.updates.get(value) == Some(&(Op::Index, write.operands()));
         match self.updates.get(write.args.get(2)?)? {
             (Op::Add, [old, term] | [term, old]) if is_old(old) => Some(Note::Added { term: *term, negated: false }),
             (Op::Sub, [old, term]) if is_old(old) => Some(Note::Added { term: *term, negated: true }),
@@ -141,10 +142,10 @@ impl Sweep<'_, '_, '_> {
         }
         let alone = !self.unshared.contains(result);
         if alone {
-            if !self.transient.contains(inst.args[0]) {
-                inst.args[0] = self.own(inst.args[0]);
+            if !self.transient.contains(inst.subject()) {
+                inst.set_subject(self.own(inst.subject()));
             }
-            self.bind(result, self.shadows[&inst.args[0]]);
+            self.bind(result, self.shadows[&inst.subject()]);
         }
         if pushes {
             let index = self.b.op(Op::Len, &inst.args[..1]);

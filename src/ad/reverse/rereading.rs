@@ -57,7 +57,7 @@ impl Chooser<'_> {
         visit_with_depth(the_loop.body(), 0, &mut |inst, depth| {
             match inst.op {
                 Op::Set if writes.contains(&inst.result()) => deepest = deepest.max(depth),
-                Op::Index | Op::Slice if parts.contains(&inst.args[0]) && self.is_array(inst.result()) => {
+                Op::Index | Op::Slice if parts.contains(&inst.subject()) && self.is_array(inst.result()) => {
                     parts.insert(inst.result());
                 }
                 _ => {}
@@ -98,7 +98,7 @@ impl Chooser<'_> {
                 takes.extend((inst.op == Op::Take).then_some(inst));
                 Step::Updates(inst.result())
             }
-            (Op::Set, _) if inst.args[2] == carry.next => Step::Reads,
+            (Op::Set, _) if inst.item() == carry.next => Step::Reads,
             (Op::Index | Op::Len | Op::Slice, _) => Step::Reads,
             _ => Step::Forbidden,
         })?);

@@ -116,14 +116,14 @@ impl Sweep<'_, '_, '_> {
                 (_, Some(Note::Called { rewound, .. })) => {
                     rewound.iter().find(|found| found.result == k).map(|found| inst.args[found.param])
                 }
-                (Op::Set, _) if let Some(take) = taking(block, inst.args[0]) => {
+                (Op::Set, _) if let Some(take) = taking(block, inst.subject()) => {
                     let mut rows = Renaming::default();
-                    if self.trace(block, inst.args[2], &mut rows) == take.results[1] {
+                    if self.trace(block, inst.item(), &mut rows) == take.results[1] {
                         versions.extend(rows);
                     }
-                    Some(inst.args[0])
+                    Some(inst.subject())
                 }
-                (Op::Set | Op::Push | Op::Take | Op::Own, _) if k == 0 => Some(inst.args[0]),
+                (Op::Set | Op::Push | Op::Take | Op::Own, _) if k == 0 => Some(inst.subject()),
                 (Op::If, _) => {
                     let [if_true, if_false] =
                         [0, 1].map(|side| self.trace(&inst.blocks[side], inst.blocks[side].results[k], versions));
@@ -148,9 +148,9 @@ impl Sweep<'_, '_, '_> {
             if inst.op == Op::Set
                 && self.history.earlier.contains_key(&inst.result())
                 && !self.history.overwritten.contains_key(&inst.result())
-                && !taken.contains(&inst.args[0])
+                && !taken.contains(&inst.subject())
             {
-                self.written.likely.insert(inst.args[0]);
+                self.written.likely.insert(inst.subject());
                 self.history.overwritten.insert(inst.result(), self.b.op(Op::Index, &inst.args[..2]));
             }
             self.b.push(inst);
@@ -187,7 +187,7 @@ impl Sweep<'_, '_, '_> {
         lent.retain(|&value| self.is_at_hand(value));
         if !lent.is_empty() {
             the_loop.visit(&mut |inst| {
-                let is_view = matches!(inst.op, Op::Index | Op::Slice) && lent.contains(&inst.args[0]);
+                let is_view = matches!(inst.op, Op::Index | Op::Slice) && lent.contains(&inst.subject());
                 lent.extend(is_view.then(|| inst.result()));
             });
         }
@@ -199,7 +199,7 @@ impl Sweep<'_, '_, '_> {
 
     fn is_at_hand(&self, value: Value) -> bool {
         let History { at_hand, views, .. } = &self.history;
-        at_hand.contains_key(&value) || views.get(&value).is_some_and(|view| self.is_at_hand(view.args[0]))
+        at_hand.contains_key(&value) || views.get(&value).is_some_and(|view| self.is_at_hand(view.subject()))
     }
 
     /// The carries that the transpose of a loop takes back from their last version to their first.
@@ -221,17 +221,17 @@ impl Sweep<'_, '_, '_> {
         let restored = match inst.op {
             Op::Own => later,
             Op::Set if let Some(&old) = self.history.overwritten.get(&inst.result()) => {
-                self.b.op(Op::Set, &[later, inst.args[1], old])
+                self.b.op(Op::Set, &[later, inst.position(), old])
             }
             Op::Set => {
-                let types = self.b.values.types(&[later, inst.args[2]]);
-                let parts = self.b.inst(Op::Take, &[later, inst.args[1]], Vec::new(), &types);
-                self.history.at_hand.insert(inst.args[2], parts[1]);
+                let types = self.b.values.types(&[later, inst.item()]);
+                let parts = self.b.inst(Op::Take, &[later, inst.position()], Vec::new(), &types);
+                self.history.at_hand.insert(inst.item(), parts[1]);
                 parts[0]
             }
             Op::Take => {
                 let row = self.restored(inst.results[1]);
-                self.b.op(Op::Set, &[later, inst.args[1], row])
+                self.b.op(Op::Set, &[later, inst.position(), row])
             }
             Op::Push => {
                 let (start, length) = (self.b.int(0), self.b.op(Op::Len, &[later]));

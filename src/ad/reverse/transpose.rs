@@ -42,10 +42,10 @@ impl Sweep<'_, '_, '_> {
         match (&inst.op, self.notes.remove(&result)) {
             (_, Some(Note::Joint)) => {}
             (_, Some(Note::Replay)) => self.replay(inst, &seeds)?,
-            (_, Some(Note::PushedAt(index))) => self.overwritten(result, index, inst.args[1]),
+            (_, Some(Note::PushedAt(index))) => self.overwritten(result, index, inst.item()),
             (_, Some(Note::Added { term, negated })) => {
                 let cells = self.of_shadow(Op::Cells, result);
-                let cell = self.b.op(Op::Load, &[cells, inst.args[1]]);
+                let cell = self.b.op(Op::Load, &[cells, inst.position()]);
                 let cotangent = if negated { self.b.op(Op::Neg, &[cell]) } else { cell };
                 self.give(term, cotangent);
             }
@@ -68,7 +68,9 @@ impl Sweep<'_, '_, '_> {
             (Op::Checkpoint(_) | Op::Ruled(_) | Op::Derive(_), _) => {
                 self.with_restored(&inst.args, |this| this.transpose_opaque(inst, seeds))?;
             }
-            (Op::Set, _) if self.b.ty(result) == Ty::REAL_ARRAY => self.overwritten(result, inst.args[1], inst.args[2]),
+            (Op::Set, _) if self.b.ty(result) == Ty::REAL_ARRAY => {
+                self.overwritten(result, inst.position(), inst.item())
+            }
             (Op::Array, _) if self.b.ty(result) == Ty::REAL_ARRAY => {
                 let cells = self.of_shadow(Op::Collect, result);
                 for (index, &element) in (0..).zip(&inst.args) {
@@ -98,11 +100,11 @@ impl Sweep<'_, '_, '_> {
 
     fn transpose_scalar(&mut self, inst: &Inst, seed: Value) {
         let (cells, index) = match inst.op {
-            Op::Index => (self.of_shadow(Op::Cells, inst.args[0]), inst.args[1]),
-            Op::Field(k) => (self.of_shadow(Op::FieldCell(k), inst.args[0]), self.b.int(0)),
-            Op::Unary(Unary::Log) if self.divisors.contains(inst.args[0]) => {
-                let cotangent = self.b.op(Op::Over, &[seed, inst.args[0]]);
-                return self.give(inst.args[0], cotangent);
+            Op::Index => (self.of_shadow(Op::Cells, inst.subject()), inst.position()),
+            Op::Field(k) => (self.of_shadow(Op::FieldCell(k), inst.subject()), self.b.int(0)),
+            Op::Unary(Unary::Log) if self.divisors.contains(inst.subject()) => {
+                let cotangent = self.b.op(Op::Over, &[seed, inst.subject()]);
+                return self.give(inst.subject(), cotangent);
             }
             _ if let Some(base) = slopes::squared(inst) => {
                 let doubled = slopes::add(&mut self.b, Some(seed), seed);
@@ -204,7 +206,7 @@ impl Sweep<'_, '_, '_> {
     }
 
     fn transpose_loop(&mut self, inst: &mut Inst, seeds: &[Option<Value>]) -> Outcome<()> {
-        let count = if inst.op == Op::While { inst.count_iterations(&mut self.b.values) } else { inst.args[0] };
+        let count = if inst.op == Op::While { inst.count_iterations(&mut self.b.values) } else { inst.count() };
         let rewound = self.rewound_carries(inst);
         let serial = !rewound.is_empty() || inst.carries().any(|carry| self.activity.is_active(carry.param));
         let is_active_real = |this: &Self, value| this.activity.is_active(value) && this.b.ty(value) == Ty::REAL;

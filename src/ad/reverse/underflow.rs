@@ -40,7 +40,7 @@ impl Sweep<'_, '_, '_> {
                 && is_built(&self.b.values, &the_loop.blocks[0], next)
         };
         let arrays: List = the_loop.carries().map(|carry| carry.next).filter(is_fading).collect();
-        if !arrays.is_empty() && (the_loop.op == Op::While || may_be_long(&self.b.values, the_loop.args[0])) {
+        if !arrays.is_empty() && (the_loop.op == Op::While || may_be_long(&self.b.values, the_loop.count())) {
             let shadows: List = arrays.into_iter().map(|array| self.companion(array)).collect();
             let is_due = self.b.is_flush_due(step);
             self.b.branch(is_due, |b, is_due| {

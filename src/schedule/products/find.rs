@@ -208,23 +208,23 @@ impl<'a> Search<'a> {
                 }
                 _ => return None,
             }
-            view = inst.args[0];
+            view = inst.subject();
         }
     }
 
     /// The array that already holds the factors.
     fn origin(&self, factor: Value) -> Option<Scalar> {
         let read = self.definitions.get(&factor).filter(|inst| matches!(inst.op, Op::Index | Op::Load))?;
-        let source = self.source(Strip { array: read.args[0], start: None, column: None, stride: None })?;
-        (self.change(read.args[1]) == Change::STEPS).then_some(Scalar::ReadFrom(source.array, read.args[1]))
+        let source = self.source(Strip { array: read.subject(), start: None, column: None, stride: None })?;
+        (self.change(read.position()) == Change::STEPS).then_some(Scalar::ReadFrom(source.array, read.position()))
     }
 
     /// The array that the totals only go to.
     fn destination(&self, total: Value) -> Option<Scalar> {
         let (body, mut uses) = (self.the_loop.body(), 0);
         body.visit_uses(&mut |value| uses += usize::from(value == total));
-        let store = body.insts.iter().find(|inst| inst.op == Op::Store && inst.args[2] == total)?;
-        let (array, index) = (store.args[0], store.args[1]);
+        let store = body.insts.iter().find(|inst| inst.op == Op::Store && inst.item() == total)?;
+        let (array, index) = (store.subject(), store.position());
         let alone = self.accesses.to(array) == Counts { loads: 0, ..UPDATED } && !self.accesses.is_opaque;
         let is_outer = !body.defined().any(|value| value == array);
         (uses == 1 && alone && is_outer && self.change(index) == Change::STEPS)

@@ -36,17 +36,17 @@ impl Neighbours {
         let (mut found, mut seen) = (Neighbours::default(), FxHashMap::default());
         the_loop.visit(&mut |inst| match inst.op {
             Op::Int(IntOp::Add)
-                if let Some(step) =
-                    values.as_int(inst.args[1]).filter(|step| (-MAX_SHIFT..=MAX_SHIFT).contains(step)) =>
+                if let [from, step] = inst.operands()
+                    && let Some(step) = values.as_int(step).filter(|step| (-MAX_SHIFT..=MAX_SHIFT).contains(step)) =>
             {
-                let (base, offset) = found.split(inst.args[0]);
+                let (base, offset) = found.split(from);
                 found.offsets.insert(inst.result(), (base, offset + step));
             }
-            Op::Bound => _ = found.offsets.insert(inst.result(), found.split(inst.args[0])),
+            Op::Bound => _ = found.offsets.insert(inst.result(), found.split(inst.passed())),
             Op::Accumulate => {
-                let (base, offset) = found.split(inst.args[1]);
-                if *seen.entry((inst.args[0], base)).or_insert(offset) != offset {
-                    found.crowded.insert((inst.args[0], base));
+                let (base, offset) = found.split(inst.position());
+                if *seen.entry((inst.subject(), base)).or_insert(offset) != offset {
+                    found.crowded.insert((inst.subject(), base));
                 }
             }
             _ => {}
@@ -62,12 +62,12 @@ impl Neighbours {
 impl Vectorizer<'_> {
     /// Keeps an accumulation until the end of its block, if it has neighbours.
     pub(super) fn put_off(&mut self, inst: &Inst, cells: Value, first: Value) -> bool {
-        let (base, offset) = self.neighbours.split(inst.args[1]);
-        let key = (inst.args[0], base);
+        let (base, offset) = self.neighbours.split(inst.position());
+        let key = (inst.subject(), base);
         if self.mask.is_some() || !self.neighbours.crowded.contains(&key) {
             return false;
         }
-        let lanes = self.vector(inst.args[2]);
+        let lanes = self.vector(inst.item());
         self.neighbours.waiting.entry(key).or_default().push(Addition { offset, cells, first, lanes });
         true
     }

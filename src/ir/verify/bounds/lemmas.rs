@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 
 /// The most values that are searched for lemmas, and the most lemmas that are applied for one goal.
 const SEARCHED: usize = 400;
-const APPLIED: u32 = 200;
+const APPLIED: u32 = 2000;
 /// The most indices at which a lemma about every index is tried.
 const INDICES: usize = 16;
 /// The most lemmas of branches whose conditions a proof splits on.

@@ -36,7 +36,7 @@ impl<'a> Walk<'a, '_> {
         }
         inst.sums().for_each(|(_, total)| self.bind_unknown(total));
         if let Some(again) = again {
-            let facts = [self.terms.not(again), self.is_in_state(&inst.results, &yields)];
+            let facts = [self.terms.not(again), self.is_in_state(inst, &inst.results, &yields)];
             facts.into_iter().for_each(|fact| self.assume(fact));
         } else {
             let count = self.term(inst.count());
@@ -71,8 +71,7 @@ impl<'a> Walk<'a, '_> {
         if let Some(Iteration { again: Some(again), yields, .. }) = trial {
             let initials: Vec<_> =
                 inst.carries().map(|it| self.is_tracked(it.param).then(|| self.term(it.initial))).collect();
-            let (is_first, is_next) =
-                (self.is_in_state(inst.carried(), &initials), self.is_in_state(inst.carried(), yields));
+            let [is_first, is_next] = [&initials, yields].map(|state| self.is_in_state(inst, inst.carried(), state));
             let cases = [is_first, self.terms.all([*again, is_next])];
             let fact = self.terms.apply(Head::Or, &cases);
             self.assume(fact);
@@ -109,14 +108,16 @@ impl<'a> Walk<'a, '_> {
         }
     }
 
-    /// That the ints, and the lengths of the arrays, that a loop carries are those of a state.
-    fn is_in_state(&mut self, carries: &[Value], state: &[Option<Term>]) -> Term {
+    /// That the ints and the changing lengths among a loop's parameters or results are those of a state.
+    fn is_in_state(&mut self, the_loop: &Inst, carries: &[Value], state: &[Option<Term>]) -> Term {
         let mut equalities = Args::new();
-        for (&param, &other) in carries.iter().zip(state) {
-            let (own, other) = match (self.values.ty(param), other) {
-                _ if self.bindings[param].term.is_none() => continue,
-                (Ty::INT, Some(other)) => (self.term(param), other),
-                (ty, Some(other)) if ty.is_array() => (self.length(param), self.terms.length(other)),
+        for ((&value, &param), &other) in carries.iter().zip(the_loop.carried()).zip(state) {
+            let (own, other) = match (self.values.ty(value), other) {
+                _ if !self.is_tracked(param) => continue,
+                (Ty::INT, Some(other)) => (self.term(value), other),
+                (ty, Some(other)) if self.refuted.contains(&(param, ty.depth)) => {
+                    (self.length(value), self.terms.length(other))
+                }
                 _ => continue,
             };
             equalities.push(self.terms.equal(own, other));
