@@ -107,3 +107,19 @@ pub fn computes_address(op: &Op) -> bool {
     matches!(op, Index | Len | Slice | SliceShadow | Cells | Field(_) | Int(_) | Checked(_) | Compare(_))
         || matches!(op, Select | And | Or | Not | Bound | SameLength | Guard(_))
 }
+
+/// Whether the iterations of a nest only do arithmetic along rows that they all read, besides those that they carry.
+/// Side by side they then share each load, as the rows of a matrix product do.
+pub fn shares_its_rows(nest: &Inst, values: &Values) -> bool {
+    let (mut evolution, mut columns, mut is_shared) = (Evolution::new(nest), Vec::new(), nest.is_nest());
+    nest.body().visit(&mut |inst| {
+        columns.extend(inst.as_index().filter(|_| !inst.is_nest()));
+        if inst.op.is_check() && columns.contains(&inst.passed()) {
+            columns.push(inst.result());
+        }
+        let is_own_row = inst.op == Op::Index && evolution.of(inst.subject()) == Change::Computable;
+        is_shared &= !(inst.op.is_special() || is_own_row && columns.contains(&inst.position()));
+        evolution.record(inst, evolution.derive(inst, values));
+    });
+    is_shared
+}

@@ -23,7 +23,7 @@ pub use dataflow::{Direction, Graph, flows};
 pub use defs::Defs;
 pub use delinearization::{Stride, Window, windows};
 pub use dependence::{Accesses, Counts};
-pub use evolution::{Change, Evolution, computes_address};
+pub use evolution::{Change, Evolution, computes_address, shares_its_rows};
 pub use mutation::{Writes, Written};
 pub use overlap::Overlaps;
 pub use ranges::Ranges;

@@ -71,6 +71,11 @@ impl<'a> Shapes<'a> {
         self.shape(array)[0].unwrap_or(Length::Of(array))
     }
 
+    /// The length that all the rows of a matrix have.
+    pub fn width(&self, matrix: Value) -> Option<Length> {
+        self.shape(matrix)[1]
+    }
+
     /// An int that equals the length, which may be defined anywhere.
     pub fn named_length(&self, array: Value) -> Option<Value> {
         match self.length(array) {

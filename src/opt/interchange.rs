@@ -1,4 +1,5 @@
-//! Loop interchange, so that a nest fills a matrix row by row and not down its columns.
+//! Loop interchange, so that a nest finishes a matrix row by row, and neither goes down its columns nor sweeps it again
+//! and again.
 //!
 //! ```text
 //! for j in 0..m { for i in 0..n { c[i][j] = f(i, j); } }   =>   for i in 0..n { for j in 0..m { c[i][j] = f(i, j); } }
@@ -7,7 +8,7 @@
 //! The nest carries only matrices, and touches each only at the row of the inner index. Rows are then independent, and
 //! each still sees its updates in the same order. The inner count is the same for all outer iterations.
 
-use crate::analysis::{Defs, Step, Uses, is_costly};
+use crate::analysis::{Defs, Step, Uses, is_costly, shares_its_rows};
 use crate::ir::{Carry, Effect, Effects, Func, Inst, Op, Value};
 use rustc_hash::FxHashSet;
 
@@ -26,7 +27,10 @@ pub fn interchange_loops(func: &mut Func, effects: &Effects) -> bool {
         let is_free = !chosen.contains(&outer.index())
             && defs.order(inner.count()) < defs.order(outer.index())
             && effects.of(outer) <= Effect::Partial;
-        if is_free && keeps_to_its_rows(&defs, &uses, outer, inner) && walks_a_column(&defs, inner) {
+        if is_free
+            && keeps_to_its_rows(&defs, &uses, outer, inner)
+            && (shares_its_rows(inner, &func.values) || walks_a_column(&defs, inner))
+        {
             chosen.insert(inner.index());
         }
     }

@@ -1,10 +1,15 @@
-//! Lays the rows of a matrix end to end for the length of a loop that updates now one row and now another.
+//! Lays the rows of a matrix end to end for the length of a loop that updates it.
 //!
 //! A write to a row tests whether the row is shared, and reverse mode stores its shadow. The one array is tested once.
+//! The rows of a rectangular matrix are a stride apart, so the scheduler can tell which iterations keep to their own.
+//!
+//! ```text
+//! m[i][j] = x   =>   flat[i * width + j] = x
+//! ```
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::Versions;
-use crate::analysis::{Defs, Linear, Shapes, Step, Use, Uses};
+use crate::analysis::{Defs, Length, Linear, Shapes, Step, Use, Uses, shares_its_rows};
 use crate::ir::{
     Block, Builder, Carry, Certificate, Effects, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value, Yields,
 };
@@ -18,6 +23,24 @@ struct Plan {
     matrices: FxHashSet<Value>,
     /// Every state of a row, with the index that the row has.
     rows: Renaming,
+    /// That of every row, if the matrix is rectangular.
+    width: Option<Length>,
+}
+
+/// Where each row starts in the one array.
+#[derive(Clone, Copy)]
+enum Starts {
+    Stride(Value),
+    Table(Value),
+}
+
+impl Starts {
+    fn of(self, b: &mut Builder, row: Value) -> Value {
+        match self {
+            Starts::Stride(stride) => b.int_op(IntOp::Mul, row, stride),
+            Starts::Table(table) => b.op(Op::Index, &[table, row]),
+        }
+    }
 }
 
 /// Copying a matrix must add only a constant factor to time and memory.
@@ -71,8 +94,9 @@ impl Planner<'_> {
             for (position, carry) in inst.carries().enumerate() {
                 let is_matrix = self.defs.values.ty(carry.param) == Ty::REAL_ARRAY.array();
                 let rows = is_matrix.then(|| self.new_rows(carry.initial, since)).flatten();
-                self.plans
-                    .extend(rows.and_then(|rows| self.plan(position, carry, rows)).map(|plan| (carry.last, plan)));
+                self.plans.extend(
+                    rows.and_then(|rows| self.plan(inst, position, carry, rows)).map(|plan| (carry.last, plan)),
+                );
             }
             let since = inst.results.first().filter(|_| inst.op.is_loop()).map_or(since, |&last| self.defs.start(last));
             inst.blocks.iter().for_each(|block| self.block(block, since));
@@ -90,7 +114,7 @@ impl Planner<'_> {
         }
     }
 
-    fn plan(&self, position: usize, carry: Carry, given: Rows) -> Option<Plan> {
+    fn plan(&self, the_loop: &Inst, position: usize, carry: Carry, given: Rows) -> Option<Plan> {
         let (mut rows, mut takes, mut writes) = (Renaming::default(), Vec::new(), 0);
         let matrices = self.uses.trace(self.defs, carry, |inst, k| match (&inst.op, k) {
             (Op::Len, _) => Step::Reads,
@@ -114,11 +138,17 @@ impl Planner<'_> {
             self.defs.count(index).is_none() || self.defs.start(index) != self.defs.start(carry.param)
         };
         let is_paid = given == Rows::PaidFor || takes.iter().any(|take| self.covers(take.position(), carry.initial));
-        (is_paid && writes == takes.len() && takes.iter().any(revisits)).then_some(())?;
+        let width = self.shapes.width(carry.initial);
+        (is_paid && writes == takes.len()).then_some(())?;
+        // But rows that are a stride apart can share the lanes, which in a deep nest is worth a copy of each.
+        let is_deep = the_loop.body().any(&mut |inner| inner.op.is_loop() && inner.is_nest());
+        let fills_lanes =
+            width.is_some() && is_deep && the_loop.op != Op::While && shares_its_rows(the_loop, self.defs.values);
+        (takes.iter().any(revisits) || fills_lanes).then_some(())?;
         for take in takes {
             rows.extend(self.states_of_row(take)?.into_iter().map(|state| (state, take.position())));
         }
-        Some(Plan { position, matrices, rows })
+        Some(Plan { position, matrices, rows, width })
     }
 
     /// Whether an index steps through all the rows of a matrix, but for a few at its edges.
@@ -156,7 +186,7 @@ fn flatten(editor: &mut Editor, the_loop: &mut Inst, plan: &Plan, after: &mut Ve
     let (b, carry) = (&mut editor.b, the_loop.carry(plan.position)?);
     b.certificate = Certificate::Trusted;
     b.open();
-    let (starts, reals) = concatenate(b, carry.initial);
+    let (starts, reals) = concatenate(b, carry.initial, plan.width);
     let before = b.close(&[]).insts;
 
     let mut flat = the_loop.clone();
@@ -171,7 +201,7 @@ fn flatten(editor: &mut Editor, the_loop: &mut Inst, plan: &Plan, after: &mut Ve
     b.open();
     let height = b.op(Op::Len, &[carry.initial]);
     let rows = b.build(height, |b, index| {
-        let (start, length) = (b.op(Op::Index, &[starts, index]), row_length(b, carry.initial, index));
+        let (start, length) = (starts.of(b, index), row_length(b, carry.initial, index));
         smallvec![b.op(Op::Slice, &[flat.results[plan.position], start, length])]
     });
     after.extend(b.close(&[]).insts);
@@ -186,16 +216,25 @@ fn row_length(b: &mut Builder, matrix: Value, index: Value) -> Value {
 }
 
 /// Gives where each row starts, and the reals of all.
-fn concatenate(b: &mut Builder, matrix: Value) -> (Value, Value) {
+fn concatenate(b: &mut Builder, matrix: Value, width: Option<Length>) -> (Starts, Value) {
     let (height, zero) = (b.op(Op::Len, &[matrix]), [b.int(0)]);
-    let (index, start) = b.open_for(&zero);
-    let length = row_length(b, matrix, index);
-    let carries = smallvec![b.op(Op::Checked(IntOp::Add), &[start[0], length])];
-    let measured = b.close_for(height, &zero, Order::Any, Yields { carries, elements: start, ..Yields::default() });
-    let (starts, zeros) = (measured.elements[0], b.build(measured.carries[0], |b, _| smallvec![b.real(0.0)]));
+    let (starts, size) = if let Some(width) = width {
+        let stride = match width {
+            Length::Int(width) => width,
+            Length::Of(row) => b.op(Op::Len, &[row]),
+        };
+        (Starts::Stride(stride), b.op(Op::Checked(IntOp::Mul), &[height, stride]))
+    } else {
+        let (index, start) = b.open_for(&zero);
+        let length = row_length(b, matrix, index);
+        let carries = smallvec![b.op(Op::Checked(IntOp::Add), &[start[0], length])];
+        let measured = b.close_for(height, &zero, Order::Any, Yields { carries, elements: start, ..Yields::default() });
+        (Starts::Table(measured.elements[0]), measured.carries[0])
+    };
+    let zeros = b.build(size, |b, _| smallvec![b.real(0.0)]);
 
     let (index, reals) = b.open_for(&zeros);
-    let (row, start) = (b.op(Op::Index, &[matrix, index]), b.op(Op::Index, &[starts, index]));
+    let (row, start) = (b.op(Op::Index, &[matrix, index]), starts.of(b, index));
     let length = b.op(Op::Len, &[row]);
     let (column, filling) = b.open_for(&reals);
     let args = [filling[0], b.int_op(IntOp::Add, start, column), b.op(Op::Index, &[row, column])];
@@ -210,7 +249,7 @@ struct Flattener<'a> {
     plan: &'a Plan,
     /// As it was before the loop, for its lengths.
     matrix: Value,
-    starts: Value,
+    starts: Starts,
     renamed: Renaming,
 }
 
@@ -240,7 +279,7 @@ impl Flattener<'_> {
         match (&inst.op, row) {
             (Op::Len, Some(index)) => inst.set_subject(self.b.op(Op::Index, &[self.matrix, index])),
             (_, Some(index)) => {
-                let start = self.b.op(Op::Index, &[self.starts, index]);
+                let start = self.starts.of(self.b, index);
                 inst.set_position(self.b.int_op(IntOp::Add, start, inst.position()));
                 inst.certificate = Certificate::Trusted;
             }
