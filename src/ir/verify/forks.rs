@@ -22,8 +22,8 @@ pub fn check<'a>(flow: &Flow<'a>, roots: &[FuncId]) -> Result<(), Violation<'a>>
         _ => None,
     });
     let flags = owns.collect();
-    let never_set = never_set(flow, &mut classes);
-    let mut search = Search { classes, flags, never_set, guarded: Vec::new(), unguarded: FxHashMap::default() };
+    let may_be_true = may_be_true(flow, roots, &mut classes);
+    let mut search = Search { classes, flags, may_be_true, guarded: Vec::new(), unguarded: FxHashMap::default() };
     for &id in flow.funcs {
         search.block(id, &flow.program.funcs[id].body, None);
     }
@@ -80,8 +80,6 @@ fn check_tracked<'a>(
 
 /// The references that may be anything but the empty constant.
 fn may_be_filled(flow: &Flow, roots: &[FuncId]) -> FxHashSet<Node> {
-    let params =
-        roots.iter().flat_map(|&root| flow.program.funcs[root].body.params.iter().map(move |&param| (root, param)));
     let made = flow.insts.iter().flat_map(|&(id, inst)| {
         let copies = match inst.op {
             Op::For(shape) => shape.carries,
@@ -90,24 +88,54 @@ fn may_be_filled(flow: &Flow, roots: &[FuncId]) -> FxHashSet<Node> {
         };
         inst.results[copies..].iter().map(move |&result| (id, result))
     });
-    flow.references().reach(params.chain(made).collect(), |_| true)
+    flow.references().reach(parameters(flow, roots).chain(made).collect(), |_| true)
 }
 
-/// The flags that are read from a field which is always false, as when the optimiser has dropped a write.
-fn never_set(flow: &Flow, classes: &mut Classes) -> FxHashSet<Class> {
-    let (mut set, mut read) = (FxHashSet::default(), Vec::new());
-    for &(id, inst) in &flow.insts {
+/// The bools that are not always false, as a flag is once the optimiser has dropped its write.
+fn may_be_true(flow: &Flow, roots: &[FuncId], classes: &mut Classes) -> FxHashSet<Class> {
+    let mut found: FxHashSet<_> = parameters(flow, roots).map(|param| classes.of(param)).collect();
+    let is_true = |(id, value): Node| {
         let values = &flow.program.funcs[id].values;
-        match inst.op {
-            Op::Pack => {
-                let fields = inst.args.iter().enumerate().filter(|&(_, &field)| values.bits(field) != Some(0));
-                set.extend(fields.map(|(k, _)| (values.ty(inst.result()), k)));
-            }
-            Op::Field(k) => read.push(((values.ty(inst.subject()), k), (id, inst.result()))),
-            _ => {}
+        values.ty(value) == Ty::BOOL && values.bits(value) == Some(1)
+    };
+
+    for &(id, inst) in &flow.insts {
+        let copies =
+            passes_on(&inst.op) || !inst.blocks.is_empty() || matches!(inst.op, Op::Field(_) | Op::Alloc | Op::Slice);
+        let mut operands = inst.args.iter().chain(inst.blocks.iter().flat_map(|block| &block.results));
+        if inst.op == Op::If && is_true((id, inst.condition())) {
+            found.insert(classes.of((id, inst.condition())));
+        }
+        if let Some(callee) = inst.op.callees().next() {
+            let body = &flow.program.funcs[callee].body;
+            let passed = inst.args.iter().zip(&body.params).map(|(&arg, &param)| ((id, arg), (callee, param)));
+            let returned = body.results.iter().zip(&inst.results).map(|(&from, &to)| ((callee, from), (id, to)));
+            found.extend(passed.chain(returned).filter(|&(from, _)| is_true(from)).map(|(_, to)| classes.of(to)));
+        } else if inst.op == Op::Pack {
+            let trues = inst.args.iter().enumerate().filter(|&(_, &field)| is_true((id, field)));
+            let whole = flow.program.funcs[id].values.ty(inst.result());
+            found.extend(trues.map(|(k, _)| classes.find(Holder::field(whole, k))));
+        } else if inst.op == Op::Own {
+            found.extend(inst.results.last().map(|&flag| classes.of((id, flag))));
+        } else if !copies || operands.any(|&operand| is_true((id, operand))) {
+            let stored = inst.args.first().filter(|_| inst.op == Op::Store);
+            found.extend(inst.results.iter().chain(stored).map(|&value| classes.of((id, value))));
         }
     }
-    read.into_iter().filter(|(field, _)| !set.contains(field)).map(|(_, flag)| classes.of(flag)).collect()
+    found
+}
+
+/// Whether the results hold only what the operands held.
+fn passes_on(op: &Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        Array | Index | Load | Store | Set | Take | Push | Own | And | Or | Select | Splat | Join | Lane(_) | AnyLane
+    )
+}
+
+fn parameters<'a>(flow: &'a Flow, roots: &'a [FuncId]) -> impl Iterator<Item = Node> + 'a {
+    roots.iter().flat_map(|&root| flow.program.funcs[root].body.params.iter().map(move |&param| (root, param)))
 }
 
 type Class = usize;
@@ -115,7 +143,7 @@ type Class = usize;
 struct Search<'a> {
     classes: Classes,
     flags: FxHashSet<Class>,
-    never_set: FxHashSet<Class>,
+    may_be_true: FxHashSet<Class>,
     /// Each fork and rejoin, with the flag that it is under.
     guarded: Vec<(FuncId, &'a Inst, Class)>,
     /// Those that each function leaves to a branch in its caller, as a part of a long function may.
@@ -140,7 +168,7 @@ impl<'a> Search<'a> {
                 }
             }
             let tested = (inst.op == Op::If).then(|| self.classes.of((id, inst.condition())));
-            let is_dead = tested.is_some_and(|class| self.never_set.contains(&class) && !self.flags.contains(&class));
+            let is_dead = tested.is_some_and(|class| !self.may_be_true.contains(&class));
             let mut tested = tested.filter(|class| self.flags.contains(class));
             inst.blocks.iter().skip(is_dead.into()).for_each(|block| self.block(id, block, tested.take().or(flag)));
         }
@@ -152,6 +180,12 @@ enum Holder {
     /// A value, with its elements if it is an array.
     Value(Node),
     Field(BoxId, usize),
+}
+
+impl Holder {
+    fn field(whole: Ty, k: usize) -> Holder {
+        Holder::Field(whole.as_box().expect("it is a box"), k)
+    }
 }
 
 struct Classes {
@@ -170,7 +204,7 @@ impl Classes {
                     && !values.is_constant(value)
             };
             let holder = |value| Holder::Value((id, value));
-            let field = |whole, k| Holder::Field(values.ty(whole).as_box().expect("it is a box"), k);
+            let field = |whole, k| Holder::field(values.ty(whole), k);
             match inst.op {
                 Op::For(_) => inst
                     .builds()
@@ -181,21 +215,7 @@ impl Classes {
                     let fields = inst.args.iter().enumerate().filter(|(_, value)| matters(value));
                     fields.for_each(|(k, &value)| classes.unite(field(inst.result(), k), holder(value)));
                 }
-                Op::Array
-                | Op::Index
-                | Op::Load
-                | Op::Store
-                | Op::Set
-                | Op::Take
-                | Op::Push
-                | Op::Own
-                | Op::And
-                | Op::Or
-                | Op::Select
-                | Op::Splat
-                | Op::Join
-                | Op::Lane(_)
-                | Op::AnyLane => {
+                _ if passes_on(&inst.op) => {
                     // The flag of an `Own` is no element of its array.
                     let results = inst.results.iter().take(if inst.op == Op::Own { 1 } else { 2 });
                     let all: Vec<_> = inst.args.iter().chain(results).copied().filter(matters).map(holder).collect();
@@ -217,7 +237,11 @@ impl Classes {
     }
 
     fn of(&mut self, node: Node) -> Class {
-        let number = self.number(Holder::Value(node));
+        self.find(Holder::Value(node))
+    }
+
+    fn find(&mut self, holder: Holder) -> Class {
+        let number = self.number(holder);
         self.sets.find_mut(number)
     }
 }
