@@ -99,6 +99,9 @@ entries! {
     product_by_dots: ["dots { sequential: true }, interleaved: true", "outer { shadows: true }, interleaved: true"];
     product_in_loops: ["product: column_dots", "product: outer"];
     product_by_rows: ["combination { fused: false }, interleaved: true", "outer { shadows: true }, interleaved: true"];
+    product_in_place: ["combination { fused: false }, interleaved: true"];
+    product_by_layers: ["combination { fused: false }, interleaved: true"];
+    product_by_columns_of_layers: ["combination { fused: false }, interleaved: true"];
     rows_as_vectors: ["interleaved: true"];
     layers: ["interleaved: true"];
     directions: ["kernel.matrix"];
@@ -130,6 +133,8 @@ fn a_short_row_is_an_error_wherever_it_is() {
         ("columns", in_b),
         ("product_in_loops", in_b),
         ("product_by_rows", in_b),
+        ("product_in_place", in_b),
+        ("product_by_layers", in_a),
     ] {
         let function = options(entry).grad(SOURCE).unwrap();
         for row in [1, 8, 18] {

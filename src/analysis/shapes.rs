@@ -71,9 +71,9 @@ impl<'a> Shapes<'a> {
         self.shape(array)[0].unwrap_or(Length::Of(array))
     }
 
-    /// The length that all the rows of a matrix have.
-    pub fn width(&self, matrix: Value) -> Option<Length> {
-        self.shape(matrix)[1]
+    /// An int that is the length of every row, and is in scope wherever the matrix is.
+    pub fn width(&self, matrix: Value) -> Option<Value> {
+        if let Length::Int(width) = self.shape(matrix)[1]? { Some(width) } else { None }
     }
 
     /// An int that equals the length, which may be defined anywhere.

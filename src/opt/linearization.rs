@@ -9,7 +9,7 @@
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::Versions;
-use crate::analysis::{Defs, Length, Linear, Shapes, Step, Use, Uses, shares_its_rows};
+use crate::analysis::{Defs, Linear, Shapes, Step, Use, Uses, shares_its_rows};
 use crate::ir::{
     Block, Builder, Carry, Certificate, Effects, Func, Inst, IntOp, List, Op, Order, Renaming, Ty, Value, Yields,
 };
@@ -24,7 +24,7 @@ struct Plan {
     /// Every state of a row, with the index that the row has.
     rows: Renaming,
     /// That of every row, if the matrix is rectangular.
-    width: Option<Length>,
+    width: Option<Value>,
 }
 
 /// Where each row starts in the one array.
@@ -216,13 +216,9 @@ fn row_length(b: &mut Builder, matrix: Value, index: Value) -> Value {
 }
 
 /// Gives where each row starts, and the reals of all.
-fn concatenate(b: &mut Builder, matrix: Value, width: Option<Length>) -> (Starts, Value) {
+fn concatenate(b: &mut Builder, matrix: Value, width: Option<Value>) -> (Starts, Value) {
     let (height, zero) = (b.op(Op::Len, &[matrix]), [b.int(0)]);
-    let (starts, size) = if let Some(width) = width {
-        let stride = match width {
-            Length::Int(width) => width,
-            Length::Of(row) => b.op(Op::Len, &[row]),
-        };
+    let (starts, size) = if let Some(stride) = width {
         (Starts::Stride(stride), b.op(Op::Checked(IntOp::Mul), &[height, stride]))
     } else {
         let (index, start) = b.open_for(&zero);
