@@ -1,9 +1,9 @@
 //! What each operation gives, and what its having passed shows.
 
-use super::Walk;
 use super::arrays::is_followed;
 use super::slice::{inputs, is_real};
 use super::terms::{Args, Head, Term};
+use super::{HIGHEST_TERM, Walk};
 use crate::ir::{Compare, Inst, IntOp, Op, Ty};
 
 /// The elements of a longer literal are not followed.
@@ -64,6 +64,11 @@ impl Walk<'_, '_> {
                 if self.is_thorough && self.is_below(a, b, inst) =>
             {
                 a
+            }
+            // Forgetting a high dividend costs less than forgetting the remainder with its range.
+            (Op::Int(IntOp::Rem) | Op::Checked(IntOp::Rem), &[a, b]) if self.terms.height(a) > HIGHEST_TERM / 2 => {
+                let dividend = self.unknown(Ty::INT);
+                self.arithmetic(IntOp::Rem, dividend, b)
             }
             (&(Op::Int(op) | Op::Checked(op)), &[a, b]) => self.arithmetic(op, a, b),
             (&Op::Compare(compare), &[a, b]) if matches!(self.values.ty(inst.subject()), Ty::INT | Ty::TAG) => {
