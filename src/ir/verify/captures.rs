@@ -5,9 +5,9 @@
 
 use super::Violation;
 use super::flow::{Flow, Write, written};
-use crate::ir::{Inst, Op, Value};
+use crate::ir::{Block, Inst, Op, Value};
 use gradlift_runtime::split::Capture;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub fn check<'a>(flow: &Flow<'a>) -> Result<(), Violation<'a>> {
     let (program, mut graph, mut forked) = (flow.program, flow.references(), Vec::new());
@@ -43,18 +43,50 @@ pub fn check<'a>(flow: &Flow<'a>) -> Result<(), Violation<'a>> {
             let params =
                 captures.clone().filter(|(_, other)| **other == kind).map(|(&param, _)| (parallel.func, param));
             let shared = graph.reach(params.collect(), |node| inside.contains(&node.0) && !forked.contains(&node));
-            let mut found = None;
             for &func in &funcs {
-                program.funcs[func].body.visit(&mut |inst| {
-                    if forbidden(inst, kind).is_some_and(|value| shared.contains(&(func, value))) {
-                        found = Some(Violation(func, inst, "a parallel loop does more to a capture than it declares"));
-                    }
-                });
+                let is_shared = |value| shared.contains(&(func, value));
+                if let Some(inst) = misuse(&program.funcs[func].body, kind, &is_shared, &mut Path::default()) {
+                    return Err(Violation(func, inst, "a parallel loop does more to a capture than it declares"));
+                }
             }
-            found.map_or(Ok(()), Err)?;
         }
     }
     Ok(())
+}
+
+/// The branches around a point. The backward pass takes those that the forward pass took, and so knows what they gave.
+#[derive(Default)]
+struct Path {
+    /// Each condition, with the side that the point is on.
+    taken: Vec<(Value, usize)>,
+    /// The results of earlier branches, with their conditions and what each side gives.
+    joins: FxHashMap<Value, (Value, [Value; 2])>,
+}
+
+impl Path {
+    fn source(&self, value: Value) -> Value {
+        let Some(&(condition, sides)) = self.joins.get(&value) else { return value };
+        let taken = self.taken.iter().find(|&&(tested, _)| tested == condition);
+        taken.map_or(value, |&(_, side)| self.source(sides[side]))
+    }
+}
+
+fn misuse<'a>(block: &'a Block, kind: Capture, is_shared: &dyn Fn(Value) -> bool, path: &mut Path) -> Option<&'a Inst> {
+    block.insts.iter().find_map(|inst| {
+        if forbidden(inst, kind).is_some_and(|value| is_shared(value) && is_shared(path.source(value))) {
+            return Some(inst);
+        }
+        if inst.op != Op::If {
+            return inst.blocks.iter().find_map(|body| misuse(body, kind, is_shared, path));
+        }
+        path.joins.extend(inst.joins().map(|(result, sides)| (result, (inst.condition(), sides))));
+        inst.blocks.iter().enumerate().find_map(|(side, body)| {
+            path.taken.push((inst.condition(), side));
+            let found = misuse(body, kind, is_shared, path);
+            path.taken.pop();
+            found
+        })
+    })
 }
 
 /// The operand that must not come from a capture of this kind.
