@@ -116,6 +116,26 @@ fn a_parallel_loop_keeps_to_its_captures() {
 }
 
 #[test]
+fn a_branch_gives_a_capture_only_on_its_own_side() {
+    let text = "fn part(first: int, count: int, shared: shadow, c: bool, other: bool) -> () {
+        either: shadow = if c {
+            fresh: shadow = new_shadow 1
+            yield fresh
+        } else {
+            yield shared
+        }
+        if c {
+            taken: [real] = collect either
+        }
+    }
+    fn f(s: shadow, c: bool, other: bool) -> () {
+        parallel[block: 2, captures: (added, read, read)] part 1000000.0, 9, s, c, other
+    }";
+    let changes = [("= if c", "= if other"), ("yield fresh", "yield shared"), ("taken:", "} else {\ntaken:")];
+    assert_rule(text, UNDECLARED, &changes);
+}
+
+#[test]
 fn a_shadow_forks_and_rejoins_under_the_flag_of_its_own() {
     let text = "fn f(x: [real], s: shadow, other: bool) -> () {
         flags: [bool], shadows: [shadow] = for 3 |i: int| {
