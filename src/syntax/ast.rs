@@ -50,6 +50,25 @@ pub struct Parameter<'source> {
     pub is_data: bool,
     /// Only a closure may leave it out.
     pub ty: Option<Type<'source>>,
+    pub attributes: Vec<Attribute<'source>>,
+}
+
+/// Says where a parameter of the entry is searched for or sampled.
+#[derive(Debug)]
+pub struct Attribute<'source> {
+    pub kind: AttributeKind,
+    pub arguments: Vec<Expr<'source>>,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttributeKind {
+    Lower,
+    Upper,
+    Len,
+    Simplex,
+    Ordered,
+    CholeskyCorr,
 }
 
 #[derive(Debug)]

@@ -76,10 +76,11 @@ impl<'source> Parser<'source> {
     }
 
     pub fn parameter(&mut self) -> Outcome<Parameter<'source>> {
+        let attributes = self.parameter_attributes()?;
         let is_data = self.text_at(0) == "data"
             && matches!(self.token_at(1), Token::Name | Token::Mut | Token::Underscore)
             && self.eat(Token::Name);
-        Ok(Parameter { is_data, pattern: self.single_pattern()?, ty: self.after(Token::Colon, Self::ty)? })
+        Ok(Parameter { attributes, is_data, pattern: self.single_pattern()?, ty: self.after(Token::Colon, Self::ty)? })
     }
 
     fn generics(&mut self) -> Outcome<Vec<Generic<'source>>> {

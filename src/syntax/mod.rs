@@ -1,6 +1,7 @@
 //! From source text to a [syntax tree](ast).
 
 pub mod ast;
+mod attributes;
 mod braces;
 mod expressions;
 mod habits;

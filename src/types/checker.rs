@@ -110,11 +110,11 @@ impl<'a, 'source> Checker<'a, 'source> {
         let syntax = &self.declaration.syntax;
         let span = syntax.name.span;
         let ty = match &self.declaration.ty {
-            Some(ty) => self.import(ty, &self.generics.clone(), span)?,
+            Some(ty) => self.import_own(ty, span)?,
             None => self.closure_type(&syntax.parameters, syntax.result.as_ref())?,
         };
         let (types, result) = self.table.signature(ty);
-        self.frames.push(Frame::new(result));
+        self.enter(result);
         let (parameters, statements) = self.parameters(&types)?;
         let body = syntax.body.as_ref().map(|body| self.check(body, result)).transpose()?.map(|body| {
             if statements.is_empty() {
@@ -239,6 +239,11 @@ impl<'a, 'source> Checker<'a, 'source> {
         Ok(imported)
     }
 
+    /// Imports a type whose generics are those of the function being checked.
+    pub fn import_own(&mut self, ty: &Type, span: Span) -> Outcome<Ty> {
+        self.import(ty, &self.generics.clone(), span)
+    }
+
     /// A struct or enum with unknown type arguments.
     pub fn instance(&mut self, id: DefinitionId) -> Ty {
         let arguments: Parts = self.items.definition(id).generics.iter().map(|_| self.table.fresh()).collect();
@@ -253,6 +258,11 @@ impl<'a, 'source> Checker<'a, 'source> {
         let mut arguments = self.generics.clone();
         arguments.extend((0..holes).map(|_| self.table.fresh()));
         self.import(&ty, &arguments, written.span)
+    }
+
+    /// Starts on the body of a function or closure.
+    pub fn enter(&mut self, result: Ty) {
+        self.frames.push(Frame::new(result));
     }
 
     pub fn frame(&mut self) -> &mut Frame {
@@ -321,11 +331,14 @@ impl<'a, 'source> Checker<'a, 'source> {
             return Err(type_error(parameter.pattern.span, "only a function's parameters can be `data`")
                 .help("remove `data`; `stop_gradient(x)` holds a value constant"));
         }
+        if let Some(attribute) = closure.parameters.iter().find_map(|parameter| parameter.attributes.first()) {
+            return Err(type_error(attribute.span, "only a function's parameters take attributes"));
+        }
         let ty = self.closure_type(&closure.parameters, closure.result.as_ref())?;
         self.expect(expected, ty, span)?;
         let (types, result) = self.table.signature(ty);
         let diverges = self.diverges;
-        self.frames.push(Frame::new(result));
+        self.enter(result);
         let (parameters, body) = self.scoped(|checker| {
             let written = closure.parameters.iter().map(|parameter| &parameter.pattern);
             let parameters = checker.patterns(written.zip(types), Site::Parameter)?;

@@ -4,6 +4,7 @@
 //! walk that unifies what it can and defers the rest as [`constraints`], and [`settle`]s the result.
 
 mod advice;
+mod attributes;
 mod budget;
 mod calls;
 mod checker;
@@ -50,7 +51,23 @@ pub(crate) fn check(source: &str, entry: Option<&str>, limits: &Limits) -> Outco
     reject_circular_constants(&items, &uses)?;
     let index = choose_entry(&items, entry)?;
     check_entry(&items, &functions[index], &budget)?;
-    Ok(Program { entry: prelude().user_id(index), functions, definitions: items.definitions })
+    let (mut attributes, mut attribute_arguments) = (Vec::new(), None);
+    for (position, declaration) in items.declarations.iter().enumerate() {
+        if declaration.syntax.parameters.iter().any(|parameter| !parameter.attributes.is_empty()) {
+            let (found, gatherer) = Checker::new(&items, declaration, &budget).attributes(&functions[position])?;
+            if position == index {
+                (attributes, attribute_arguments) = (found, Some(prelude().user_id(functions.len())));
+                functions.push(gatherer);
+            }
+        }
+    }
+    Ok(Program {
+        entry: prelude().user_id(index),
+        attributes,
+        attribute_arguments,
+        functions,
+        definitions: items.definitions,
+    })
 }
 
 /// The same for the tests, whose errors call the source `file`. It needs a stack with room for the nesting allowed.

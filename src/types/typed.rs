@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use super::prelude::prelude;
 use crate::source::Span;
-pub use crate::syntax::ast::{Comparison, Operator};
+pub use crate::syntax::ast::{AttributeKind, Comparison, Operator};
 
 /// Names a function or a constant, of the user or of the prelude.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,6 +42,10 @@ pub struct LocalId(pub u32);
 pub struct Program {
     /// Not generic, and no function occurs in its parameter or result types.
     pub entry: FunctionId,
+    /// Those on the entry's parameters.
+    pub attributes: Vec<Attribute>,
+    /// If there are any: a function of the entry's data that gives all their arguments, in one tuple.
+    pub attribute_arguments: Option<FunctionId>,
     /// The user's functions, whose ids follow the prelude's.
     pub(super) functions: Vec<Function>,
     /// The prelude's definitions, then the user's.
@@ -211,6 +215,16 @@ pub struct Parameter {
     pub name: String,
     pub is_data: bool,
     pub ty: Type,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attribute {
+    /// An index into the entry's parameters.
+    pub parameter: usize,
+    pub kind: AttributeKind,
+    /// Its part of the result of [`Program::attribute_arguments`].
+    pub arguments: std::ops::Range<usize>,
     pub span: Span,
 }
 
