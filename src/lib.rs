@@ -16,6 +16,7 @@ mod pipeline;
 mod prelude;
 mod schedule;
 mod source;
+mod specialize;
 mod syntax;
 // The reference interpreter in the tests runs the typed tree.
 #[doc(hidden)]

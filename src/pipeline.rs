@@ -3,6 +3,7 @@
 use crate::ad::check::Probes;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{self, Effects, FuncId, Program};
+use crate::lower::Goal;
 use crate::opt::{self, Optimizer};
 use crate::source::Span;
 use crate::{Limits, ad, schedule};
@@ -28,6 +29,13 @@ pub struct Settings {
 pub struct Destination {
     pub root: FuncId,
     pub is_gradient: bool,
+}
+
+impl Destination {
+    pub fn of(roots: &[FuncId], goal: Goal) -> Option<Destination> {
+        let root = *roots.last().filter(|_| matches!(goal, Goal::Function | Goal::Gradient))?;
+        Some(Destination { root, is_gradient: goal == Goal::Gradient })
+    }
 }
 
 pub struct Finished {

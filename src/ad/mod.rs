@@ -56,7 +56,7 @@ pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, 
     Ok(changed)
 }
 
-fn check_rules(program: &Program, roots: &[FuncId]) -> Outcome<()> {
+pub fn check_rules(program: &Program, roots: &[FuncId]) -> Outcome<()> {
     let mut rules = FxHashMap::default();
     for func in program.reachable(roots) {
         program.funcs[func].body.visit(&mut |inst| match &inst.op {

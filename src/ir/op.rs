@@ -7,6 +7,7 @@ use super::FuncId;
 use gradlift_runtime::kernels::matrix::Product;
 use gradlift_runtime::math::{Binary, Indexed, Unary};
 use gradlift_runtime::split::Capture;
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 /// One flag per parameter or result.
@@ -202,12 +203,39 @@ pub enum IntOp {
     Max,
 }
 
+impl IntOp {
+    /// Gives `None` for overflow or a zero divisor.
+    pub fn evaluate(self, a: i64, b: i64) -> Option<i64> {
+        let rounds_up = || a % b != 0 && (a < 0) != (b < 0);
+        match self {
+            IntOp::Add => a.checked_add(b),
+            IntOp::Sub => a.checked_sub(b),
+            IntOp::Mul => a.checked_mul(b),
+            IntOp::Div => a.checked_div(b).map(|quotient| quotient - i64::from(rounds_up())),
+            IntOp::Rem => a.checked_rem(b).map(|rest| if rounds_up() { rest + b } else { rest }),
+            IntOp::Min => Some(a.min(b)),
+            IntOp::Max => Some(a.max(b)),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Compare {
     Eq,
     Ne,
     Lt,
     Le,
+}
+
+impl Compare {
+    pub fn holds(self, order: Option<Ordering>) -> bool {
+        match self {
+            Compare::Eq => order.is_some_and(Ordering::is_eq),
+            Compare::Ne => order.is_none_or(Ordering::is_ne),
+            Compare::Lt => order.is_some_and(Ordering::is_lt),
+            Compare::Le => order.is_some_and(Ordering::is_le),
+        }
+    }
 }
 
 /// Routines of the runtime that work on whole strips with the widest vectors of the host.

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use super::builds::BuildId;
 use super::compiled::Compiled;
 use super::host::{Argument, Datum, Discrete, Image, Reader, array_words, describe, input};
 use crate::error::{Diagnostic, Outcome};
 use crate::ir::Ty;
 use crate::lower::Parameter;
+use crate::specialize::{Length, Lengths};
 
 pub struct Binding {
     datum: Datum,
     image: Image,
+    /// Of each leaf.
+    lengths: Vec<Lengths>,
     /// How many reals it puts in `x`.
     reals: usize,
     /// The plain value whose numbers the datum borrows.
@@ -22,7 +26,8 @@ impl Binding {
     pub fn new(compiled: &Compiled, index: usize, datum: Datum, owner: Option<Arc<dyn Argument>>) -> Self {
         let Parameter { layout, is_differentiated, .. } = compiled.parameters[index];
         let reals = if is_differentiated { datum.count_reals() } else { 0 };
-        Self { image: Image::new(&compiled.layouts, layout, &datum), datum, reals, _owner: owner }
+        let image = Image::new(&compiled.layouts, layout, &datum);
+        Self { lengths: image.measure(&compiled.layouts[layout].leaves), image, datum, reals, _owner: owner }
     }
 }
 
@@ -57,6 +62,18 @@ impl Bindings {
             }
         }
         Ok(())
+    }
+
+    /// The build for these bindings and an `x` that fits them. It is compiled if it is new.
+    pub fn build(&self, compiled: &Compiled, x: &[f64]) -> Outcome<BuildId> {
+        let settled: usize = self.0.iter().flatten().map(|binding| binding.reals).sum();
+        let spare = if x.len() > settled { self.spare_reals(compiled, x)?.len() } else { 0 };
+        let leaves = self.of(compiled).flat_map(|(parameter, binding)| {
+            let of_template = [Length::Exactly(spare as i64), Length::Never, Length::Never];
+            (0..compiled.layouts[parameter.layout].leaves.len())
+                .map(move |leaf| binding.map_or(of_template, |binding| binding.lengths[leaf]))
+        });
+        compiled.builds.choose(&compiled.options, x.len(), leaves)
     }
 
     /// As many reals of `x` as are left for the one `[real]` whose length is not bound, if there is one.

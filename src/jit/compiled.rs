@@ -7,16 +7,14 @@ use gradlift_runtime::{Entry, Native, Status, fork};
 use thread_local::ThreadLocal;
 
 use super::Options;
+use super::builds::Builds;
 use super::host::{count_words, unknown_name};
-use super::lazy::Lazy;
 use super::runner::Runner;
-use super::stack::{on_large_stack, run_compiler};
-use crate::codegen::{self, Code};
+use super::stack::on_large_stack;
 use crate::error::{Diagnostic, Error, Outcome};
-use crate::ir::{self, FuncId, Ty};
+use crate::ir::Ty;
 use crate::lower::layout::{LayoutId, Layouts};
-use crate::lower::{Flat, Lowered, Parameter};
-use crate::opt::Delivery;
+use crate::lower::{Flat, Goal, Lowered, Parameter};
 
 /// The functions that the host calls, by their place in [`Roots::all`](crate::lower::Roots::all).
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,21 +36,12 @@ pub struct Compiled {
     pub input: Flat,
     pub output: Flat,
     /// One for each root.
-    pub builds: Vec<Builds>,
+    pub returns: Vec<Returns>,
+    pub builds: Builds,
     pub direct: Option<Direct>,
     pub instrumented: super::check::Builds,
-    program: ir::Program,
     /// What serves the calls that are made without a context.
     pub runners: ThreadLocal<RefCell<Runner>>,
-}
-
-/// The code of one root. Only the plain code of the last root is compiled before a call needs it.
-pub struct Builds {
-    root: FuncId,
-    pub returns: Returns,
-    pub delivery: Option<Delivery>,
-    /// The plain code, and the guarded code for calls that meet a NaN in derivative code.
-    code: [Lazy<Outcome<Code>>; 2],
 }
 
 pub struct Returns {
@@ -73,14 +62,13 @@ impl Returns {
 }
 
 impl Compiled {
-    pub fn new(lowered: Lowered, delivery: Option<Delivery>, options: Options, source: &str) -> Outcome<Self> {
-        let builds = |root| {
-            let returns = Returns::new(&lowered.program.funcs[root].result_types());
-            Builds { root, returns, delivery: None, code: Default::default() }
-        };
-        let mut compiled = Self {
+    /// Belongs in a run of the compiler, whose options are `fitted` to its stack.
+    pub fn new(mut lowered: Lowered, goal: Goal, fitted: &Options, options: Options, source: &str) -> Outcome<Self> {
+        let returns = |root| Returns::new(&lowered.program.funcs[root].result_types());
+        let compiled = Self {
             direct: Direct::new(&lowered),
-            builds: lowered.roots.all().into_iter().map(builds).collect(),
+            returns: lowered.roots.all().into_iter().map(returns).collect(),
+            builds: Builds::new(&mut lowered, goal, fitted)?,
             options,
             source: source.to_owned(),
             layouts: Arc::new(lowered.layouts),
@@ -90,28 +78,14 @@ impl Compiled {
             input: lowered.input,
             output: lowered.output,
             instrumented: Default::default(),
-            program: lowered.program,
             runners: ThreadLocal::new(),
         };
-        let last = compiled.builds.len() - 1;
-        compiled.builds[last].delivery = delivery;
-        let code = compiled.generate(last, false)?;
-        compiled.builds[last].code[0].get_or_init(|| Ok(code));
-        Ok(compiled)
+        let last = compiled.roots().last().expect("there is a root");
+        compiled.builds.only().map_or(Ok(()), |build| build.compile_now(&compiled, last)).map(|()| compiled)
     }
 
-    #[inline(always)]
-    pub fn code(&self, root: Root, guarded: bool) -> Result<&Code, Error> {
-        let generate = || run_compiler(&self.options.limits, |_| self.generate(root as usize, guarded));
-        let code = self.builds[root as usize].code[usize::from(guarded)].get_or_init(generate);
-        code.as_ref().map_err(|fault| self.error(fault.clone()))
-    }
-
-    fn generate(&self, root: usize, guarded: bool) -> Outcome<Code> {
-        let options = codegen::Options { guarded, ..self.options.codegen() };
-        let code = codegen::compile(&self.program, &[self.builds[root].root], &options)?;
-        self.direct.iter().filter(|_| !guarded).for_each(|direct| direct.offer(root, code.entry(0)));
-        Ok(code)
+    pub fn roots(&self) -> impl Iterator<Item = Root> {
+        [Root::Value, Root::First, Root::Second].into_iter().take(self.returns.len())
     }
 
     #[cold]
@@ -141,8 +115,8 @@ impl Compiled {
 /// Dropping the IR recurs as deep as its blocks nest.
 impl Drop for Compiled {
     fn drop(&mut self) {
-        let program = std::mem::take(&mut self.program);
-        _ = on_large_stack(&self.options.limits, || drop(program));
+        let builds = std::mem::take(&mut self.builds);
+        _ = on_large_stack(&self.options.limits, || drop(builds));
     }
 }
 
@@ -166,8 +140,10 @@ impl Direct {
         only_reals.then_some(Self { length, natives: Default::default() })
     }
 
-    fn offer(&self, root: usize, entry: &Entry) {
-        if let Some(native) = self.natives.get(root).filter(|_| !entry.uses_context && entry.big_stack.is_none()) {
+    pub fn offer(&self, root: Root, entry: &Entry) {
+        if let Some(native) =
+            self.natives.get(root as usize).filter(|_| !entry.uses_context && entry.big_stack.is_none())
+        {
             _ = native.set(entry.native);
         }
     }

@@ -214,6 +214,27 @@ impl<'data, F> Context<'data, F> {
         }
     }
 
+    /// Compiles now what calls with these bindings and an `x` of this length would compile at first need, for this and
+    /// every other context of the function. Only `check`, and a derivative that meets a NaN, may still compile.
+    ///
+    /// ```
+    /// let f = gradlift::jit::grad("fn main(w: [real], data xs: [[real]]) -> real { norm(matvec(xs, w)) }")?;
+    /// f.context().bind("xs", [[0.0; 3]])?.compile(&[0.0; 3])?;
+    /// assert_eq!(f.context().bind("xs", [[1.0, 2.0, 0.0], [0.0, 0.0, 4.0]])?.value(&[1.0; 3])?, 5.0);
+    /// # Ok::<(), gradlift::Error>(())
+    /// ```
+    pub fn compile(&mut self, x: &[f64]) -> Result<&mut Self, Error> {
+        let State { compiled, runner } = &mut *self.state;
+        runner.compile(compiled, x)?;
+        Ok(self)
+    }
+
+    /// How many builds of the function have been made.
+    #[doc(hidden)]
+    pub fn builds(&self) -> usize {
+        self.state.compiled.builds.count()
+    }
+
     /// A handle with which another thread can stop this context's call. The call then fails with
     /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), and the context can be used again.
     ///

@@ -15,6 +15,11 @@ impl<T> Default for Lazy<T> {
 
 impl<T> Lazy<T> {
     #[inline(always)]
+    pub fn get(&self) -> Option<&T> {
+        self.0.get()
+    }
+
+    #[inline(always)]
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         self.0.get().unwrap_or_else(|| self.init(make))
     }

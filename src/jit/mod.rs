@@ -18,6 +18,8 @@
 mod aliased;
 mod bindings;
 mod buffer;
+mod build;
+mod builds;
 mod check;
 mod compiled;
 mod context;
@@ -39,7 +41,7 @@ pub use functions::{Function, Grad, Hessian, Hvp, Jacobian, Program};
 pub use gradlift_runtime::Canceller;
 #[doc(hidden)]
 pub use gradlift_runtime::{Counters, math::Level as CpuLevel};
-pub use host::Argument;
+pub use host::{Argument, Dense};
 pub use native::GradFn;
 pub use options::{Options, Stage};
 pub use value::Value;

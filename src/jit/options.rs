@@ -29,6 +29,8 @@ pub struct Options {
     pub(super) file: String,
     pub(super) threads: usize,
     pub(super) limits: Limits,
+    specialize: bool,
+    gathers_attributes: bool,
     optimize: bool,
     verify: bool,
     audit: bool,
@@ -62,6 +64,8 @@ impl Default for Options {
             file: "<source>".into(),
             threads: usize::MAX,
             limits: Limits::default(),
+            specialize: false,
+            gathers_attributes: false,
             optimize: true,
             verify: false,
             audit: false,
@@ -97,6 +101,12 @@ impl Options {
     /// Bounds on the program, and on each call.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Whether a call uses code that is built for the short lengths of its arguments, as it does by default. That code is
+    /// compiled by the first call that needs it. Without it, one build is made at once and serves every call.
+    pub fn specialize(self, specialize: bool) -> Self {
+        Self { specialize, ..self }
     }
 
     #[doc(hidden)]
@@ -212,11 +222,19 @@ impl Options {
         })
     }
 
+    /// The attributes on the parameters of the entry, and a program of its data that gives their arguments.
+    #[doc(hidden)]
+    pub fn attributes(&self, source: &str) -> Result<Option<(Vec<types::typed::Attribute>, Program)>, Error> {
+        let attributes = self.run(source, |_, typed| Ok(typed.attributes.clone()))?;
+        if attributes.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some((attributes, Self { gathers_attributes: true, ..self.clone() }.program(source)?)))
+    }
+
     fn compile(&self, source: &str, goal: Goal) -> Result<Compiled, Error> {
         self.run(source, |options, typed| {
-            let mut lowered = lower(typed, goal, &options.limits)?;
-            let delivery = options.finish(&mut lowered, goal)?.delivery;
-            Compiled::new(lowered, delivery, self.clone(), source)
+            Compiled::new(lower(typed, goal, &options.limits)?, goal, options, self.clone(), source)
         })
     }
 
@@ -226,18 +244,25 @@ impl Options {
         source: &str,
         stages: impl FnOnce(&Options, &types::typed::Program) -> Outcome<T>,
     ) -> Result<T, Error> {
-        let compile =
-            |limits| stages(&self.clone().limits(limits), &types::check(source, self.entry.as_deref(), &limits)?);
+        let compile = |limits| {
+            let mut typed = types::check(source, self.entry.as_deref(), &limits)?;
+            if self.gathers_attributes {
+                typed.entry = typed.attribute_arguments.unwrap_or(typed.entry);
+            }
+            stages(&self.clone().limits(limits), &typed)
+        };
         deadline::within(self.limits.timeout, || run_compiler(&self.limits, compile))
             .map_err(|diagnostic| Error::new(diagnostic, &self.file, source))
     }
 
     /// Readies a program for the code generator.
     fn finish(&self, lowered: &mut Lowered, goal: Goal) -> Outcome<pipeline::Finished> {
-        let root = lowered.roots.gradient.unwrap_or(lowered.roots.value);
-        let destination = matches!(goal, Goal::Function | Goal::Gradient)
-            .then_some(pipeline::Destination { root, is_gradient: goal == Goal::Gradient });
-        pipeline::run(&mut lowered.program, &lowered.roots.all(), destination, &self.settings())
+        let roots = lowered.roots.all();
+        pipeline::run(&mut lowered.program, &roots, pipeline::Destination::of(&roots, goal), &self.settings())
+    }
+
+    pub(super) fn specializes(&self) -> bool {
+        self.specialize && self.optimize
     }
 
     pub(super) fn settings(&self) -> pipeline::Settings {

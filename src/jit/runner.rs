@@ -5,6 +5,8 @@ use gradlift_runtime::{Budget, Entry, Failure};
 
 use super::bindings::{Binding, Bindings};
 use super::buffer::Buffer;
+use super::build::Build;
+use super::builds::BuildId;
 use super::compiled::{Compiled, Root};
 use super::host::{Datum, Reader, array_words, elements, input};
 use super::stack::on_large_stack;
@@ -26,6 +28,8 @@ pub struct Runner {
     args: Vec<u64>,
     /// The length of `x` that `args` is laid out for.
     prepared: Option<usize>,
+    /// The one that suits `args`.
+    build: BuildId,
     shortcut: Option<Shortcut>,
     results: Vec<u64>,
     guarded_calls: u32,
@@ -53,8 +57,9 @@ impl Runner {
             has_context: true,
             args: Vec::new(),
             prepared: None,
+            build: BuildId::default(),
             shortcut: None,
-            results: vec![0; compiled.builds.iter().map(|builds| builds.returns.words).max().unwrap_or(0)],
+            results: vec![0; compiled.returns.iter().map(|returns| returns.words).max().unwrap_or(0)],
             guarded_calls: 0,
             last_outputs: 0,
             error: None,
@@ -72,6 +77,18 @@ impl Runner {
     pub fn bind(&mut self, index: usize, binding: Binding) {
         (self.prepared, self.shortcut) = (None, None);
         self.bindings.0[index] = Some(binding);
+    }
+
+    #[inline(always)]
+    fn build<'a>(&self, compiled: &'a Compiled) -> &'a Build {
+        compiled.builds.get(self.build)
+    }
+
+    /// Compiles the plain code of every root, for the bindings and an `x` of this length.
+    pub fn compile(&mut self, compiled: &Compiled, x: &[f64]) -> Result<(), Error> {
+        let prepared = if compiled.builds.take_x() { self.prepare(compiled, x) } else { self.prepare_whole(compiled) };
+        prepared.map_err(|fault| compiled.error(fault))?;
+        compiled.roots().try_for_each(|root| self.build(compiled).code(compiled, root, false).map(drop))
     }
 
     /// The real that the entry gives, with its gradient if there is room for one.
@@ -125,9 +142,12 @@ impl Runner {
             unsafe { results.deliver(compiled.input, "gradient", buffer) }.map(|()| value)
         })?;
         if compiled.input == Flat::Vector && self.guarded_calls == 0 {
-            let clears = compiled.builds[Root::First as usize].delivery == Some(Delivery::Accumulates);
-            self.shortcut =
-                Some(Shortcut { length: x.len(), entry: *compiled.code(Root::First, false)?.entry(0), clears });
+            let clears = self.build(compiled).delivery(Root::First) == Some(Delivery::Accumulates);
+            self.shortcut = Some(Shortcut {
+                length: x.len(),
+                entry: *self.build(compiled).code(compiled, Root::First, false)?.entry(0),
+                clears,
+            });
         }
         Ok(value)
     }
@@ -159,7 +179,7 @@ impl Runner {
             other.extend_from_slice(reals);
             Ok(other)
         })?;
-        self.last_outputs = compiled.builds[Root::Value as usize].delivery.map_or(0, |_| y.len());
+        self.last_outputs = self.build(compiled).delivery(Root::Value).map_or(0, |_| y.len());
         Ok(y)
     }
 
@@ -208,7 +228,7 @@ impl Runner {
 
     /// Runs an entry that was compiled as it is written.
     pub fn run(&mut self, compiled: &Compiled) -> Result<Datum, Error> {
-        self.args = self.bindings.all_words(compiled).map_err(|fault| compiled.error(fault))?;
+        self.prepare_whole(compiled).map_err(|fault| compiled.error(fault))?;
         let (layouts, limits) = (&compiled.layouts, &compiled.options.limits);
         self.call(compiled, Root::Value, None, |results| {
             // SAFETY: the results are live, and are the leaves of the entry's result.
@@ -237,7 +257,7 @@ impl Runner {
         }
         pass(compiled.input, x, &mut self.args);
         let (last, mut cleared) = (self.args.len() - extra_words(compiled), None);
-        match (extra, compiled.builds[root as usize].delivery) {
+        match (extra, self.build(compiled).delivery(root)) {
             (Extra::Direction(direction), _) => pass(compiled.input, direction, &mut self.args[last..]),
             (Extra::Buffer(buffer), Some(delivery)) => {
                 if delivery == Delivery::Accumulates {
@@ -262,7 +282,15 @@ impl Runner {
             _ => fault,
         })?;
         self.args.extend(std::iter::repeat_n(0, extra_words(compiled)));
+        self.build = self.bindings.build(compiled, x)?;
         self.prepared = Some(x.len());
+        Ok(())
+    }
+
+    /// For a root that takes the parameters as they are bound, and no `x`.
+    fn prepare_whole(&mut self, compiled: &Compiled) -> Outcome<()> {
+        self.args = self.bindings.all_words(compiled)?;
+        self.build = self.bindings.build(compiled, &[])?;
         Ok(())
     }
 
@@ -279,12 +307,12 @@ impl Runner {
         if self.guarded_calls > 0 {
             self.guarded_calls -= 1;
             self.call_guarded(compiled, root)?;
-        } else if let Err(failure) = self.enter(compiled.code(root, false)?) {
+        } else if let Err(failure) = self.enter(self.build(compiled).code(compiled, root, false)?) {
             cleared.into_iter().for_each(Buffer::clear);
             self.recover(compiled, root, &failure)?;
         }
         let outcome = read(&mut Results(&self.results));
-        for &reference in &compiled.builds[root as usize].returns.references {
+        for &reference in &compiled.returns[root as usize].references {
             // SAFETY: the call gave this array or box, and `read` has done with it.
             unsafe { self.runtime.release(self.results[reference]) };
         }
@@ -300,7 +328,7 @@ impl Runner {
 
     #[cold]
     fn recover(&mut self, compiled: &Compiled, root: Root, failure: &Failure) -> Result<(), Error> {
-        if let Some(fault) = compiled.code(root, false)?.diagnose(failure) {
+        if let Some(fault) = self.build(compiled).code(compiled, root, false)?.diagnose(failure) {
             return Err(self.report(compiled, fault));
         }
         (self.guarded_calls, self.shortcut) = (GUARDED_CALLS, None);
@@ -309,7 +337,7 @@ impl Runner {
 
     #[inline(never)]
     fn call_guarded(&mut self, compiled: &Compiled, root: Root) -> Result<(), Error> {
-        self.enter_guarded(compiled, compiled.code(root, true)?)
+        self.enter_guarded(compiled, self.build(compiled).code(compiled, root, true)?)
     }
 
     fn enter_guarded(&mut self, compiled: &Compiled, code: &Code) -> Result<(), Error> {

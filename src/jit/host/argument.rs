@@ -13,6 +13,7 @@ use crate::lower::layout::{Kind, LayoutId, Layouts};
 /// | `int` | `i64`, `i32`, `u8`, `u32`, `u64`, `usize` |
 /// | `bool` | `bool` |
 /// | `[T]` | a slice, array or `Vec`, or a reference to one, nested to any depth |
+/// | `[[T]]`, and deeper | also a flat slice with its dimensions, as a [`Dense`](crate::jit::Dense) |
 ///
 /// Runs of `f64` and `i64` are read where they are, so `&[Vec<f64>]`, `&[&[f64]]` and `&[[f64; N]]` copy no row. What
 /// is given by value is kept by the context.
@@ -24,7 +25,7 @@ impl<T: Plain> Argument for T {}
 pub struct Expected<'a>(pub &'a Layouts, pub LayoutId);
 
 impl<'a> Expected<'a> {
-    fn kind(self) -> &'a Kind {
+    pub(super) fn kind(self) -> &'a Kind {
         &self.0[self.1].kind
     }
 }

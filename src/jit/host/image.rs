@@ -1,11 +1,13 @@
 //! Lays a value out in memory as generated code reads it: see [`gradlift_runtime::layout`].
 
 use bumpalo::Bump;
-use gradlift_runtime::layout::{BOX_HEADER_WORDS, IMMORTAL_BOX_HEADER};
+use gradlift_runtime::layout::{ARRAY_WORDS, BOX_HEADER_WORDS, IMMORTAL_BOX_HEADER};
 
 use super::datum::Datum;
-use super::{array_words, count_words};
+use super::{array_words, count_words, elements};
+use crate::ir::Ty;
 use crate::lower::layout::{Enum, Kind, LayoutId, Layouts};
+use crate::specialize::{Length, Lengths};
 
 /// The words of a value's leaves. They point into the image, and into the numbers of the datum that it was made from.
 #[derive(Default)]
@@ -20,6 +22,32 @@ impl Image {
         let mut image = Self::default();
         image.push(layouts, layout, datum);
         image
+    }
+
+    /// What the ints of each leaf are, or the lengths of its arrays. The datum must be alive.
+    pub fn measure(&self, leaves: &[Ty]) -> Vec<Lengths> {
+        /// # Safety
+        /// The words are a live array of this many levels.
+        unsafe fn visit(array: &[u64], depth: u32, lengths: &mut [Length]) {
+            let [own, inner @ ..] = lengths else { return };
+            *own = own.join(Length::Exactly(array[2].cast_signed()));
+            if depth > 1 {
+                // SAFETY: its elements are live arrays.
+                unsafe { elements::<[u64; ARRAY_WORDS]>(array).iter().for_each(|row| visit(row, depth - 1, inner)) }
+            }
+        }
+        let mut words = &self.words[..];
+        let measure = |leaf: &Ty| {
+            let (own, mut lengths) = (words.split_off(..leaf.words()).expect("it has each leaf"), Lengths::default());
+            match *leaf {
+                Ty::INT => lengths[0] = Length::Exactly(own[0].cast_signed()),
+                // SAFETY: the image was made with these leaves.
+                _ if leaf.is_array() => unsafe { visit(own, leaf.depth, &mut lengths) },
+                _ => {}
+            }
+            lengths
+        };
+        leaves.iter().map(measure).collect()
     }
 
     fn push(&mut self, layouts: &Layouts, layout: LayoutId, datum: &Datum) {

@@ -3,6 +3,7 @@
 mod argument;
 mod datum;
 mod decode;
+mod dense;
 mod encode;
 mod image;
 mod json;
@@ -12,6 +13,7 @@ mod source;
 pub use argument::{Argument, Expected};
 pub use datum::{Datum, Discrete};
 pub use decode::Decoder;
+pub use dense::Dense;
 pub use encode::Typed;
 pub use image::Image;
 pub use results::{Reader, elements};

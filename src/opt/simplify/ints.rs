@@ -8,7 +8,7 @@ impl Simplifier<'_> {
     pub(super) fn fold_int(&mut self, op: IntOp, checked: bool, [a, b]: [Value; 2]) -> Option<Value> {
         let same_kind = |op| if checked { Op::Checked(op) } else { Op::Int(op) };
         Some(match (op, self.int(a), self.int(b)) {
-            (_, Some(a), Some(b)) => self.b.int(evaluate(op, a, b)?),
+            (_, Some(a), Some(b)) => self.b.int(op.evaluate(a, b)?),
             (IntOp::Add | IntOp::Sub, _, Some(0)) | (IntOp::Mul | IntOp::Div, _, Some(1)) => a,
             (IntOp::Mul, _, Some(0)) | (IntOp::Rem, _, Some(1)) => self.b.int(0),
             (IntOp::Div | IntOp::Rem, _, Some(1..)) if checked => self.op(Op::Int(op), &[a, b]),
@@ -56,7 +56,7 @@ impl Simplifier<'_> {
                     }
                     _ => return None,
                 };
-                self.b.values.constant(ty, holds(compare, order).into())
+                self.b.values.constant(ty, compare.holds(order).into())
             }
             (Op::And | Op::Or, &[a, b]) if a == b => a,
             (Op::And | Op::Or, &[a, b]) => [b, a][usize::from(truth(b)? == (*op == Op::And))],
@@ -190,27 +190,5 @@ impl Simplifier<'_> {
     pub(super) fn as_length(&mut self, value: Value) -> Option<Value> {
         let latest = self.latest(value);
         (latest != value || self.args_of(value, &Op::Len).is_some()).then_some(latest)
-    }
-}
-
-fn evaluate(op: IntOp, a: i64, b: i64) -> Option<i64> {
-    let rounds_up = || a % b != 0 && (a < 0) != (b < 0);
-    match op {
-        IntOp::Add => a.checked_add(b),
-        IntOp::Sub => a.checked_sub(b),
-        IntOp::Mul => a.checked_mul(b),
-        IntOp::Div => a.checked_div(b).map(|quotient| quotient - i64::from(rounds_up())),
-        IntOp::Rem => a.checked_rem(b).map(|rest| if rounds_up() { rest + b } else { rest }),
-        IntOp::Min => Some(a.min(b)),
-        IntOp::Max => Some(a.max(b)),
-    }
-}
-
-fn holds(compare: Compare, order: Option<Ordering>) -> bool {
-    match compare {
-        Compare::Eq => order.is_some_and(Ordering::is_eq),
-        Compare::Ne => order.is_none_or(Ordering::is_ne),
-        Compare::Lt => order.is_some_and(Ordering::is_lt),
-        Compare::Le => order.is_some_and(Ordering::is_le),
     }
 }
