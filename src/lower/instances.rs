@@ -74,8 +74,13 @@ pub struct Instances<'a> {
     pub made: FxHashMap<Point, LambdaId>,
     /// The set of each local whose function is copied into a larger set where it is read.
     pub widened: FxHashMap<Point, Node>,
-    /// Whether a prelude rule for `f` brings `f_jet` along, which takes an array of derivatives for each parameter.
+    /// Whether a prelude rule for `f` brings any `f_jet` along, which takes an array of derivatives for each parameter.
     pub with_jets: bool,
+    /// How many times over a rule may bring in its own function at a larger type, as that of `ode` does. The last
+    /// such instance has no rule.
+    pub rule_depth: usize,
+    /// The functions whose rules are being inferred.
+    ruled: Vec<Use>,
     /// How many more expressions may be under way, through all the calls being inferred.
     pub(super) depth_left: usize,
     shared: FxHashMap<(Use, Vec<Node>), InstanceId>,
@@ -88,7 +93,7 @@ pub struct Instances<'a> {
 }
 
 impl<'a> Instances<'a> {
-    pub fn new(typed: &'a typed::Program, limits: &Limits, with_jets: bool) -> Outcome<Self> {
+    pub fn new(typed: &'a typed::Program, limits: &Limits, with_jets: bool, rule_depth: usize) -> Outcome<Self> {
         Ok(Instances {
             sets: Sets::new(Types::new(typed, limits)?, Budget::new(limits)),
             instances: PrimaryMap::new(),
@@ -98,6 +103,8 @@ impl<'a> Instances<'a> {
             made: FxHashMap::default(),
             widened: FxHashMap::default(),
             with_jets,
+            rule_depth,
+            ruled: Vec::new(),
             depth_left: limits.nesting.saturating_mul(16).max(256),
             shared: FxHashMap::default(),
             waiting: Vec::new(),
@@ -205,12 +212,27 @@ impl<'a> Instances<'a> {
             }
         }
         let Some(rule) = &function.rule else { return Ok(()) };
-        let span = of.site.unwrap_or(rule.span);
+        let depth = self.ruled.iter().filter(|outer| outer.id == of.id && outer.site == of.site).count();
+        if of.site.is_none() || depth < self.rule_depth {
+            self.ruled.push(of);
+            self.infer_rule(id, rule)?;
+            self.ruled.pop();
+        }
+        Ok(())
+    }
+
+    fn infer_rule(&mut self, id: InstanceId, rule: &'a typed::Rule) -> Outcome<()> {
+        let Instance { of, result, ref parameters, .. } = self.instances[id];
+        let (parameters, span, typed) = (parameters.clone(), of.site.unwrap_or(rule.span), self.sets.types.typed);
         let mut serve = |function: &'a FunctionRef, extra: &[Node]| {
             self.callee(id, (function.id, &function.type_arguments), [&parameters, extra].concat(), span)
         };
         let tangent = serve(&rule.tangent, &parameters)?;
-        let pullback = rule.pullback.as_ref().map(|pullback| serve(pullback, &[result])).transpose()?;
+        let pullback = rule.pullback.as_ref().map(|pullback| {
+            let extra = typed.function(pullback.id).parameters.len() - parameters.len();
+            serve(pullback, &[result, parameters[0]][..extra])
+        });
+        let pullback = pullback.transpose()?;
         self.sets.unify(result, self.instances[tangent].result);
         if let Some(pullback) = pullback {
             for (cotangent, parameter) in self.sets.parts(self.instances[pullback].result, span)?.iter().zip(parameters)
@@ -220,13 +242,16 @@ impl<'a> Instances<'a> {
         }
         (self.instances[id].tangent, self.instances[id].pullback) = (Some(tangent), pullback);
         if self.with_jets && of.site.is_some() {
-            self.instances[id].jet = Some(self.jet_rule(id, span)?);
+            self.instances[id].jet = self.jet_rule(id, span)?;
         }
         Ok(())
     }
 
-    fn jet_rule(&mut self, ruled: InstanceId, span: Span) -> Outcome<InstanceId> {
+    fn jet_rule(&mut self, ruled: InstanceId, span: Span) -> Outcome<Option<InstanceId>> {
         let Instance { of, function, ref parameters, .. } = self.instances[ruled];
+        let Some(id) = self.sets.types.typed.prelude_function(&format!("{}_jet", function.name)) else {
+            return Ok(None);
+        };
         let mut arguments = parameters.clone();
         for parameter in arguments.clone() {
             let ty = self.sets.types.make(Head::Array, [self.sets.ty(parameter)].into(), span)?;
@@ -235,8 +260,7 @@ impl<'a> Instances<'a> {
             self.sets.unify(element, parameter);
             arguments.push(array);
         }
-        let id = self.sets.types.typed.prelude_function(&format!("{}_jet", function.name)).expect("in the prelude");
-        self.instance(Use { id, ..of }, arguments, span)
+        self.instance(Use { id, ..of }, arguments, span).map(Some)
     }
 
     /// An intrinsic may move a value between any two occurrences of one generic. It mentions no struct or enum.

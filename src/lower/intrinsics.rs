@@ -1,5 +1,6 @@
 //! The prelude's functions that have no body.
 
+use super::Flat;
 use super::body::{Body, Spread};
 use super::data::leaves_of;
 use super::jumps::Flow;
@@ -91,6 +92,21 @@ impl Body<'_, '_> {
                 Ok(a.leaves.iter().flat_map(magnitudes).collect())
             }
             ("_distance", [a, b]) => Ok(smallvec![self.distance(&a.leaves, &b.leaves)?]),
+            ("_reals", [a]) => {
+                let flat = self.lowering.flat(&[a.layout]);
+                let reals = self.flatten(flat, a)?;
+                Ok(if flat == Flat::Vector {
+                    reals
+                } else {
+                    smallvec![self.b.typed(Op::Array, &reals, Ty::REAL_ARRAY)]
+                })
+            }
+            ("_with_reals", [a, reals]) => {
+                let mut a = a.clone();
+                self.unflatten(Flat::Vector, &reals.leaves, vec![&mut a])?;
+                Ok(a.leaves)
+            }
+            ("_is_vector", [a]) => Ok(smallvec![self.b.bool(self.is_vector(a.layout))]),
             ("_flat_function", [x, bound]) => {
                 let func = self.lowering.flat_function.expect("a flat goal");
                 Ok(self.call_func(func, &[&x.leaves[..], &bound.leaves].concat(), &[Ty::REAL, Ty::REAL_ARRAY]))

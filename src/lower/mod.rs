@@ -130,8 +130,13 @@ pub enum Flat {
 }
 
 pub fn lower(typed: &typed::Program, goal: Goal, limits: &Limits) -> Outcome<Lowered> {
+    lower_with_rules(typed, goal, limits, 1)
+}
+
+/// Starts again with deeper rules for as long as derivatives reach past them.
+fn lower_with_rules(typed: &typed::Program, goal: Goal, limits: &Limits, rule_depth: usize) -> Outcome<Lowered> {
     let infer = |with_jets| -> Outcome<_> {
-        let mut all = Instances::new(typed, limits, with_jets)?;
+        let mut all = Instances::new(typed, limits, with_jets, rule_depth)?;
         Ok((all.root(Use { id: typed.entry, generics: TypeId::UNIT, site: None })?, all))
     };
     // What jets need is left out of programs that take none.
@@ -149,8 +154,12 @@ pub fn lower(typed: &typed::Program, goal: Goal, limits: &Limits) -> Outcome<Low
     })?;
     lowering.write_queued()?;
     lowering.reject_endless_nesting()?;
-    let (Lowering { program, layouts, .. }, Entry { parameters, result, input, output }) = (lowering, entry);
+    let Entry { parameters, result, input, output } = entry;
     let (roots, entry, has_gradient) = roots.expect("just written");
+    if rule_depth < nesting::DEEPEST_RULE && lowering.needs_deeper_rules(&roots.all()) {
+        return lower_with_rules(typed, goal, limits, rule_depth + 1);
+    }
+    let Lowering { program, layouts, .. } = lowering;
     Ok(Lowered { program, roots, entry, has_gradient, layouts, parameters, result, input, output })
 }
 
@@ -177,6 +186,8 @@ struct Lowering<'a> {
     flat_function: Option<FuncId>,
     has_derivatives: bool,
     user_rules: FxHashSet<FuncId>,
+    /// The bodies of the instances whose rules were left out.
+    past_rule_depth: FxHashSet<FuncId>,
 }
 
 impl<'a> Lowering<'a> {
@@ -198,6 +209,7 @@ impl<'a> Lowering<'a> {
             flat_function: None,
             has_derivatives: false,
             user_rules: FxHashSet::default(),
+            past_rule_depth: FxHashSet::default(),
         }
     }
 

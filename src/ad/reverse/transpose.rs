@@ -366,13 +366,16 @@ impl Sweep<'_, '_, '_> {
             for (result, seed) in picked(&inst.results, &outputs).zip(picked(seeds, &outputs)) {
                 args.push(seed.unwrap_or_else(|| shape::zero_like(program, b, result)));
             }
-            let Func { values, body, .. } = &program.funcs[pullback];
+            let (Func { values, body, .. }, seeds) = (&program.funcs[pullback], inst.args.len()..args.len());
+            // Any further parameters ask which of the first cotangents are wanted.
+            let wanted = picked(active, &inputs).take(body.params.len() - args.len());
+            args.extend(wanted.map(|is_active| b.real(f64::from(is_active))));
             if inst.args.iter().any(|&arg| b.ty(arg).is_heap()) {
                 self.reverse.evidently_linear = false;
                 return Ok(spread(&inputs, b.inline(Some(values), &mut Renaming::default(), body, &args)));
             }
             let types = values.types(&body.results);
-            program.funcs[pullback].linear = (0..args.len()).map(|k| k >= inst.args.len()).collect();
+            program.funcs[pullback].linear = (0..args.len()).map(|k| seeds.contains(&k)).collect();
             return Ok(spread(&inputs, b.inst(Op::Call(pullback), &args, Vec::new(), &types)));
         }
         // An array of reals is a point that costs nothing to make.
