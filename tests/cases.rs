@@ -6,6 +6,7 @@
 //! //> MODE[:ENTRY] ARGS    MODE is run, grad or check; ARGS is the JSON input
 //! //= JSON                 this result, to 1e-9 relative or 1e-12 absolute
 //! //== JSON                this result, to 1e-12 relative however small
+//! //~ JSON                 this result of a solver, to 1e-5 relative or 1e-8 absolute
 //! //= clean                check finds nothing
 //! //! [WORD]               an error or finding that holds WORD, on the line marked `// here` if one is
 //! ```
@@ -88,6 +89,8 @@ fn calls(source: &str) -> Result<Vec<Call<'_>>, String> {
         let answer = lines.next().map_or("", |(_, text)| text);
         let expected = if let Some(json) = answer.strip_prefix("//==") {
             Expected::Result { json, relative: 1e-12, absolute: 0.0 }
+        } else if let Some(json) = answer.strip_prefix("//~") {
+            Expected::Result { json, relative: 1e-5, absolute: 1e-8 }
         } else if let Some(json) = answer.strip_prefix("//=") {
             Expected::Result { json, relative: 1e-9, absolute: 1e-12 }
         } else if let Some(word) = answer.strip_prefix("//!") {

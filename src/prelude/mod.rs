@@ -5,9 +5,16 @@ pub const SOURCE: &str = concat!(
     include_str!("scalars.gl"),
     include_str!("arrays.gl"),
     include_str!("matrices.gl"),
+    include_str!("interpolation.gl"),
+    include_str!("determinants.gl"),
+    include_str!("spectra.gl"),
     include_str!("lists.gl"),
     include_str!("derivatives.gl"),
     include_str!("implicit.gl"),
+    include_str!("newton.gl"),
+    include_str!("quadrature.gl"),
+    include_str!("ode.gl"),
+    include_str!("ode_steps.gl"),
     include_str!("series.gl"),
 );
 
