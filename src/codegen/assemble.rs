@@ -1,14 +1,14 @@
-//! Has Cranelift turn functions into machine code, which is most of the time that compiling takes. In a large program,
+//! Turns functions into machine code, which is most of the time that compiling takes. In a large program,
 //! other threads do that while this one writes the next function.
 
-use super::Listing;
 use super::link::{Object, Symbol};
+use super::target::Target;
 use super::tune::tune;
+use super::{Listing, x86};
 use crate::error::Outcome;
 use crate::ir::FuncId;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::TargetIsa;
 use gradlift_runtime::layout::WORD;
 use std::sync::Mutex;
 use std::sync::mpsc::{TrySendError, sync_channel};
@@ -34,7 +34,7 @@ pub struct Assembled {
 
 /// Assembles each function that `write` hands over, and gives them in the order of their symbols.
 pub fn assemble_all<T>(
-    (isa, listing): (&dyn TargetIsa, Option<Listing>),
+    (target, listing): (&Target, Option<Listing>),
     helpers: usize,
     write: impl FnOnce(&mut dyn FnMut(Written)) -> Outcome<T>,
 ) -> Outcome<(T, Vec<Assembled>)> {
@@ -42,7 +42,7 @@ pub fn assemble_all<T>(
     let (receiver, done) = (Mutex::new(receiver), Mutex::new(Vec::new()));
     let next = || receiver.lock().expect("receiving does not panic").recv().ok();
     let finish = |context: &mut Context, written| {
-        let assembled = assemble(context, isa, listing, written);
+        let assembled = assemble(context, target, listing, written);
         done.lock().expect("pushing does not panic").push(assembled);
     };
     let finish_all = |context: &mut Context| std::iter::from_fn(next).for_each(|written| finish(context, written));
@@ -67,20 +67,22 @@ pub fn assemble_all<T>(
     Ok((outcome, all))
 }
 
-fn assemble(
-    context: &mut Context,
-    isa: &dyn TargetIsa,
-    listing: Option<Listing>,
-    written: Written,
-) -> Outcome<Assembled> {
+fn assemble(context: &mut Context, target: &Target, listing: Option<Listing>, written: Written) -> Outcome<Assembled> {
     let Written { func, symbol, function } = written;
     context.clear();
     context.func = function;
     tune(&mut context.func);
-    context.set_disasm(listing == Some(Listing::Asm));
-    let object = Object::compile(context, isa, symbol)?;
-    let (function, code) = (&context.func, context.compiled_code().expect("the function was just compiled"));
-    let frame = code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize);
+    let lists = listing == Some(Listing::Asm);
+    let (object, frame, text) = if x86::has_wide_vectors(&context.func) {
+        let x86::Compiled { object, frame, listing } = x86::compile(&context.func, target.level, lists)?;
+        (object, frame, listing)
+    } else {
+        context.set_disasm(lists);
+        let object = Object::compile(context, &*target.isa, symbol)?;
+        let code = context.compiled_code().expect("the function was just compiled");
+        (object, code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset as usize), code.vcode.clone())
+    };
+    let function = &context.func;
     // A tail call may move the frame down to make room for its arguments.
     let arguments = function.dfg.signatures.values().map(|signature| signature.params.len()).max();
     Ok(Assembled {
@@ -88,6 +90,6 @@ fn assemble(
         symbol,
         object,
         frame: frame + 2 * WORD * (2 + arguments.unwrap_or(0)),
-        listed: listing.map(|_| (function.clone(), code.vcode.clone().unwrap_or_else(|| function.to_string()))),
+        listed: listing.map(|_| (function.clone(), text.unwrap_or_else(|| function.to_string()))),
     })
 }

@@ -20,9 +20,9 @@ pub type Symbol = FuncId;
 
 /// A function's instructions, before they have an address.
 pub struct Object {
-    bytes: Vec<u8>,
-    alignment: u64,
-    relocations: Vec<ModuleReloc>,
+    pub bytes: Vec<u8>,
+    pub alignment: u64,
+    pub relocations: Vec<ModuleReloc>,
 }
 
 impl Object {

@@ -16,6 +16,7 @@ mod target;
 mod tests;
 mod tune;
 mod unit;
+mod x86;
 
 pub use stubs::Stub;
 
@@ -35,6 +36,8 @@ pub struct Options {
     pub small_parts: bool,
     /// The instructions that the code and the runtime's kernels may use.
     pub level: Level,
+    /// Whether vectors stop at 128 bits whatever the level, so that Cranelift compiles it all.
+    pub narrow: bool,
     pub listing: Option<Listing>,
     /// The most that compiling may use, which is at least one.
     pub threads: usize,
@@ -47,6 +50,7 @@ impl Default for Options {
             frees_all: false,
             small_parts: false,
             level: Level::detect(),
+            narrow: false,
             listing: None,
             threads: 1,
         }

@@ -55,7 +55,7 @@ pub struct Stub(Image);
 impl Stub {
     /// A C function that calls `callee` with its own arguments and then `last`, and gives the result.
     pub fn partial(callee: *const (), params: &[Type], last: *const (), result: Type) -> Outcome<Stub> {
-        let target = Target::get(Level::detect());
+        let target = Target::get(Level::detect(), false);
         let mut own = Signature::new(target.isa.default_call_conv());
         own.params.extend(params.iter().copied().map(AbiParam::new));
         own.returns.push(AbiParam::new(result));

@@ -2,6 +2,9 @@
 
 use super::stubs::Stubs;
 use crate::error::Outcome;
+use crate::ir::{Base, Ty};
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::types::{F64, F64X2, F64X4, F64X8, I8, I64};
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::FunctionBuilder;
@@ -12,14 +15,36 @@ use target_lexicon::{Architecture, Triple};
 pub struct Target {
     pub isa: OwnedTargetIsa,
     pub level: Level,
+    /// The types of the vectors that lanes take.
+    pub vectors: &'static [Type],
     stubs: OnceLock<Stubs>,
 }
 
 impl Target {
-    pub fn get(level: Level) -> &'static Target {
-        static TARGETS: [OnceLock<Target>; 3] = [const { OnceLock::new() }; 3];
+    pub fn get(level: Level, narrow: bool) -> &'static Target {
+        static TARGETS: [[OnceLock<Target>; 2]; 3] = [const { [const { OnceLock::new() }; 2] }; 3];
         let level = level.min(Level::detect());
-        TARGETS[level as usize].get_or_init(|| Target { isa: isa(level), level, stubs: OnceLock::new() })
+        TARGETS[level as usize][usize::from(narrow)].get_or_init(|| {
+            let isa = isa(level);
+            // The back end for wide vectors knows no convention of Windows.
+            let vectors: &[Type] = match (level, isa.default_call_conv()) {
+                (Level::Avx512, CallConv::SystemV) if !narrow => &[F64X8],
+                (Level::Avx2, CallConv::SystemV) if !narrow => &[F64X4; 2],
+                _ => &[F64X2; 4],
+            };
+            Target { isa, level, vectors, stubs: OnceLock::new() }
+        })
+    }
+
+    /// The types of the machine words of a value.
+    pub fn word_types(&self, ty: Ty) -> &'static [Type] {
+        match ty.base {
+            _ if ty.is_heap() => &[I64; 3][..ty.words()],
+            Base::Real => &[F64],
+            Base::Bool => &[I8],
+            Base::RealLanes | Base::BoolLanes => self.vectors,
+            _ => &[I64],
+        }
     }
 
     pub fn is_x86(&self) -> bool {

@@ -8,6 +8,7 @@ use super::link::{Image, Symbol};
 use super::ownership::Flow;
 use super::stubs::{Stub, Stubs};
 use super::target::Target;
+use super::x86::Intrinsic;
 use super::{Code, Options};
 use crate::error::Outcome;
 use crate::ir::{BoxId, FuncId, Op, ParallelLoop, Program};
@@ -89,7 +90,7 @@ pub struct Unit<'a> {
 }
 
 pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcome<Code> {
-    let target = Target::get(options.level);
+    let target = Target::get(options.level, options.narrow);
     let calls = &CallGraph::new(program, roots);
     let sizes: Vec<_> = calls.funcs().map(|func| program.funcs[func].body.size()).collect();
     let mut unit = Unit {
@@ -151,7 +152,7 @@ impl Unit<'_> {
     }
 
     fn define_all(&mut self, roots: &[FuncId]) -> Outcome<(Image, Vec<Entry>)> {
-        let machine = (&*self.target.isa, self.options.listing);
+        let machine = (self.target, self.options.listing);
         let (root_needs, all) = assemble_all(machine, self.helpers(), |assemble| self.write_all(roots, assemble))?;
         let (mut stacks, mut entries) = (SecondaryMap::new(), Vec::new());
         for Assembled { func, symbol, listed, .. } in &all {
@@ -242,7 +243,10 @@ impl Unit<'_> {
         let callees: FxHashMap<_, _> = self.symbols.iter().map(|(&func, own)| (own.0.as_u32(), func)).collect();
         for (reference, callee) in &function.dfg.ext_funcs {
             if let ExternalName::User(user) = callee.name {
-                let name = title(callees[&function.params.user_named_funcs()[user].index]);
+                let name = match Intrinsic::of(function, reference) {
+                    Some(intrinsic) => format!("{intrinsic:?}"),
+                    None => title(callees[&function.params.user_named_funcs()[user].index]),
+                };
                 names.extend([reference.to_string(), user.to_string()].map(|word| (word, name.clone())));
             }
         }

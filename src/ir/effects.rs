@@ -146,7 +146,6 @@ impl Effects {
             | Op::Splat
             | Op::Join
             | Op::Lane(_)
-            | Op::Tally
             | Op::SumLanes
             | Op::AnyLane => Effect::Total,
         }

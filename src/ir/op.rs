@@ -181,9 +181,6 @@ pub enum Op {
     Join,
     /// `(lanes) -> real or bool`
     Lane(usize),
-    /// `(total, terms) -> total`, of which only the sum of the lanes matters. All the terms go to the first two lanes, so
-    /// that a loop needs one register for the total. Only a block's result may use it.
-    Tally,
     /// `(reals) -> ((l0 + l4) + (l2 + l6)) + ((l1 + l5) + (l3 + l7))`
     SumLanes,
     /// `(bools) -> bool`

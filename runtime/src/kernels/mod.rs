@@ -10,8 +10,8 @@ pub mod matrix;
 mod search;
 
 use crate::math::Level;
+use crate::math::simd::Real;
 use crate::math::simd::entry::entry_point;
-use crate::math::simd::{Packed, Real, Register};
 
 /// # Safety
 /// Unless `len` is 0, `start` points to `len` reals that nothing writes during `'a`.
@@ -107,19 +107,17 @@ macro_rules! either {
 }
 
 kernel!(lane_dots_entry, lane_dots_address,
-    fn(weights: *const f64, lanes: *const f64, len: usize, guarded: bool, sums: *mut f64) -> () =
+    fn(sums: *mut f64, weights: *const f64, lanes: *const f64, len: usize, guarded: bool) -> () =
     either!(guarded, dots(slice(weights, len), slice(lanes, 8 * len))).store(slice_mut(sums, 8)));
 
 kernel!(add_to_lanes_entry, add_to_lanes_address,
-    fn(target: *mut f64, a: Register, b: Register, c: Register, d: Register, source: *const f64, len: usize,
-       guarded: bool) -> () =
-    either!(guarded, add_multiples(slice_mut(target, 8 * len), Real(Eight::join(&[a, b, c, d])), slice(source, len))));
+    fn(scales: *const f64, target: *mut f64, source: *const f64, len: usize, guarded: bool) -> () =
+    either!(guarded, add_multiples(slice_mut(target, 8 * len), Real::load(slice(scales, 8)), slice(source, len))));
 
 kernel!(add_from_lanes_entry, add_from_lanes_address,
-    fn(target: *mut f64, a: Register, b: Register, c: Register, d: Register, source: *const f64, len: usize,
-       guarded: bool) -> () =
-    either!(guarded, add_combination(slice_mut(target, len), Real(Eight::join(&[a, b, c, d])), slice(source, 8 * len))));
+    fn(scales: *const f64, target: *mut f64, source: *const f64, len: usize, guarded: bool) -> () =
+    either!(guarded, add_combination(slice_mut(target, len), Real::load(slice(scales, 8)), slice(source, 8 * len))));
 
 kernel!(lane_extremes_entry, lane_extremes_address,
-    fn(lanes: *const f64, len: usize, largest: bool, indices: *mut f64) -> () =
+    fn(indices: *mut f64, lanes: *const f64, len: usize, largest: bool) -> () =
     interleaved::extremes::<Eight>(slice(lanes, 8 * len), largest).store(slice_mut(indices, 8)));

@@ -1,18 +1,14 @@
 //! The list of functions, and their entry points.
 
 use super::exponential::{self, tail};
+use super::simd::Real;
 use super::simd::entry::{entry_point, native};
-use super::simd::{Packed, Real, Register as V};
+use super::simd::trace::Trace;
 use super::{Level, erf, gamma, logarithm, polygamma, power, sinc, trigonometric};
-
-fn lanes(registers: [V; 4]) -> [f64; 8] {
-    // SAFETY: both types are eight reals.
-    unsafe { std::mem::transmute(registers) }
-}
 
 /// Declares an enum from rows of a variant, its name, its usual path and its path for rare arguments.
 macro_rules! functions {
-    ($(#[$comment:meta])* $kind:ident($($parameter:ident: $type:ty),*), $scalar:ident, $wide:ident {
+    ($(#[$comment:meta])* $kind:ident($($parameter:ident: $type:ty),*), $scalar:ident, $wide:ident, $trace:ident($($known:ident: $known_type:ty)?) {
         $($(#[$variant_comment:meta])* $variant:ident $name:literal $usual:path, $rare:expr;)*
     }) => {
         $(#[$comment])*
@@ -50,6 +46,14 @@ macro_rules! functions {
             pub fn wide_address(self, level: Level) -> *const u8 {
                 match self {
                     $($kind::$variant => $wide!(level, $usual, $kind::$variant) as *const u8),*
+                }
+            }
+
+            /// The usual path of the function of eight lanes, unless it branches.
+            pub fn trace(self, $($known: $known_type)?) -> Option<Trace> {
+                let known = ($($known,)?);
+                match self {
+                    $($kind::$variant => Trace::of($trace!($usual, known))),*
                 }
             }
         }
@@ -91,10 +95,10 @@ macro_rules! scalar_indexed {
 
 macro_rules! wide_unary {
     ($level:ident, $usual:path, $function:expr) => {
-        entry_point!($level, fn(a: V, b: V, c: V, d: V, out: &mut [f64; 8]) -> () {
-            match $usual(Real(Eight::join(&[a, b, c, d]))) {
-                Some(values) => values.store(out),
-                None => unary_by_lane(a, b, c, d, out, $function, LEVEL),
+        entry_point!($level, fn(lanes: &mut [f64; 8]) -> () {
+            match $usual(Real::<Eight>::load(lanes)) {
+                Some(values) => values.store(lanes),
+                None => by_lane(lanes, &|x, _| $function.scalar(LEVEL)(x)),
             }
         })
     };
@@ -102,10 +106,11 @@ macro_rules! wide_unary {
 
 macro_rules! wide_binary {
     ($level:ident, $usual:path, $function:expr) => {
-        entry_point!($level, fn(a: V, b: V, c: V, d: V, e: V, f: V, g: V, h: V, out: &mut [f64; 8]) -> () {
-            match $usual(Real(Eight::join(&[a, b, c, d])), Real(Eight::join(&[e, f, g, h]))) {
-                Some(values) => values.store(out),
-                None => binary_by_lane(a, b, c, d, e, f, g, h, out, $function, LEVEL),
+        entry_point!($level, fn(lanes: &mut [[f64; 8]; 2]) -> () {
+            let [xs, ys] = lanes;
+            match $usual(Real::<Eight>::load(xs), Real::load(ys)) {
+                Some(values) => values.store(xs),
+                None => by_lane(xs, &|x, lane| $function.scalar(LEVEL)(x, ys[lane])),
             }
         })
     };
@@ -113,45 +118,44 @@ macro_rules! wide_binary {
 
 macro_rules! wide_indexed {
     ($level:ident, $usual:path, $function:expr) => {
-        entry_point!($level, fn(a: V, b: V, c: V, d: V, n: i64, out: &mut [f64; 8]) -> () {
-            match $usual(Real(Eight::join(&[a, b, c, d])), n) {
-                Some(values) => values.store(out),
-                None => indexed_by_lane(a, b, c, d, n, out, $function, LEVEL),
+        entry_point!($level, fn(lanes: &mut [f64; 8], n: i64) -> () {
+            match $usual(Real::<Eight>::load(lanes), n) {
+                Some(values) => values.store(lanes),
+                None => by_lane(lanes, &|x, _| $function.scalar(LEVEL)(x, n)),
             }
         })
     };
 }
 
-// These take the registers as the wide entries do, which can then jump here without a stack frame.
-native! {
-    #[inline(never)]
-    fn unary_by_lane(a: V, b: V, c: V, d: V, out: &mut [f64; 8], function: Unary, level: Level) {
-        let scalar = function.scalar(level);
-        *out = lanes([a, b, c, d]).map(|x| scalar(x));
-    }
+#[cold]
+#[inline(never)]
+fn by_lane(lanes: &mut [f64; 8], function: &dyn Fn(f64, usize) -> f64) {
+    *lanes = std::array::from_fn(|lane| function(lanes[lane], lane));
 }
 
-native! {
-    #[inline(never)]
-    fn binary_by_lane(
-        a: V, b: V, c: V, d: V, e: V, f: V, g: V, h: V, out: &mut [f64; 8], function: Binary, level: Level,
-    ) {
-        let (scalar, x, y) = (function.scalar(level), lanes([a, b, c, d]), lanes([e, f, g, h]));
-        *out = std::array::from_fn(|lane| scalar(x[lane], y[lane]));
-    }
+macro_rules! trace_unary {
+    ($usual:path, $known:ident) => {{
+        let () = $known;
+        |[x, _]| $usual(x)
+    }};
 }
 
-native! {
-    #[inline(never)]
-    fn indexed_by_lane(a: V, b: V, c: V, d: V, n: i64, out: &mut [f64; 8], function: Indexed, level: Level) {
-        let scalar = function.scalar(level);
-        *out = lanes([a, b, c, d]).map(|x| scalar(x, n));
-    }
+macro_rules! trace_binary {
+    ($usual:path, $known:ident) => {{
+        let () = $known;
+        |[x, y]| $usual(x, y)
+    }};
+}
+
+macro_rules! trace_indexed {
+    ($usual:path, $known:ident) => {
+        |[x, _]| $usual(x, $known.0)
+    };
 }
 
 functions! {
-    /// A function of one real. Its wide form is `fn(V, V, V, V, out: *mut [f64; 8])`.
-    Unary(x: f64), scalar_unary, wide_unary {
+    /// A function of one real. Its wide form is `fn(&mut [f64; 8])`.
+    Unary(x: f64), scalar_unary, wide_unary, trace_unary() {
         Cbrt "cbrt" power::cbrt, libm::cbrt;
         Exp "exp" exponential::exp, |nan| nan;
         Expm1 "expm1" exponential::expm1, |x| tail(x, 0.0);
@@ -185,8 +189,8 @@ functions! {
 }
 
 functions! {
-    /// A function of two reals. Its wide form takes four `V` for each, then `out: *mut [f64; 8]`.
-    Binary(x: f64, y: f64), scalar_binary, wide_binary {
+    /// A function of two reals. Its wide form is `fn(&mut [[f64; 8]; 2])`, and writes over the first.
+    Binary(x: f64, y: f64), scalar_binary, wide_binary, trace_binary() {
         Pow "pow" power::pow, libm::pow;
         /// The ordinate comes first, as in C.
         Atan2 "atan2" trigonometric::atan2, libm::atan2;
@@ -195,8 +199,8 @@ functions! {
 }
 
 functions! {
-    /// A function of a real and an integer. Its wide form is `fn(V, V, V, V, n: i64, out: *mut [f64; 8])`.
-    Indexed(x: f64, n: i64), scalar_indexed, wide_indexed {
+    /// A function of a real and an integer. Its wide form is `fn(&mut [f64; 8], n: i64)`.
+    Indexed(x: f64, n: i64), scalar_indexed, wide_indexed, trace_indexed(n: i64) {
         /// `x` to the power `n`.
         PowInt "pow_int" power::pow_int, power::rare_pow_int;
         /// The n-th derivative of the digamma function.

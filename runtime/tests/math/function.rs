@@ -1,11 +1,5 @@
 //! Calls any function through the addresses that generated code uses.
 
-#![allow(improper_ctypes_definitions)]
-
-#[cfg(target_arch = "aarch64")]
-use std::arch::aarch64::float64x2_t as V;
-#[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::__m128d as V;
 use std::hint::black_box;
 use std::mem::transmute;
 
@@ -34,11 +28,6 @@ pub enum Function {
     Unary(Unary),
     Binary(Binary),
     Indexed(Indexed, i64),
-}
-
-fn registers(lanes: &[f64; 8]) -> [V; 4] {
-    // SAFETY: both types are eight reals.
-    unsafe { transmute(*lanes) }
 }
 
 /// Fills the results with `call(x, y, the last result)`.
@@ -84,22 +73,25 @@ impl Function {
     /// As `scalar`, eight at a time.
     pub fn wide(self, level: Level, xs: &[f64], ys: &[f64], results: &mut [f64]) {
         assert!(results.len().is_multiple_of(8));
-        let (xs, ys) = (xs.as_chunks().0.iter().map(registers), ys.as_chunks().0.iter().map(registers));
-        let rows = results.as_chunks_mut().0.iter_mut().zip(xs);
+        results.copy_from_slice(&xs[..results.len()]);
+        let (rows, ys) = (results.as_chunks_mut().0.iter_mut(), ys.as_chunks().0);
         match self {
             Function::Unary(function) => {
-                with_address!(function.wide_address(level), native!((V, V, V, V, &mut [f64; 8])), |call| {
-                    rows.for_each(|(out, [a, b, c, d])| call(a, b, c, d, out))
-                })
+                with_address!(function.wide_address(level), native!((&mut [f64; 8])), |call| rows
+                    .for_each(|row| call(row)))
             }
             Function::Binary(function) => {
-                with_address!(function.wide_address(level), native!((V, V, V, V, V, V, V, V, &mut [f64; 8])), |call| {
-                    rows.zip(ys).for_each(|((out, [a, b, c, d]), [e, f, g, h])| call(a, b, c, d, e, f, g, h, out))
+                with_address!(function.wide_address(level), native!((&mut [[f64; 8]; 2])), |call| {
+                    for (row, &ys) in rows.zip(ys) {
+                        let both = &mut [*row, ys];
+                        call(both);
+                        *row = both[0];
+                    }
                 })
             }
             Function::Indexed(function, n) => {
-                with_address!(function.wide_address(level), native!((V, V, V, V, i64, &mut [f64; 8])), |call| {
-                    rows.for_each(|(out, [a, b, c, d])| call(a, b, c, d, n, out))
+                with_address!(function.wide_address(level), native!((&mut [f64; 8], i64)), |call| {
+                    rows.for_each(|row| call(row, n))
                 })
             }
         }

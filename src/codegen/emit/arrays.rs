@@ -1,7 +1,7 @@
 //! Arrays, as their owner, data and length.
 
 use super::checks::SWEEP;
-use super::{Emitter, Label, PARTS, Place, Sequence, Word, Words, footprint, word_types};
+use super::{Emitter, Label, Place, Sequence, Word, Words, footprint};
 use crate::ir::{Base, Inst, Kernel, LANES, Op, Ty};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
@@ -31,7 +31,7 @@ impl Emitter<'_, '_> {
     pub(super) fn array(&mut self, inst: &Inst) -> Words {
         let args = self.all_words(&inst.args);
         let ty = self.ty(if matches!(inst.op, Op::Array | Op::Alloc) { inst.result() } else { inst.subject() });
-        let (kind, part) = (kind(ty), self.part.unwrap_or(0) * footprint(F64X2));
+        let (kind, part) = (kind(ty), self.part.unwrap_or(0) * footprint(self.vectors()[0]));
         match (&inst.op, &args[..]) {
             (Op::Array, []) => smallvec![self.size(0); 3],
             (Op::Array, elements) => {
@@ -68,23 +68,28 @@ impl Emitter<'_, '_> {
                 }
                 Words::new()
             }
-            (Op::LoadPairs | Op::StorePairs, &[_, data, _, ref rest @ ..]) => {
-                let ((firsts, stored), mut loaded) = (rest.split_at(PARTS), Words::new());
-                for (pair, &first) in firsts.iter().enumerate() {
+            (Op::LoadPairs, &[_, data, _, ref firsts @ ..]) => {
+                let load = |&first: &Word| {
                     let place = self.element(data, first, kind);
-                    match stored.get(pair) {
-                        Some(&items) => _ = self.store(&[items], place),
-                        None => loaded.extend(self.load(&[F64X2], place)),
-                    }
+                    self.load(&[F64X2], place)[0]
+                };
+                let pairs = firsts.iter().map(load).collect();
+                self.concatenate(pairs)
+            }
+            (Op::StorePairs, &[_, data, _, ref rest @ ..]) => {
+                let (firsts, lanes) = rest.split_at(LANES / 2);
+                for (k, &first) in firsts.iter().enumerate() {
+                    let (place, pair) = (self.element(data, first, kind), self.slice_of_lanes(lanes, F64X2, k));
+                    self.store(&[pair], place);
                 }
-                loaded
+                Words::new()
             }
             (Op::Own, array) => self.unshare(array, kind),
             (Op::Push, _) => self.push(&args[..3], &args[3..], kind),
             (Op::Set | Op::Take, &[_, _, _, index, ref item @ ..]) => {
                 let mut results: Words = self.unshare(&args, kind)[..3].into();
                 let place = self.element(results[1], index, kind);
-                let old = self.load(word_types(ty.element()), place);
+                let old = self.load(self.word_types(ty.element()), place);
                 if inst.op == Op::Set {
                     self.store(item, place);
                     if kind != Kind::Scalars {
@@ -268,23 +273,23 @@ impl Emitter<'_, '_> {
             Op::Kernel(Kernel::AddScaled) => self.call_math("axpy", kernels::axpy_address(level), &args, &[]),
             Op::Kernel(Kernel::AddInto) => self.call_math("add_into", kernels::add_into_address(level), &args, &[]),
             Op::Kernel(Kernel::LaneDots { .. }) => {
-                self.call_for_lanes("lane_dots", kernels::lane_dots_address(level), args)
+                self.call_on_lanes("lane_dots", kernels::lane_dots_address(level), &args, true)
             }
             Op::Kernel(Kernel::LaneExtremes { largest }) => {
                 args.push(self.size(largest.into()));
-                self.call_for_lanes("lane_extremes", kernels::lane_extremes_address(level), args)
+                self.call_on_lanes("lane_extremes", kernels::lane_extremes_address(level), &args, true)
             }
             Op::Kernel(Kernel::Normals) => {
                 let ints = self.scratch(&[I64; 2 * LANES]);
                 self.store(&args, Place(ints, 0));
                 self.call_math("normals", random::normals_address(level), &[ints], &[]);
-                self.read_scratch(&[F64X2; PARTS])
+                self.read_scratch(self.vectors())
             }
             Op::Kernel(Kernel::AddToLanes { .. }) => {
-                self.call_math("add_to_lanes", kernels::add_to_lanes_address(level), &args, &[])
+                self.call_on_lanes("add_to_lanes", kernels::add_to_lanes_address(level), &args, false)
             }
             Op::Kernel(Kernel::AddFromLanes) => {
-                self.call_math("add_from_lanes", kernels::add_from_lanes_address(level), &args, &[])
+                self.call_on_lanes("add_from_lanes", kernels::add_from_lanes_address(level), &args, false)
             }
             Op::Kernel(Kernel::Matrix { product, interleaved, absorbing }) => {
                 let (guarded, floor) = (self.unit.options.guarded && absorbing, self.in_context(offsets::FLOOR));

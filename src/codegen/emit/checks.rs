@@ -54,9 +54,9 @@ impl Emitter<'_, '_> {
         let is_clean = match ty {
             Ty::REAL => self.b.ins().fcmp(FloatCC::Ordered, words[0], words[0]),
             Ty::REAL_LANES => {
-                let pairs = [0, 2].map(|k| self.b.ins().fcmp(FloatCC::Ordered, words[k], words[k + 1]));
-                let all = self.b.ins().band(pairs[0], pairs[1]);
-                self.b.ins().vall_true(all)
+                let nans: Words = words.iter().map(|&word| self.mask(FloatCC::Unordered, word, word)).collect();
+                let has_nan = self.any_lane(&nans);
+                self.not(has_nan)
             }
             _ => {
                 let has_nan = self.has_nan(words[1], words[2]);

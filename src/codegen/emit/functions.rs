@@ -1,7 +1,7 @@
 //! How functions are entered, left and called.
 
 use super::control::Exit;
-use super::{Emitter, Place, Word, Words, footprint, word_types};
+use super::{Emitter, Place, Word, Words, footprint};
 use crate::codegen::ownership;
 use crate::codegen::target::Target;
 use crate::codegen::unit::{Needs, Unit};
@@ -30,11 +30,11 @@ fn returned(target: &Target, func: &Func, convention: Convention) -> Vec<(Type, 
         let free = if ty.is_int() { &mut ints } else { &mut vectors };
         (ty, free.checked_sub(1).map(|left| *free = left).is_some())
     };
-    types_of(func, &func.body.results).map(assign).collect()
+    types_of(target, func, &func.body.results).map(assign).collect()
 }
 
-fn types_of(func: &Func, values: &[Value]) -> impl Iterator<Item = Type> {
-    values.iter().flat_map(|&value| word_types(func.values.ty(value))).copied()
+fn types_of(target: &Target, func: &Func, values: &[Value]) -> impl Iterator<Item = Type> {
+    values.iter().flat_map(|&value| target.word_types(func.values.ty(value))).copied()
 }
 
 fn signature(call_conv: CallConv, params: &[Type], returns: &[Type]) -> Signature {
@@ -49,7 +49,8 @@ impl Convention {
         }
         let returned = returned(target, func, self);
         let overflow = returned.iter().any(|(_, in_register)| !in_register).then_some(I64);
-        let params: Vec<_> = [I64].into_iter().chain(types_of(func, &func.body.params)).chain(overflow).collect();
+        let params: Vec<_> =
+            [I64].into_iter().chain(types_of(target, func, &func.body.params)).chain(overflow).collect();
         let in_registers = returned.iter().filter(|(_, in_register)| *in_register).map(|&(ty, _)| ty);
         signature(CallConv::Tail, &params, &[I32].into_iter().chain(in_registers).collect::<Vec<_>>())
     }
@@ -123,6 +124,8 @@ impl<'a, 'unit> Emitter<'a, 'unit> {
             pooled: Default::default(),
             unshared: Default::default(),
             addresses: Default::default(),
+            slices: Default::default(),
+            intrinsics: Default::default(),
             failure_exit: None,
             retry_exit: None,
             imports: Default::default(),
@@ -140,7 +143,7 @@ impl<'a, 'unit> Emitter<'a, 'unit> {
         let mut words = Words::new();
         for &param in &self.func.body.params {
             let first = words.len();
-            words.extend(self.load(word_types(self.ty(param)), Place::at(args, first * footprint(I64))));
+            words.extend(self.load(self.word_types(self.ty(param)), Place::at(args, first * footprint(I64))));
             if from_host && self.ty(param).is_array() {
                 words[first] = self.size(0);
             }
@@ -218,7 +221,7 @@ impl<'a, 'unit> Emitter<'a, 'unit> {
 
     /// The address of room for words of these types, which lasts until the next call.
     pub(super) fn scratch(&mut self, types: &[Type]) -> Word {
-        let empty = StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 4);
+        let empty = StackSlotData::new(StackSlotKind::ExplicitSlot, 0, self.vectors()[0].bytes().ilog2() as u8);
         let slot = *self.frame.scratch.get_or_insert_with(|| self.b.create_sized_stack_slot(empty));
         let size = &mut self.b.func.sized_stack_slots[slot].size;
         *size = (*size).max(types.iter().map(|&ty| footprint(ty) as u32).sum());
@@ -241,6 +244,12 @@ impl<'a, 'unit> Emitter<'a, 'unit> {
         self.size(address.addr())
     }
 
+    pub(super) fn signature_for(&mut self, convention: CallConv, args: &[Word], results: &[Type]) -> clif::SigRef {
+        let params: Vec<_> = args.iter().map(|&arg| self.type_of(arg)).collect();
+        let entry = self.signatures.entry(signature(convention, &params, results));
+        *entry.or_insert_with_key(|signature| self.b.import_signature(signature.clone()))
+    }
+
     pub(super) fn call_address(
         &mut self,
         convention: CallConv,
@@ -248,9 +257,7 @@ impl<'a, 'unit> Emitter<'a, 'unit> {
         args: &[Word],
         results: &[Type],
     ) -> Words {
-        let params: Vec<_> = args.iter().map(|&arg| self.type_of(arg)).collect();
-        let entry = self.signatures.entry(signature(convention, &params, results));
-        let signature = *entry.or_insert_with_key(|signature| self.b.import_signature(signature.clone()));
+        let signature = self.signature_for(convention, args, results);
         let call = self.b.ins().call_indirect(signature, callee, args);
         self.b.inst_results(call).into()
     }

@@ -1,9 +1,9 @@
 //! The order of vector instructions.
 //!
-//! Lanes take four of sixteen registers. So a run of operations on them is written for the first two lanes, then again
-//! for the next two, and so on: its temporaries take one register each, and its loads become operands.
+//! Without AVX-512, lanes take two or four of sixteen registers. So a run of operations on them is written for the first
+//! vector, then again for the next: its temporaries take one register each, and its loads become operands.
 
-use super::{Emitter, PARTS};
+use super::Emitter;
 use crate::analysis::Overlaps;
 use crate::codegen::ownership::Point;
 use crate::ir::{Inst, List, Op, Ty};
@@ -23,12 +23,12 @@ enum Width {
 impl Emitter<'_, '_> {
     /// Translates the run at the start of the instructions, if there is one, and drops it from them.
     pub(super) fn lane_run(&mut self, insts: &mut &[Inst]) {
-        while insts.first().is_some_and(|first| self.width(first) == Width::Parts) {
+        while self.vectors().len() > 1 && insts.first().is_some_and(|first| self.width(first) == Width::Parts) {
             self.count(Point::Before(&insts[0]));
             let length = self.run_length(insts);
             let run = insts.split_off(..length).expect("the run is among the instructions");
             let constants = self.hold_constants(run);
-            for part in 0..PARTS {
+            for part in 0..self.vectors().len() {
                 for inst in run {
                     self.part = (self.width(inst) == Width::Parts).then_some(part);
                     if part == 0 || self.part.is_some() {
@@ -90,7 +90,7 @@ impl Emitter<'_, '_> {
             | Track | SliceShadow | Cells => Width::Scalar,
             Load | Store | Accumulate if !on_lanes() => Width::Barrier,
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max | Flush
-            | Compare(_) | And | Or | Not | Select | Join | Tally | Index | Load | Store | Accumulate => {
+            | Compare(_) | And | Or | Not | Select | Join | Index | Load | Store | Accumulate => {
                 if on_lanes() {
                     Width::Parts
                 } else {

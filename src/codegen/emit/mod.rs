@@ -1,7 +1,7 @@
 //! Translates one function to Cranelift's IR.
 //!
-//! Each value is a few machine words: one for a scalar or box, two for a shadow, three for an array, and four vectors
-//! of two for lanes. Cranelift's optimiser is off, so what is written here is what runs.
+//! Each value is a few machine words: one for a scalar or box, two for a shadow, three for an array, and one, two
+//! or four vectors for lanes. Cranelift's optimiser is off, so what is written here is what runs.
 
 mod arrays;
 mod checks;
@@ -14,13 +14,16 @@ mod outlining;
 mod parallel;
 mod reals;
 mod shadows;
+mod special;
+mod vectors;
 
 pub use functions::{Convention, function};
 pub use outlining::Sequence;
 
 use super::ownership::Plan;
 use super::unit::{Needs, Unit};
-use crate::ir::{Base, Func, FuncId, Inst, LANES, Op, Ty, Value};
+use super::x86::Intrinsic;
+use crate::ir::{Func, FuncId, Inst, Op, Ty, Value};
 use crate::source::Span;
 use cranelift_codegen::ir::types::{F64, F64X2, I8, I64, I64X2};
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, InstructionData, MemFlagsData, Opcode, Type};
@@ -34,8 +37,6 @@ type Word = clif::Value;
 type Words = SmallVec<[Word; 4]>;
 type Label = clif::Block;
 
-/// The vectors that lanes take.
-const PARTS: usize = LANES / 2;
 /// Vectors are aligned only as their elements are.
 const ACCESS: MemFlagsData = MemFlagsData::new().with_notrap();
 
@@ -67,6 +68,10 @@ struct Emitter<'a, 'unit> {
     unshared: FxHashSet<Word>,
     /// The elements whose addresses the current block has, by their data and index. Each use folds the sum in again.
     addresses: FxHashMap<(Word, Word, Kind), Word>,
+    /// Likewise the parts that it has taken out of wide vectors.
+    slices: FxHashMap<(Word, Type, usize), Word>,
+    /// By the types of their result and first argument.
+    intrinsics: FxHashMap<(Intrinsic, Type, Type), clif::FuncRef>,
     failure_exit: Option<Label>,
     retry_exit: Option<Label>,
     imports: FxHashMap<FuncId, clif::FuncRef>,
@@ -79,16 +84,6 @@ struct Emitter<'a, 'unit> {
     outlines: bool,
     /// Of the instruction being translated.
     span: Span,
-}
-
-fn word_types(ty: Ty) -> &'static [Type] {
-    match ty.base {
-        _ if ty.is_heap() => &[I64; 3][..ty.words()],
-        Base::Real => &[F64],
-        Base::Bool => &[I8],
-        Base::RealLanes | Base::BoolLanes => &[F64X2; PARTS],
-        _ => &[I64],
-    }
 }
 
 /// The bytes that a word takes in memory.
@@ -110,10 +105,9 @@ impl Emitter<'_, '_> {
             }
             Unary(_) | Binary(_) | Indexed(_) | Uniform | Normal => self.special_function(inst),
             Flush => smallvec![self.flush(inst.subject())],
-            Tally => smallvec![self.tally(inst)],
             Splat => self.splat(inst.subject()),
-            Join => self.join_pair(&inst.args),
-            Lane(_) | SumLanes | AnyLane => self.across_lanes(inst),
+            Join => self.join_lanes(&inst.args),
+            Lane(_) | SumLanes | AnyLane => smallvec![self.across_lanes(inst)],
             Compare(_) | And | Or | Not | Select => smallvec![self.logic(inst)],
             // A loop may have counted this already.
             Int(_) if !self.bindings[inst.result()].is_empty() => return,
@@ -143,10 +137,15 @@ impl Emitter<'_, '_> {
         self.func.values.ty(value)
     }
 
+    fn word_types(&self, ty: Ty) -> &'static [Type] {
+        self.unit.target.word_types(ty)
+    }
+
     /// Shares the words out among the values.
     fn bind(&mut self, values: &[Value], mut words: &[Word]) {
         for &value in values {
-            let own = words.split_off(..word_types(self.ty(value)).len()).expect("there are words for every value");
+            let own =
+                words.split_off(..self.word_types(self.ty(value)).len()).expect("there are words for every value");
             self.bindings[value] = own.into();
         }
     }
@@ -164,7 +163,7 @@ impl Emitter<'_, '_> {
 
     /// The types of the words of a value that are being translated.
     fn part_types(&self, ty: Ty) -> &'static [Type] {
-        if ty.is_lanes() && self.part.is_some() { &[F64X2] } else { word_types(ty) }
+        if ty.is_lanes() && self.part.is_some() { &self.vectors()[..1] } else { self.word_types(ty) }
     }
 
     fn word(&mut self, value: Value) -> Word {
@@ -177,11 +176,7 @@ impl Emitter<'_, '_> {
 
     fn constant(&mut self, ty: Type, bits: u64) -> Word {
         match ty {
-            F64X2 => {
-                let bytes = (u128::from(bits) << 64 | u128::from(bits)).to_le_bytes();
-                let pooled = self.b.func.dfg.constants.insert(bytes[..].into());
-                self.b.ins().vconst(F64X2, pooled)
-            }
+            _ if ty.is_vector() => self.constant_lanes(&[f64::from_bits(bits); 8][..ty.lane_count() as usize]),
             F64 if bits == 0 => self.b.ins().f64const(0.0),
             // One load, where `f64const` would go through an integer register.
             F64 => {
@@ -190,6 +185,11 @@ impl Emitter<'_, '_> {
             }
             _ => self.b.ins().iconst(ty, bits.cast_signed()),
         }
+    }
+
+    fn constant_lanes(&mut self, reals: &[f64]) -> Word {
+        let pooled = self.b.func.dfg.constants.insert(reals.iter().flat_map(|real| real.to_le_bytes()).collect());
+        self.b.ins().vconst(F64.by(reals.len() as u32).expect("there are such vectors"), pooled)
     }
 
     fn size(&mut self, size: usize) -> Word {
@@ -269,7 +269,7 @@ impl Emitter<'_, '_> {
 
     /// A label that receives these values.
     fn label_for(&mut self, values: &[Value]) -> Label {
-        let types: Vec<_> = values.iter().flat_map(|&value| word_types(self.ty(value))).copied().collect();
+        let types: Vec<_> = values.iter().flat_map(|&value| self.word_types(self.ty(value))).copied().collect();
         self.label(&types)
     }
 
@@ -277,6 +277,7 @@ impl Emitter<'_, '_> {
     fn enter(&mut self, label: Label) -> Words {
         self.b.switch_to_block(label);
         self.addresses.clear();
+        self.slices.clear();
         self.b.block_params(label).into()
     }
 

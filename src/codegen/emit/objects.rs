@@ -1,6 +1,6 @@
 //! Allocation, counts and boxes.
 
-use super::{Emitter, Label, Place, Sequence, Word, Words, word_types};
+use super::{Emitter, Label, Place, Sequence, Word, Words};
 use crate::codegen::failure::Cause;
 use crate::codegen::ownership::Point;
 use crate::ir::{Base, Inst, Op, Ty};
@@ -136,7 +136,7 @@ impl Emitter<'_, '_> {
         match (&inst.op, &args[..]) {
             (Op::IsNull, &[object]) => smallvec![self.b.ins().icmp_imm_s(IntCC::Equal, object, 0)],
             (&Op::Field(field), &[object]) => {
-                self.load(word_types(self.ty(inst.result())), Place::at(object, shape.offsets[field]))
+                self.load(self.word_types(self.ty(inst.result())), Place::at(object, shape.offsets[field]))
             }
             (&Op::FieldCell(field), &[object]) => {
                 let cells = self.unit.program.boxes.fields(id)[field].words();

@@ -3,14 +3,11 @@
 //! A lane of bools is a mask of all ones or all zeros. Scalars borrow vector instructions wherever their own would
 //! branch.
 
-use super::{Emitter, PARTS, Place, Word, Words};
+use super::{Emitter, Word};
 use crate::ir::{Compare, Inst, Op, Ty, Value};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F64, F64X2, I8, I64, I64X2};
+use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
 use cranelift_codegen::ir::{Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode, Type};
-use gradlift_runtime::math::random;
-use gradlift_runtime::pool::LINE;
-use smallvec::smallvec;
 
 const SIGN: u64 = 1 << 63;
 /// The bits of the least real that has six digits left.
@@ -71,8 +68,8 @@ impl Emitter<'_, '_> {
 
     pub(super) fn flush(&mut self, value: Value) -> Word {
         let word = self.all_words(&[value])[0];
-        let (reals, magnitude, least) =
-            (self.in_vector(word), self.constant(F64X2, !SIGN), self.constant(F64X2, FAINTEST));
+        let reals = self.in_vector(word);
+        let [magnitude, least] = [!SIGN, FAINTEST].map(|bits| self.constant(self.type_of(reals), bits));
         let size = self.b.ins().band(reals, magnitude);
         let is_faint = self.mask(FloatCC::LessThan, size, least);
         let flushed = self.b.ins().band_not(reals, is_faint);
@@ -89,8 +86,8 @@ impl Emitter<'_, '_> {
 
     /// Makes both factors zero where one is zero and the product would be NaN.
     fn guard_factors(&mut self, a: Word, b: Word) -> [Word; 2] {
-        let (ty, zero) = (self.type_of(a), self.constant(F64X2, 0));
         let factors = [self.in_vector(a), self.in_vector(b)];
+        let (ty, zero) = (self.type_of(a), self.constant(self.type_of(factors[0]), 0));
         let product = self.b.ins().fmul(factors[0], factors[1]);
         let is_nan = self.mask(FloatCC::Unordered, product, product);
         let [a_is_zero, b_is_zero] = factors.map(|factor| self.mask(FloatCC::Equal, factor, zero));
@@ -107,18 +104,12 @@ impl Emitter<'_, '_> {
         if !self.unit.target.is_x86() {
             return if largest { self.b.ins().fmax(a, b) } else { self.b.ins().fmin(a, b) };
         }
-        // One instruction, which gives `fallback` for a NaN or a tie.
-        let pick = |this: &mut Self, preferred, fallback| {
-            let (low, high) = if largest { (fallback, preferred) } else { (preferred, fallback) };
-            let wins = this.mask(FloatCC::LessThan, low, high);
-            this.b.ins().bitselect(wins, preferred, fallback)
-        };
-        let leaning_to_a = pick(self, b, a);
+        let leaning_to_a = self.pick(largest, b, a);
         match known {
             Some(known) if known.abs() > 0.0 || (!largest && known.to_bits() == 0) => leaning_to_a,
             Some(known) if known.to_bits() == 0 => self.b.ins().fadd(leaning_to_a, b),
             _ => {
-                let leaning_to_b = pick(self, a, b);
+                let leaning_to_b = self.pick(largest, a, b);
                 if !largest {
                     return self.b.ins().bor(leaning_to_a, leaning_to_b);
                 }
@@ -129,10 +120,17 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// One instruction on x86, which gives `fallback` for a NaN or a tie.
+    pub(super) fn pick(&mut self, largest: bool, preferred: Word, fallback: Word) -> Word {
+        let (low, high) = if largest { (fallback, preferred) } else { (preferred, fallback) };
+        let wins = self.mask(FloatCC::LessThan, low, high);
+        self.b.ins().bitselect(wins, preferred, fallback)
+    }
+
     /// A vector whose first lane is this real, or the vector itself.
-    fn in_vector(&mut self, word: Word) -> Word {
+    pub(super) fn in_vector(&mut self, word: Word) -> Word {
         match self.definition(word) {
-            _ if self.type_of(word) == F64X2 => word,
+            _ if self.type_of(word).is_vector() => word,
             Some(InstructionData::BinaryImm8 { opcode: Opcode::Extractlane, arg, imm: 0 }) => arg,
             Some(InstructionData::UnaryIeee64 { imm, .. }) => self.constant(F64X2, imm.bits()),
             _ => self.b.ins().splat(F64X2, word),
@@ -147,13 +145,13 @@ impl Emitter<'_, '_> {
         self.b.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), word)
     }
 
-    fn mask(&mut self, relation: FloatCC, a: Word, b: Word) -> Word {
+    pub(super) fn mask(&mut self, relation: FloatCC, a: Word, b: Word) -> Word {
         let mask = self.b.ins().fcmp(relation, a, b);
-        self.reinterpret(F64X2, mask)
+        self.reinterpret(self.type_of(a), mask)
     }
 
     /// A real or a bool as a lane holds it.
-    fn lane(&mut self, word: Word) -> Word {
+    pub(super) fn lane(&mut self, word: Word) -> Word {
         if self.type_of(word) != I8 {
             return word;
         }
@@ -198,86 +196,6 @@ impl Emitter<'_, '_> {
         let mask = self.mask(cond, a, b);
         let chosen = self.b.ins().bitselect(mask, yes, no);
         self.narrow(F64, chosen)
-    }
-
-    pub(super) fn splat(&mut self, value: Value) -> Words {
-        let word = self.word(value);
-        let lane = self.lane(word);
-        smallvec![self.b.ins().splat(F64X2, lane); PARTS]
-    }
-
-    pub(super) fn join_pair(&mut self, values: &[Value]) -> Words {
-        let pair = self.all_words(&values[2 * self.part.unwrap_or(0)..][..2]);
-        let [low, high] = [pair[0], pair[1]].map(|word| self.lane(word));
-        let low = self.in_vector(low);
-        smallvec![self.b.ins().insertlane(low, high, 1)]
-    }
-
-    pub(super) fn tally(&mut self, inst: &Inst) -> Word {
-        let [total, terms] = [0, 1].map(|k| self.word(inst.args[k]));
-        let Some(&so_far) = self.bindings[inst.result()].first() else { return self.b.ins().fadd(total, terms) };
-        self.bindings[inst.result()][0] = self.b.ins().fadd(so_far, terms);
-        total
-    }
-
-    pub(super) fn across_lanes(&mut self, inst: &Inst) -> Words {
-        let args = self.all_words(&inst.args);
-        match inst.op {
-            Op::Lane(lane) if self.ty(inst.result()) == Ty::REAL => {
-                smallvec![self.b.ins().extractlane(args[lane / 2], lane as u8 % 2)]
-            }
-            Op::Lane(lane) => {
-                let masks = self.reinterpret(I64X2, args[lane / 2]);
-                let mask = self.b.ins().extractlane(masks, lane as u8 % 2);
-                smallvec![self.b.ins().icmp_imm_s(IntCC::NotEqual, mask, 0)]
-            }
-            Op::SumLanes => {
-                let halves = [0, 1].map(|part| self.b.ins().fadd(args[part], args[part + 2]));
-                let pair = self.b.ins().fadd(halves[0], halves[1]);
-                let [even, odd] = [0, 1].map(|lane| self.b.ins().extractlane(pair, lane));
-                smallvec![self.b.ins().fadd(even, odd)]
-            }
-            _ => {
-                let halves = [0, 1].map(|part| self.b.ins().bor(args[part], args[part + 2]));
-                let pair = self.b.ins().bor(halves[0], halves[1]);
-                let pair = self.reinterpret(I64X2, pair);
-                smallvec![self.b.ins().vany_true(pair)]
-            }
-        }
-    }
-
-    pub(super) fn special_function(&mut self, inst: &Inst) -> Words {
-        let (level, wide) = (self.unit.target.level, self.ty(inst.result()).is_lanes());
-        let (name, address) = match inst.op {
-            Op::Unary(function) if wide => (function.name(), function.wide_address(level)),
-            Op::Binary(function) if wide => (function.name(), function.wide_address(level)),
-            Op::Indexed(function) if wide => (function.name(), function.wide_address(level)),
-            Op::Unary(function) => (function.name(), function.address(level)),
-            Op::Binary(function) => (function.name(), function.address(level)),
-            Op::Indexed(function) => (function.name(), function.address(level)),
-            Op::Uniform => ("uniform", random::uniform_address()),
-            _ => ("normal", random::normal_address()),
-        };
-        let args = self.all_words(&inst.args);
-        if !wide {
-            return self.call_math(name, address, &args, &[F64]);
-        }
-        self.call_for_lanes(&format!("wide {name}"), address, args)
-    }
-
-    /// Calls a function that stores its lanes through one more argument.
-    pub(super) fn call_for_lanes(&mut self, name: &str, address: *const u8, mut args: Words) -> Words {
-        args.push(self.scratch_line());
-        self.call_math(name, address, &args, &[]);
-        let line = self.scratch_line();
-        self.load(&[F64X2; PARTS], Place(line, 0))
-    }
-
-    /// A cache line of scratch. The stack is aligned to less, and a wide store that is not aligned forwards slowly.
-    fn scratch_line(&mut self) -> Word {
-        let start = self.scratch(&[F64X2; 2 * PARTS]);
-        let past = self.b.ins().iadd_imm_s(start, LINE as i64);
-        self.b.ins().band_imm_s(past, -(LINE as i64))
     }
 }
 

@@ -126,7 +126,7 @@ pub(super) fn plain_ops() -> Vec<Op> {
             StopGradient, Over, Screen, Probe,
             NewShadow, PackShadow, Fork, Rejoin, Extend, SliceShadow, Cells, Collect,
             Alloc, Own, Hold, Track, Load, Store, Put, Accumulate,
-            LoadPairs, StorePairs, Splat, Join, Tally, SumLanes, AnyLane,
+            LoadPairs, StorePairs, Splat, Join, SumLanes, AnyLane,
         ]
     };
     ops.extend(Unary::ALL.iter().copied().map(Op::Unary));

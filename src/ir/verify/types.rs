@@ -172,7 +172,6 @@ impl Verifier<'_> {
             | (Kernel(LaneExtremes { .. }), [REAL_ARRAY, INT], [Ty::REAL_LANES])
             | (LoadPairs, [REAL_ARRAY, INT, INT, INT, INT], [Ty::REAL_LANES])
             | (StorePairs, [REAL_ARRAY, INT, INT, INT, INT, Ty::REAL_LANES], [])
-            | (Tally, [Ty::REAL_LANES, Ty::REAL_LANES], [Ty::REAL_LANES])
             | (SumLanes, [Ty::REAL_LANES], [REAL])
             | (AnyLane, [Ty::BOOL_LANES], [BOOL]) => true,
             _ => false,

@@ -101,11 +101,7 @@ impl Cutter<'_> {
             match step {
                 Step::Part(insts) => {
                     insts.iter().for_each(|inst| inst.visit_uses(&mut |value| self.export(value)));
-                    for inst in insts {
-                        // A tally is not whole until all its lanes are done, so it cannot be stored lane by lane.
-                        let home = if inst.op == Op::Tally { Home::Returned } else { Home::Part };
-                        inst.results.iter().for_each(|&value| self.homes[value] = home);
-                    }
+                    insts.iter().flat_map(|inst| &inst.results).for_each(|&value| self.homes[value] = Home::Part);
                 }
                 Step::Kept(inst, inner) => {
                     inst.args.iter().for_each(|&arg| self.export(arg));

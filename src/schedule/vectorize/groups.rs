@@ -15,9 +15,6 @@ use crate::schedule::terms::{Term, is_free};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
-/// With more sums than this, four registers for each leave too few for the rest.
-const MAX_SPREAD_SUMS: usize = 2;
-
 /// The part of a loop that runs in lanes, ready to be written.
 pub struct VectorLoop {
     before: Vec<Inst>,
@@ -318,14 +315,7 @@ impl Vectorizer<'_> {
         if let Some(write) = self.shared.dependence() {
             return Err(Obstacle::Dependence.at(write));
         }
-        let is_crowded = the_loop.sums().count() > MAX_SPREAD_SUMS;
         for ((term, _), &total) in the_loop.sums().zip(&carried[next.len()..]) {
-            if is_crowded && self.b.ty(total).is_lanes() && is_free(the_loop.body(), term) {
-                let terms = self.where_counted(term);
-                next.push(self.b.typed(Op::Tally, &[total, terms], Ty::REAL_LANES));
-                move_up(self.b);
-                continue;
-            }
             let terms = Term::of(self.b, the_loop.body(), term).map(|part| self.where_counted(part));
             next.push(if self.b.ty(total).is_lanes() {
                 let total = terms.add_to(self.b, total);

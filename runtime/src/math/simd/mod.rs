@@ -9,14 +9,11 @@ pub(crate) mod entry;
 pub(crate) mod neon;
 pub(crate) mod portable;
 mod real;
+pub(crate) mod trace;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86;
 
-#[cfg(target_arch = "aarch64")]
-pub(crate) use neon::Register;
 pub(crate) use real::{Mask, Real, estrin, polynomial, transpose};
-#[cfg(target_arch = "x86_64")]
-pub(crate) use x86::Register;
 
 /// One real without fused multiply-add: runs anywhere, with the same bits everywhere.
 pub(crate) type Plain = portable::Scalar<false>;
@@ -80,6 +77,12 @@ pub(crate) trait Simd: Copy {
     /// A bit per lane, the first lane lowest.
     fn bitmask(mask: Self::Mask) -> u32;
 
+    /// Whether every lane is on, as it is but for rare arguments.
+    #[inline(always)]
+    fn is_usual(mask: Self::Mask) -> bool {
+        Self::bitmask(mask) == (1 << Self::LANES) - 1
+    }
+
     /// `self * 2^floor(exponent)`, rounded once. The exponent is a multiple of 1/16 within ±1700, and `self` is
     /// within a factor 2^100 of one.
     #[inline(always)]
@@ -90,12 +93,6 @@ pub(crate) trait Simd: Copy {
         let half = (sixteenths << 47).and(!FRACTION_BITS);
         (Real(self).add_bits(half) * whole.sub_bits(half).add_bits(1.0)).0
     }
-}
-
-/// Lanes that generated code passes in 128-bit registers.
-pub(crate) trait Packed: Simd {
-    /// The first `LANES / 2` registers.
-    fn join(registers: &[Register]) -> Self;
 }
 
 /// Implements methods of [`Simd`] by intrinsics.

@@ -2,9 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Packed, Simd, Table, intrinsics};
-
-pub(crate) type Register = float64x2_t;
+use super::{Simd, Table, intrinsics};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Neon(float64x2_t);
@@ -62,11 +60,5 @@ impl Neon {
     intrinsics! {
         fn bits(self) -> uint64x2_t = vreinterpretq_u64_f64(self.0);
         fn from_bits(bits: uint64x2_t) -> Self = Self(vreinterpretq_f64_u64(bits));
-    }
-}
-
-impl Packed for Neon {
-    intrinsics! {
-        fn join(registers: &[Register]) -> Self = Self(registers[0]);
     }
 }

@@ -1,6 +1,6 @@
 //! Lanes that need no particular CPU: a single real, two narrower vectors side by side, and any without fusing.
 
-use super::{Packed, Register, Simd, Table};
+use super::{Simd, Table};
 
 macro_rules! inlined {
     ($(fn $name:ident $parameters:tt -> $result:ty = $body:expr;)*) => {$(
@@ -104,12 +104,6 @@ impl<S: Simd> Simd for Pair<S> {
         fn select(mask: Self::Mask, chosen: Self, otherwise: Self) -> Self =
             Pair(S::select(mask.0, chosen.0, otherwise.0), S::select(mask.1, chosen.1, otherwise.1));
         fn bitmask(mask: Self::Mask) -> u32 = S::bitmask(mask.0) | S::bitmask(mask.1) << S::LANES;
-    }
-}
-
-impl<S: Packed> Packed for Pair<S> {
-    inlined! {
-        fn join(registers: &[Register]) -> Self = Pair(S::join(registers), S::join(&registers[S::LANES / 2..]));
     }
 }
 

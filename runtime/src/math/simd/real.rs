@@ -180,7 +180,7 @@ impl<S: Simd> Mask<S> {
     /// `None` unless every lane is true.
     #[inline(always)]
     pub fn require(self) -> Option<()> {
-        if self.all() {
+        if S::is_usual(self.0) {
             Some(())
         } else {
             std::hint::cold_path();

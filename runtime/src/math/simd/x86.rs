@@ -3,9 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Packed, Simd, Table, intrinsics};
-
-pub(crate) type Register = __m128d;
+use super::{Simd, Table, intrinsics};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Sse2(__m128d);
@@ -64,12 +62,6 @@ impl Sse2 {
     intrinsics! {
         fn bits(self) -> __m128i = _mm_castpd_si128(self.0);
         fn from_bits(bits: __m128i) -> Self = Self(_mm_castsi128_pd(bits));
-    }
-}
-
-impl Packed for Sse2 {
-    intrinsics! {
-        fn join(registers: &[Register]) -> Self = Self(registers[0]);
     }
 }
 
@@ -132,12 +124,6 @@ impl Avx2 {
     }
 }
 
-impl Packed for Avx2 {
-    intrinsics! {
-        fn join(registers: &[Register]) -> Self = Self(_mm256_setr_m128d(registers[0], registers[1]));
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Avx512(__m512d);
 
@@ -191,14 +177,5 @@ impl Avx512 {
         fn bits(self) -> __m512i = _mm512_castpd_si512(self.0);
         fn from_bits(bits: __m512i) -> Self = Self(_mm512_castsi512_pd(bits));
         fn below(count: usize) -> __mmask8 = ((1u32 << count.min(8)) - 1) as u8;
-    }
-}
-
-impl Packed for Avx512 {
-    intrinsics! {
-        fn join(registers: &[Register]) -> Self = {
-            let (low, high) = (Avx2::join(registers).0, Avx2::join(&registers[2..]).0);
-            Self(_mm512_insertf64x4::<1>(_mm512_castpd256_pd512(low), high))
-        };
     }
 }
