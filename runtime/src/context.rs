@@ -167,6 +167,17 @@ impl Canceller {
         fork::postpone(|| self.interrupt(Interruption::Cancelled));
     }
 
+    /// As [`cancel`](Self::cancel), for a signal handler: it waits for no lock. A thread that is joining a large loop at
+    /// that moment may keep it from the loop's other threads. The context must outlive this call.
+    #[doc(hidden)]
+    pub fn cancel_in_signal_handler(&self) {
+        let Some(state) = self.0.upgrade() else { return };
+        state.floor.store(Interruption::Cancelled as usize, Relaxed);
+        if let Ok(helpers) = state.helpers.try_lock() {
+            helpers.iter().for_each(Self::cancel_in_signal_handler);
+        }
+    }
+
     pub(crate) fn interrupt(&self, interruption: Interruption) {
         if let Some(state) = self.0.upgrade() {
             state.interrupt(interruption);

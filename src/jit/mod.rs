@@ -23,6 +23,8 @@ mod builds;
 mod check;
 mod compiled;
 mod context;
+#[doc(hidden)]
+pub mod dynamic;
 mod finding;
 mod functions;
 mod host;

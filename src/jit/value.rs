@@ -34,6 +34,11 @@ impl Value {
         Ok(on_large_stack(&self.limits, || self.typed().to_rust())??)
     }
 
+    #[doc(hidden)]
+    pub fn datum(&self) -> &Datum {
+        &self.datum
+    }
+
     fn typed(&self) -> Typed<'_> {
         Typed::new(&self.layouts, self.layout, &self.datum)
     }

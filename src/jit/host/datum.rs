@@ -97,6 +97,17 @@ impl Datum {
         count
     }
 
+    pub fn reals(&self) -> Vec<f64> {
+        let mut all = Vec::with_capacity(self.count_reals());
+        self.visit_reals(|reals| all.extend_from_slice(reals));
+        all
+    }
+
+    /// An equal value that borrows nothing.
+    pub fn deep_copy(&self) -> Datum {
+        self.with_reals(&mut &self.reals()[..], Discrete::Kept)
+    }
+
     /// A value of this shape that borrows nothing, with reals taken from the front of `flat`, which has enough.
     pub fn with_reals(&self, flat: &mut &[f64], discrete: Discrete) -> Datum {
         let kept = discrete == Discrete::Kept;

@@ -59,6 +59,10 @@ impl<'a> Decoder<'a> {
         within(|| parameter.name.clone(), datum).map_err(|fault| self.explain(*fault))
     }
 
+    pub fn source<'s>(&self, parameter: &Parameter, source: &mut impl Source<'s>) -> Outcome<Datum> {
+        within(|| parameter.name.clone(), self.place(parameter).read(source)).map_err(|fault| self.explain(*fault))
+    }
+
     /// What it means to leave out this parameter, if it may be left out.
     pub fn omitted(&self, parameter: &Parameter) -> Option<Datum> {
         self.place(parameter).omitted()
@@ -92,7 +96,10 @@ impl<'a> Decoder<'a> {
     }
 
     /// Passes over a value of any type.
-    fn skip<'s>(&self, source: &mut impl Source<'s>, depth: usize) -> Reading<()> {
+    fn skip<'s, S: Source<'s>>(&self, source: &mut S, depth: usize) -> Reading<()> {
+        if !S::IS_STREAM {
+            return Ok(());
+        }
         // A constructor's fields are an array in an object, and count as one level.
         self.admit(depth / 2)?;
         match source.token()? {
@@ -166,6 +173,9 @@ impl<'a> Place<'a> {
 
     fn read<'s, S: Source<'s>>(self, source: &mut S) -> Reading<Datum> {
         self.decoder.admit(self.depth)?;
+        if let Some(datum) = source.whole(self.decoder.layouts, self.layout)? {
+            return Ok(datum);
+        }
         let kind = self.kind();
         match kind {
             Kind::Real => return self.real(source).map(Datum::Real),
@@ -310,7 +320,7 @@ impl<'a> Place<'a> {
 }
 
 /// Whether it is the prelude's `Option`, or a program's own copy of that.
-fn is_option(choice: &Enum) -> bool {
+pub fn is_option(choice: &Enum) -> bool {
     let constructors = || choice.variants.iter().map(|variant| (variant.name.as_str(), variant.fields.len()));
     choice.name == "Option"
         && (constructors().eq([("None", 0), ("Some", 1)]) || constructors().eq([("Some", 1), ("None", 0)]))

@@ -10,13 +10,14 @@ mod json;
 mod results;
 mod source;
 
-pub use argument::{Argument, Expected};
-pub use datum::{Datum, Discrete};
-pub use decode::Decoder;
+pub use argument::{Argument, Expected, Plain};
+pub use datum::{Datum, Discrete, Numbers};
+pub use decode::{Decoder, is_option};
 pub use dense::Dense;
 pub use encode::Typed;
 pub use image::Image;
 pub use results::{Reader, elements};
+pub use source::{Reading, Source, Token};
 
 use crate::error::{Diagnostic, ErrorKind};
 use crate::ir::Ty;

@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde_value::Value;
 
-use super::input;
+use super::{Datum, input};
 use crate::error::Diagnostic;
+use crate::lower::layout::{LayoutId, Layouts};
 
 /// What is wrong with an argument, and where in it.
 pub struct Fault {
@@ -62,6 +63,13 @@ impl fmt::Display for Token<'_> {
 pub trait Source<'a>: Clone {
     /// Whether an object may have keys that the program has no use for.
     const MAY_HAVE_SPARE_KEYS: bool;
+    /// Whether a value that is of no use must still be read, to get past it.
+    const IS_STREAM: bool = true;
+
+    /// Is told the type of the value before it is read, and may give that value whole, as a block of numbers can be.
+    fn whole(&mut self, _: &Layouts, _: LayoutId) -> Reading<Option<Datum>> {
+        Ok(None)
+    }
 
     fn token(&mut self) -> Reading<Token<'a>>;
 

@@ -1,0 +1,105 @@
+//! Values that have been read for a parameter, with the arrays that they borrow.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use gradlift::jit::Context;
+use gradlift::jit::dynamic::{Datum, Shared, Signature};
+use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyWeakrefReference;
+
+use crate::error::Outcome;
+use crate::input::{Input, Loans, NESTING};
+
+pub struct Value {
+    /// Of its parameter.
+    pub index: usize,
+    pub datum: Arc<Datum>,
+    loans: Loans,
+    frozen: Vec<Frozen>,
+}
+
+impl Value {
+    /// For one call. Without an object, the parameter is left out.
+    pub fn read(signature: &Signature, index: usize, object: Option<&Bound<PyAny>>) -> Outcome<Self> {
+        let loans = RefCell::default();
+        let datum = match object {
+            Some(object) => signature.read(index, &mut Input::new(object, &loans), NESTING)?,
+            None => signature.omitted(index)?,
+        };
+        Ok(Self { index, datum: Arc::new(datum), loans: loans.into_inner(), frozen: Vec::new() })
+    }
+
+    /// For any number of calls. The arrays that it came from are read-only until it is dropped.
+    pub fn keep(signature: &Signature, index: usize, object: &Bound<PyAny>) -> Outcome<Self> {
+        let (py, mut value) = (object.py(), Self::read(signature, index, Some(object))?);
+        for given in std::mem::take(&mut value.loans.given) {
+            let mut next = given.into_bound(py);
+            while let Ok(array) = next.cast_into::<PyUntypedArray>() {
+                next = array.getattr(intern!(py, "base"))?;
+                value.frozen.push(Frozen::new(array)?);
+            }
+        }
+        Ok(value)
+    }
+
+    /// An equal value that borrows nothing.
+    pub fn copy(&self) -> Self {
+        let datum = self.datum.deep_copy();
+        Self { index: self.index, datum: Arc::new(datum), loans: Loans::default(), frozen: Vec::new() }
+    }
+
+    /// # Safety
+    /// The context is of the signature's entry. If `self` borrows, no call is made with the binding once it is dropped.
+    pub unsafe fn bind<F>(&self, signature: &Signature, context: &mut Context<F>) -> Result<(), gradlift::Error> {
+        // SAFETY: the caller's promise.
+        let shared = unsafe { Shared::new(self.datum.clone()) };
+        context.bind(&signature.parameters()[self.index].name, shared).map(drop)
+    }
+}
+
+/// One of the holds that keep an array read-only.
+struct Frozen {
+    array: Py<PyUntypedArray>,
+    /// NumPy refuses to resize an array that has a weak reference, even if it is told not to count the others.
+    _pin: Py<PyWeakrefReference>,
+}
+
+/// For the address of each frozen array, how many hold it, and whether it could be written before.
+static HOLDS: Mutex<BTreeMap<usize, (usize, bool)>> = Mutex::new(BTreeMap::new());
+
+impl Frozen {
+    fn new(array: Bound<PyUntypedArray>) -> PyResult<Self> {
+        let pin = PyWeakrefReference::new(&array)?.unbind();
+        let was_writable = set_writable(&array, false);
+        HOLDS.lock().expect("no holder panics").entry(array.as_ptr().addr()).or_insert((0, was_writable)).0 += 1;
+        Ok(Self { array: array.unbind(), _pin: pin })
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        Python::try_attach(|py| {
+            let (mut holds, address) = (HOLDS.lock().expect("no holder panics"), self.array.as_ptr().addr());
+            let (count, was_writable) = holds.get_mut(&address).expect("this is one of them");
+            *count -= 1;
+            if *count == 0 {
+                set_writable(self.array.bind(py), *was_writable);
+                holds.remove(&address);
+            }
+        });
+    }
+}
+
+/// Gives the old setting. NumPy's own setter would refuse a view whose base another function still holds.
+fn set_writable(array: &Bound<PyUntypedArray>, writable: bool) -> bool {
+    // SAFETY: the array is alive, and the GIL guards its flags.
+    let flags = unsafe { &mut (*_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags };
+    let was_writable = *flags & NPY_ARRAY_WRITEABLE != 0;
+    *flags = *flags & !NPY_ARRAY_WRITEABLE | if writable { NPY_ARRAY_WRITEABLE } else { 0 };
+    was_writable
+}

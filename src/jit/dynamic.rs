@@ -1,0 +1,121 @@
+//! For a host that learns a program's types at run time, as the Python package does. It is not a stable interface.
+
+use std::sync::Arc;
+
+use super::compiled::Compiled;
+use super::host::{Decoder, Expected, Plain};
+use super::{Grad, Program};
+use crate::error::{Diagnostic, Error, ErrorKind};
+
+pub use super::host::{Datum, Discrete, Numbers, Reading, Source, Token, is_option};
+pub use crate::lower::Parameter;
+pub use crate::lower::layout::{Kind, LayoutId, Layouts};
+
+/// The parameters and the result of a compiled entry.
+pub struct Signature(Arc<Compiled>);
+
+impl From<&Grad> for Signature {
+    fn from(function: &Grad) -> Self {
+        Self(function.compiled.clone())
+    }
+}
+
+impl From<&Program> for Signature {
+    fn from(function: &Program) -> Self {
+        Self(function.compiled.clone())
+    }
+}
+
+impl Signature {
+    pub fn layouts(&self) -> &Layouts {
+        &self.0.layouts
+    }
+
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.0.parameters
+    }
+
+    pub fn result(&self) -> LayoutId {
+        self.0.result
+    }
+
+    /// The index of the parameter called `name`.
+    pub fn parameter(&self, name: &str) -> Result<usize, Error> {
+        Ok(self.0.parameter(name)?)
+    }
+
+    /// Spells a type.
+    pub fn describe(&self, layout: LayoutId) -> String {
+        super::host::describe(self.layouts(), layout)
+    }
+
+    /// Reads a value for a parameter. It recurs on the caller's stack, for at most `nesting` levels.
+    pub fn read<'a>(&self, index: usize, source: &mut impl Source<'a>, nesting: usize) -> Result<Datum, Error> {
+        let decoder = Decoder::new(self.layouts(), self.parameters(), nesting.min(self.0.options.limits.nesting));
+        decoder.source(&self.parameters()[index], source).map_err(|fault| self.0.error(fault))
+    }
+
+    /// What it means to leave out a parameter, or else the error that it is missing.
+    pub fn omitted(&self, index: usize) -> Result<Datum, Error> {
+        let parameter = &self.parameters()[index];
+        Decoder::new(self.layouts(), self.parameters(), 0).omitted(parameter).ok_or_else(|| {
+            let help = format!("give `{}` a value of type `{}`", parameter.name, self.describe(parameter.layout));
+            self.refusal(index, "it is missing", &help)
+        })
+    }
+
+    /// An error in an argument, which shows its parameter.
+    pub fn refusal(&self, index: usize, reason: &str, help: &str) -> Error {
+        let Parameter { name, span, .. } = &self.parameters()[index];
+        self.0.error(Diagnostic::new(ErrorKind::Input, format!("argument `{name}`: {reason}")).at(*span).help(help))
+    }
+}
+
+/// An error in what the host was given.
+pub fn input(message: String) -> Diagnostic {
+    Diagnostic::new(ErrorKind::Input, message)
+}
+
+/// The value and gradient of a small program of reals, which is sure to end soon. `None` if the call needs a context.
+#[inline]
+pub fn call_at_once(function: &Grad, x: &[f64], gradient: Option<&mut [f64]>) -> Option<f64> {
+    function.compiled.direct.as_ref()?.call(x, gradient)
+}
+
+/// An argument that any number of contexts bind with no copy of its numbers.
+pub struct Shared(Arc<Datum>);
+
+impl Shared {
+    /// # Safety
+    /// It is bound only to a parameter of the type that the datum was read for. What the datum borrows outlives each
+    /// call that is made while it is bound.
+    pub unsafe fn new(datum: Arc<Datum>) -> Self {
+        Self(datum)
+    }
+}
+
+impl Plain for Shared {
+    unsafe fn view(&self, _: Expected) -> Option<Datum> {
+        // SAFETY: the caller keeps `self`.
+        Some(unsafe { borrow(&self.0) })
+    }
+
+    fn serializable(&self) -> serde_value::Value {
+        unreachable!("it always has a view")
+    }
+}
+
+/// # Safety
+/// The result is read only while `datum` is alive.
+unsafe fn borrow(datum: &Datum) -> Datum {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match datum {
+            Datum::Reals(reals) => Datum::Reals(Numbers::borrow(reals)),
+            Datum::Ints(ints) => Datum::Ints(Numbers::borrow(ints)),
+            Datum::Items(items) => Datum::Items(items.iter().map(|item| borrow(item)).collect()),
+            Datum::Variant(tag, fields) => Datum::Variant(*tag, fields.iter().map(|field| borrow(field)).collect()),
+            scalar => scalar.clone(),
+        }
+    }
+}
