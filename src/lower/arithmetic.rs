@@ -6,8 +6,12 @@ use super::layout::{Kind, LayoutId};
 use crate::error::Outcome;
 use crate::ir::{Base, Compare, IntOp, List, Op, Rounding, Ty, Value, Yields, shape};
 use crate::types::typed::Operator;
+use gradlift_runtime::math::{Binary, Indexed};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
+
+/// An operation on reals, and the name and subject of the helper that takes it through a recursive type.
+type Leafwise<'op> = (&'op Op, (&'static str, Option<LayoutId>));
 
 impl Body<'_, '_> {
     pub fn arithmetic(&mut self, operator: Operator, left: &Spread, right: &Spread) -> Flow<Spread> {
@@ -25,9 +29,57 @@ impl Body<'_, '_> {
             return Ok(Spread { layout: left.layout, leaves: smallvec![leaf] });
         }
         let layout = if let Kind::Real = self.layout(left.layout).kind { right.layout } else { left.layout };
+        self.combine((&op, (name, None)), layout, left, right)
+    }
+
+    pub fn power(&mut self, base: &Spread, exponent: &Spread) -> Flow<List> {
+        let (op, name, layout) = match (&self.layout(base.layout).kind, self.is_int(exponent)) {
+            (_, true) => (Op::Indexed(Indexed::PowInt), "whole_power", base.layout),
+            (Kind::Real, _) => (Op::Binary(Binary::Pow), "power", exponent.layout),
+            _ => (Op::Binary(Binary::Pow), "power", base.layout),
+        };
+        Ok(self.combine((&op, (name, None)), layout, base, exponent)?.leaves)
+    }
+
+    /// The prelude's `_each_leaf`. The function is a named one, so it has no leaves of its own.
+    pub fn each_leaf(&mut self, function: &Spread, whole: &Spread) -> Flow<List> {
+        self.require_leafwise(whole.layout)?;
+        let op = Op::Call(self.func_of(function.layout));
+        whole.leaves.iter().map(|&leaf| self.leafwise((&op, ("each_leaf", Some(function.layout))), &[leaf])).collect()
+    }
+
+    /// The prelude's `_sum_over`.
+    pub fn sum_over(&mut self, arguments: &Spread, term: &Spread) -> Flow<List> {
+        let (parameters, _) = self.lowering.all.sets.signature(self.lowering.node_of[term.layout], self.b.span)?;
+        let one = self.lowering.layout(parameters[0], self.b.span)?;
+        let pairs: Vec<_> = self.fields(arguments).into_iter().zip(self.field_layouts(one)).collect();
+        let mut count = None;
+        for (many, one) in pairs.iter().filter(|(given, one)| given.layout != *one) {
+            if !matches!(self.layout(many.layout).kind, Kind::Array(element) if element == *one) {
+                let (one, many) = (self.show(*one), self.show(many.layout));
+                let message = format!("this density takes `{one}` or `[{one}]`, and here it is given `{many}`");
+                return Err(self.misuse(message, "convert the argument").into());
+            }
+            let length = self.length(&many.leaves);
+            count = Some(count.map_or(length, |count| self.b.op(Op::SameLength, &[count, length])));
+        }
+        let Some(count) = count else { return self.apply(term, &arguments.leaves) };
+        let total = self.counted(count, &[], |this, index, _| {
+            let pick = |(given, one): &(Spread, _)| match given.layout == *one {
+                true => given.leaves.clone(),
+                false => this.element(given, index).leaves,
+            };
+            let picked: List = pairs.iter().flat_map(pick).collect();
+            Ok(Yields { terms: this.apply(term, &picked)?, ..Yields::default() })
+        })?;
+        Ok(total.terms)
+    }
+
+    /// An operation on two sides, each of which has this layout or is one number.
+    fn combine(&mut self, op: Leafwise, layout: LayoutId, left: &Spread, right: &Spread) -> Flow<Spread> {
         self.require_leafwise(layout)?;
         let leaf = |side: &Spread, k: usize| side.leaves[if side.layout == layout { k } else { 0 }];
-        let each = |k| self.leafwise((&op, name), &[leaf(left, k), leaf(right, k)]);
+        let each = |k| self.leafwise(op, &[leaf(left, k), leaf(right, k)]);
         let width = if left.layout == layout { left.leaves.len() } else { right.leaves.len() };
         Ok(Spread { layout, leaves: (0..width).map(each).collect::<Flow<_>>()? })
     }
@@ -37,7 +89,7 @@ impl Body<'_, '_> {
             return Ok(smallvec![self.negate_int(operand.leaves[0])]);
         }
         self.require_leafwise(operand.layout)?;
-        operand.leaves.iter().map(|&leaf| self.leafwise((&Op::Neg, "negate"), &[leaf])).collect()
+        operand.leaves.iter().map(|&leaf| self.leafwise((&Op::Neg, ("negate", None)), &[leaf])).collect()
     }
 
     pub fn negate_int(&mut self, value: Value) -> Value {
@@ -74,9 +126,9 @@ impl Body<'_, '_> {
     }
 
     /// An operation on leaves of one type, where a lone real stands for each real of the others.
-    fn leafwise(&mut self, (op, name): (&Op, &'static str), args: &[Value]) -> Flow<Value> {
-        let shaped: List = args.iter().copied().filter(|&arg| self.b.ty(arg) != Ty::REAL).collect();
-        let Some(&first) = shaped.first() else { return Ok(self.b.op(op.clone(), args)) };
+    fn leafwise(&mut self, (op, name): Leafwise, args: &[Value]) -> Flow<Value> {
+        let shaped: List = args.iter().copied().filter(|&arg| !matches!(self.b.ty(arg), Ty::REAL | Ty::INT)).collect();
+        let Some(&first) = shaped.first() else { return Ok(self.b.typed(op.clone(), args, Ty::REAL)) };
         let ty = self.b.ty(first);
         self.charge(0)?;
         if ty.is_array() {
@@ -90,7 +142,7 @@ impl Body<'_, '_> {
             return Ok(array[0]);
         }
         let Base::Box(id) = ty.base else { return Ok(first) };
-        let packed = self.call_helper((name, None), args, &[ty], &|this, args| {
+        let packed = self.call_helper(name, args, &[ty], &|this, args| {
             let mut fields = List::new();
             for (k, field) in this.lowering.program.boxes.fields(id).to_vec().into_iter().enumerate() {
                 let part = |&arg| if this.b.ty(arg) == ty { this.b.typed(Op::Field(k), &[arg], field) } else { arg };
@@ -144,7 +196,7 @@ impl Body<'_, '_> {
         let zeros = shape::zero_like(&mut self.lowering.program, &mut self.b, first);
         let total = self.counted(count, &[zeros], |this, index, total| {
             let term = this.read(terms, index);
-            let total = this.loosely(|this| this.leafwise((&Op::Add, "sum"), &[total[0], term]))?;
+            let total = this.loosely(|this| this.leafwise((&Op::Add, ("sum", None)), &[total[0], term]))?;
             Ok(Yields { carries: smallvec![total], ..Yields::default() })
         })?;
         Ok(total.carries[0])

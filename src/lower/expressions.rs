@@ -7,8 +7,7 @@ use super::jumps::{Flow, RETURN};
 use super::layout::{Kind, LayoutId};
 use crate::error::Outcome;
 use crate::ir::{Compare, Fault, List, Op, Ty, Value};
-use crate::types::typed::{Comparison, Expr, ExprKind, LocalId};
-use gradlift_runtime::math::{Binary, Indexed};
+use crate::types::typed::{Comparison, Expr, ExprKind, LocalId, Type};
 use smallvec::smallvec;
 use std::ops::Range;
 
@@ -40,12 +39,11 @@ impl<'a> Body<'a, '_> {
                 self.construct(expr)
             }
             ExprKind::Field(..) | ExprKind::Index { .. } | ExprKind::Slice { .. } => self.access(expr),
-            ExprKind::Negate(_) | ExprKind::Arithmetic { .. } => self.calculate(expr),
+            ExprKind::Negate(_) | ExprKind::Arithmetic { .. } | ExprKind::Power { .. } => self.calculate(expr),
             ExprKind::Real(_)
             | ExprKind::Int(_)
             | ExprKind::Bool(_)
             | ExprKind::Not(_)
-            | ExprKind::Power { .. }
             | ExprKind::Compare(..)
             | ExprKind::And(_)
             | ExprKind::Or(_) => self.simple(expr).map(|value| smallvec![value]),
@@ -73,11 +71,10 @@ impl<'a> Body<'a, '_> {
             ExprKind::Continue => self.leave(innermost.expect("inside a loop").0, &[]),
             ExprKind::Break => self.break_to(innermost.expect("inside a loop").1),
             ExprKind::Return(value) => self.deliver(value, Destination::new(RETURN)).map(|never| match never {}),
-            ExprKind::Assert { condition, message } => {
+            ExprKind::Assert { condition, message, is_assumption } => {
                 let holds = self.scalar(condition)?;
                 self.at(expr.span);
-                let fault =
-                    if self.site.is_some() { Fault::message(message) } else { Fault::Asserted(message[..].into()) };
+                let fault = if *is_assumption { Fault::Asserted(message[..].into()) } else { Fault::message(message) };
                 self.b.effect(Op::Assert(fault), &[holds]);
                 Ok(())
             }
@@ -102,10 +99,14 @@ impl<'a> Body<'a, '_> {
                 return operands[1..].iter().try_fold(first, next);
             }
             ExprKind::Not(operand) => (Op::Not, self.value(operand)?),
-            ExprKind::Power { base, exponent } => {
-                let args = smallvec![self.scalar(base)?, self.scalar(exponent)?];
-                let is_whole = self.b.values.types(&args) == [Ty::REAL, Ty::INT];
-                (if is_whole { Op::Indexed(Indexed::PowInt) } else { Op::Binary(Binary::Pow) }, args)
+            ExprKind::Compare(comparison, left, right)
+                if !matches!(left.ty, Type::Real | Type::Int | Type::Bool)
+                    && matches!(comparison, Comparison::Equal | Comparison::NotEqual) =>
+            {
+                let (left, right) = (self.spread(left)?, self.spread(right)?);
+                self.at(expr.span);
+                let same = self.equal(&left, &right)?;
+                return Ok(if *comparison == Comparison::Equal { same } else { self.b.op(Op::Not, &[same]) });
             }
             ExprKind::Compare(comparison, left, right) => {
                 let (left, right) = (self.scalar(left)?, self.scalar(right)?);
@@ -140,6 +141,11 @@ impl<'a> Body<'a, '_> {
                     total = self.arithmetic(step.operator, &total, &operand)?;
                 }
                 Ok(total.leaves)
+            }
+            ExprKind::Power { base, exponent } => {
+                let (base, exponent) = (self.spread(base)?, self.spread(exponent)?);
+                self.at(expr.span);
+                self.power(&base, &exponent)
             }
             _ => unreachable!("not arithmetic"),
         }

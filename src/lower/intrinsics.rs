@@ -55,6 +55,8 @@ impl Body<'_, '_> {
     fn on_values(&mut self, name: &str, arguments: &[Spread]) -> Flow<List> {
         match (name, arguments) {
             ("len", [array]) => Ok(smallvec![self.length(&array.leaves)]),
+            ("_each_leaf", [function, whole]) => self.each_leaf(function, whole),
+            ("_sum_over", [arguments, term]) => self.sum_over(arguments, term),
             ("sum", [array]) => self.sum(array),
             ("argmax" | "argmin", [array]) => self.extreme(array.leaves[0], name == "argmax"),
             ("push", [array, element]) => {

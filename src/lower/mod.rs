@@ -22,6 +22,7 @@ mod control;
 mod data;
 mod derivatives;
 mod distance;
+mod equality;
 mod expressions;
 mod flat;
 mod flow;

@@ -3,6 +3,10 @@
 
 pub const SOURCE: &str = concat!(
     include_str!("scalars.gl"),
+    include_str!("tails.gl"),
+    include_str!("gamma.gl"),
+    include_str!("incomplete.gl"),
+    include_str!("densities.gl"),
     include_str!("arrays.gl"),
     include_str!("matrices.gl"),
     include_str!("interpolation.gl"),

@@ -13,7 +13,9 @@ impl<'source> Parser<'source> {
                 Token::End => return Ok(module),
                 Token::Fn => module.functions.push(self.function()?),
                 Token::Hash if self.token_at(1) == Token::OpenBracket => module.functions.push(self.function()?),
-                Token::Name if self.in_prelude => module.functions.push(self.function()?),
+                Token::Name if self.in_prelude || self.text_at(0) == "extern" => {
+                    module.functions.push(self.function()?)
+                }
                 Token::Const => module.functions.push(self.constant()?),
                 Token::Struct | Token::Enum => module.definitions.push(self.definition()?),
                 Token::Type => module.aliases.push(self.alias()?),
@@ -33,7 +35,8 @@ impl<'source> Parser<'source> {
 
     fn function(&mut self) -> Outcome<Function<'source>> {
         let rules = self.after(Token::Hash, Self::attribute)?.unwrap_or_default();
-        let is_intrinsic = self.in_prelude && self.text_at(0) == "intrinsic" && self.eat(Token::Name);
+        let is_bodiless =
+            self.text_at(0) == if self.in_prelude { "intrinsic" } else { "extern" } && self.eat(Token::Name);
         self.expect(Token::Fn, "`fn`")?;
         let name = self.name()?;
         let generics = self.generics()?;
@@ -48,8 +51,9 @@ impl<'source> Parser<'source> {
         })?;
         let result = self.after(Token::Arrow, Self::ty)?;
         let body = match self.peek() {
-            Token::Semicolon if is_intrinsic && self.eat(Token::Semicolon) => None,
-            Token::OpenBrace if !is_intrinsic => Some(self.block()?),
+            Token::Semicolon if is_bodiless && self.eat(Token::Semicolon) => None,
+            Token::OpenBrace if !is_bodiless => Some(self.block()?),
+            _ if is_bodiless => return Err(self.unexpected_or("`;`", "the host supplies the body of an `extern fn`")),
             _ => {
                 let help = "a function is written `fn f(x: real) -> real { ... }`";
                 return Err(self.error(self.span(), &self.unexpected("`{`").message, help));

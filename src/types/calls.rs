@@ -156,9 +156,18 @@ impl<'source> Checker<'_, 'source> {
         let mut arguments = Parts::new();
         for generic in declaration.generics() {
             let ty = self.table.unknown(if generic.bound == Some(Bound::Number) { Class::Number } else { Class::Any });
-            if generic.bound == Some(Bound::Arithmetic) {
-                self.require(Constraint::Summable(Operand { ty, span }))?;
-            }
+            let operand = Operand { ty, span };
+            let constraint = match generic.bound {
+                None | Some(Bound::Number) => None,
+                Some(Bound::Arithmetic) => Some(Constraint::Summable(operand)),
+                Some(Bound::Leafwise) => Some(Constraint::Elementwise { operand, scalar: Ty::REAL }),
+                Some(Bound::Reals) => Some(Constraint::OneOrMany { operand, one: Ty::REAL }),
+                Some(Bound::Ints) => Some(Constraint::OneOrMany { operand, one: Ty::INT }),
+                Some(Bound::Vectors) => {
+                    Some(Constraint::OneOrMany { operand, one: self.table.make(Head::Array, [Ty::REAL]) })
+                }
+            };
+            constraint.map(|constraint| self.require(constraint)).transpose()?;
             arguments.push(ty);
         }
         self.uses.push(id);
@@ -167,8 +176,22 @@ impl<'source> Checker<'_, 'source> {
     }
 
     pub fn value(&mut self, path: Path, expected: Ty) -> Outcome<(ExprKind, Ty)> {
-        let meaning = self.lookup(path, expected)?;
-        self.use_as_value(meaning, path.name.span)
+        let (meaning, span) = (self.lookup(path, expected)?, path.name.span);
+        if let (&Meaning::Function(id), Head::Function) = (&meaning, self.table.head(expected))
+            && let [ty, _] = *self.table.parts(expected)
+            && self.is_aggregate(ty)
+            && self.goes_leaf_by_leaf(id)
+        {
+            return self.over_leaves(id, span, Operand { ty, span });
+        }
+        self.use_as_value(meaning, span)
+    }
+
+    /// A function of one real as a function of this operand. Settling wraps it if the two differ.
+    fn over_leaves(&mut self, id: FunctionId, span: Span, operand: Operand) -> Outcome<(ExprKind, Ty)> {
+        let (function, ty) = self.instantiate(id, span)?;
+        self.require(Constraint::Elementwise { operand, scalar: self.table.parts(ty)[0] })?;
+        Ok((ExprKind::Function(function), self.table.make(Head::Function, [operand.ty, operand.ty])))
     }
 
     fn use_as_value(&mut self, meaning: Meaning, span: Span) -> Outcome<(ExprKind, Ty)> {
@@ -199,7 +222,8 @@ impl<'source> Checker<'_, 'source> {
     ) -> Outcome<(ExprKind, Ty)> {
         let arguments = Arguments { receiver: None, others, span };
         let path = match &callee.kind {
-            Written::Name("assert") if self.is_builtin_assert() => return self.assertion(arguments),
+            Written::Name("assert") if self.is_builtin_assert() => return self.assertion(arguments, !span.in_prelude),
+            Written::Name("_require") if span.in_prelude => return self.assertion(arguments, true),
             &Written::Name(text) => Path { qualifier: None, name: Name { text, span: callee.span } },
             Written::Qualified(path) => **path,
             _ => {
@@ -222,12 +246,10 @@ impl<'source> Checker<'_, 'source> {
         let receiver_head = self.table.head(operand(&receiver).ty);
         let arguments = Arguments { receiver: Some(receiver), others: &written[1..], span };
         if name.text == "assert" && self.is_builtin_assert() {
-            return self.assertion(arguments);
+            return self.assertion(arguments, !span.in_prelude);
         }
         // As in Rust, `let len = a.len();` does not hide the `len` of `b.len()`.
-        let may_be_called = |binding: &&Binding| {
-            matches!(self.table.head(self.local_type(binding.local)), Head::Function | Head::Unknown(Class::Any))
-        };
+        let may_be_called = |binding: &&Binding| self.may_be_function(self.local_type(binding.local));
         let meaning = match self.scope.get(name.text).filter(may_be_called) {
             Some(&binding) => Meaning::Local(binding),
             None => self.lookup_global(name, expected).map_err(|error| match receiver_head {
@@ -258,6 +280,15 @@ impl<'source> Checker<'_, 'source> {
         if let Meaning::Variant(Variant { index, fields, ty }) = meaning {
             return Ok((ExprKind::Variant(index, self.arguments(name.span, &fields, arguments)?), ty));
         }
+        if let Meaning::Function(id) = meaning
+            && arguments.count() == 1
+            && self.goes_leaf_by_leaf(id)
+        {
+            let argument = arguments.receiver.map_or_else(|| self.infer(&arguments.others[0]), Ok)?;
+            let (operand, arguments) = (operand(&argument), vec![argument]);
+            let (kind, ty) = self.over_leaves(id, name.span, operand)?;
+            return Ok((ExprKind::Call { callee: Box::new(node(kind, ty, name.span)), arguments }, operand.ty));
+        }
         let (kind, ty) = self.use_as_value(meaning, name.span)?;
         self.apply(node(kind, ty, name.span), arguments)
     }
@@ -287,6 +318,7 @@ impl<'source> Checker<'_, 'source> {
         }
         // Closures go last: their bodies get better messages once the other arguments have said what they take.
         let pairs = others.iter().zip(&parameters[count - others.len()..]);
+        pairs.clone().for_each(|(argument, &ty)| self.blame_argument(ty, argument.span));
         let mut early = Vec::with_capacity(others.len());
         for (argument, &ty) in pairs.clone() {
             let is_closure = matches!(argument.kind, Written::Closure(_));
@@ -301,7 +333,7 @@ impl<'source> Checker<'_, 'source> {
         !self.scope.contains_key("assert") && self.items.global("assert").is_none()
     }
 
-    fn assertion(&mut self, mut arguments: Arguments<'_, 'source>) -> Outcome<(ExprKind, Ty)> {
+    fn assertion(&mut self, mut arguments: Arguments<'_, 'source>, is_assumption: bool) -> Outcome<(ExprKind, Ty)> {
         let mut message = String::new();
         if let [rest @ .., ast::Expr { kind: Written::Text(text), .. }] = arguments.others {
             (arguments.others, message) = (rest, text.clone());
@@ -316,6 +348,6 @@ impl<'source> Checker<'_, 'source> {
         if message.is_empty() {
             message = self.excerpt(condition.span);
         }
-        Ok((ExprKind::Assert { condition, message }, Ty::UNIT))
+        Ok((ExprKind::Assert { condition, message, is_assumption }, Ty::UNIT))
     }
 }

@@ -126,6 +126,7 @@ impl<'a, 'source> Checker<'a, 'source> {
 
         self.solve()?;
         self.default_fields()?;
+        self.default_to_single()?;
         if self.declaration.ty.is_none() {
             self.default_entry(&types, result)?;
         }

@@ -30,8 +30,23 @@ pub enum Constraint<'source> {
         leaf: Ty,
         whole: Operand,
     },
-    /// A number or a bool.
+    /// Any type, which is real if nothing settles it.
     Equatable(Operand),
+    /// `scalar`, or built from reals.
+    Elementwise {
+        operand: Operand,
+        scalar: Ty,
+    },
+    Power {
+        base: Operand,
+        exponent: Operand,
+        result: Ty,
+    },
+    /// `one`, or an array of those.
+    OneOrMany {
+        operand: Operand,
+        one: Ty,
+    },
     Field {
         base: Operand,
         name: Name<'source>,
@@ -62,7 +77,7 @@ impl<'source> Checker<'_, 'source> {
         Ok(index)
     }
 
-    fn defer(&mut self, constraint: Constraint<'source>) -> usize {
+    pub(super) fn defer(&mut self, constraint: Constraint<'source>) -> usize {
         let index = self.constraints.len();
         self.constraints.push(constraint);
         for ty in constraint.inputs() {
@@ -85,7 +100,10 @@ impl<'source> Checker<'_, 'source> {
                     role => role != Role::Open,
                 },
                 Constraint::Leafwise { leaf, whole } => self.leafwise(leaf, whole)?,
-                Constraint::Equatable(operand) => self.equatable(operand)?,
+                Constraint::Equatable(operand) => self.role(operand.ty) != Role::Open,
+                Constraint::Elementwise { operand, scalar } => self.elementwise(operand, scalar)?,
+                Constraint::Power { base, exponent, result } => self.power_of(base, exponent, result)?,
+                Constraint::OneOrMany { operand, one } => self.one_or_many(operand, one)?,
                 Constraint::Field { base, name, result } if self.role(base.ty) != Role::Open => {
                     let (field, ty) = self.field(base, name)?;
                     self.constraints[index as usize] = Constraint::Found(field);
@@ -224,7 +242,7 @@ impl<'source> Checker<'_, 'source> {
         Ok((whole.ty, true))
     }
 
-    fn whole(&mut self, whole: Operand) -> Outcome<()> {
+    pub(super) fn whole(&mut self, whole: Operand) -> Outcome<()> {
         if self.table.head(whole.ty) == Head::Tuple && self.table.parts(whole.ty).is_empty() {
             return Err(self.not_leafwise(whole, Head::Tuple));
         }
@@ -268,13 +286,15 @@ impl<'source> Checker<'_, 'source> {
         type_error(whole.span, format!("there is no arithmetic on {}", self.show(whole.ty))).help(help)
     }
 
-    fn equatable(&mut self, operand: Operand) -> Outcome<bool> {
-        match self.role(operand.ty) {
-            Role::Whole if self.table.head(operand.ty) != Head::Bool => {
-                let message = format!("`==` and `!=` are for reals, ints and bools, not {}", self.show(operand.ty));
-                Err(type_error(operand.span, message).help("compare the parts, or use `match`"))
-            }
-            role => Ok(role != Role::Open),
+    /// Whether a value of this type may yet turn out to be a function.
+    pub fn may_be_function(&self, ty: Ty) -> bool {
+        let is_operand = |constraint: &Constraint| {
+            let mut inputs = constraint.inputs().into_iter();
+            inputs.any(|input| self.table.root(input) == self.table.root(ty))
+        };
+        match self.table.head(ty) {
+            Head::Unknown(Class::Any) => !self.constraints.iter().any(is_operand),
+            head => head == Head::Function,
         }
     }
 
@@ -310,9 +330,14 @@ impl Constraint<'_> {
     /// The types whose progress may advance this constraint.
     fn inputs(&self) -> Parts {
         match *self {
-            Constraint::Arithmetic { left, right, result, .. } => smallvec::smallvec![left.ty, right.ty, result],
+            Constraint::Arithmetic { left, right, result, .. }
+            | Constraint::Power { base: left, exponent: right, result } => {
+                smallvec::smallvec![left.ty, right.ty, result]
+            }
             Constraint::Summable(Operand { ty, .. })
             | Constraint::Equatable(Operand { ty, .. })
+            | Constraint::Elementwise { operand: Operand { ty, .. }, .. }
+            | Constraint::OneOrMany { operand: Operand { ty, .. }, .. }
             | Constraint::Leafwise { leaf: ty, .. }
             | Constraint::Field { base: Operand { ty, .. }, .. } => smallvec::smallvec![ty],
             Constraint::Found(_) | Constraint::Solved => Parts::new(),

@@ -213,8 +213,9 @@ impl<'source> Checker<'_, 'source> {
     }
 
     fn power(&mut self, base: &ast::Expr<'source>, exponent: &ast::Expr<'source>) -> Outcome<(ExprKind, Ty)> {
-        let number = self.table.unknown(Class::Number);
-        Ok((ExprKind::Power { base: self.boxed(base, Ty::REAL)?, exponent: self.boxed(exponent, number)? }, Ty::REAL))
+        let (base, exponent, result) = (self.infer(base)?, self.infer(exponent)?, self.table.fresh());
+        self.require(Constraint::Power { base: operand(&base), exponent: operand(&exponent), result })?;
+        Ok((ExprKind::Power { base: Box::new(base), exponent: Box::new(exponent) }, result))
     }
 
     fn compare(

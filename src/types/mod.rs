@@ -11,6 +11,7 @@ mod checker;
 mod constraints;
 mod control;
 mod definitions;
+mod elementwise;
 mod exhaustive;
 mod expressions;
 mod items;

@@ -4,6 +4,7 @@
 use super::checker::Checker;
 use super::constraints::Constraint;
 use super::exhaustive::{Coverage, matches_all};
+use super::prelude::prelude;
 use super::type_error;
 use super::typed::{
     Access, Expr, ExprKind, Function, FunctionRef, Pattern, PatternKind, Place, Sequence, Statement, Target, Type,
@@ -26,6 +27,21 @@ impl Checker<'_, '_> {
         }
         settler.ty(&mut function.result, function.span)
     }
+}
+
+/// Wraps a function of one real in `_leaf_by_leaf`, if it stands for a function of something larger.
+fn spread_over_leaves(function: &mut Expr) {
+    let (ExprKind::Function(reference), Type::Function(_, whole)) = (&function.kind, &function.ty) else { return };
+    if **whole == *reference.type_arguments.first().unwrap_or(&Type::Real) {
+        return;
+    }
+    let (span, scalar) = (function.span, Type::Function([Type::Real].into(), Type::Real.into()));
+    let wrapper =
+        FunctionRef { id: prelude().items.functions["_leaf_by_leaf"], type_arguments: vec![(**whole).clone()] };
+    let ty = Type::Function([scalar.clone()].into(), function.ty.clone().into());
+    let arguments = vec![Expr { kind: ExprKind::Function(reference.clone()), ty: scalar, span }];
+    function.kind =
+        ExprKind::Call { callee: Box::new(Expr { kind: ExprKind::Function(wrapper), ty, span }), arguments };
 }
 
 #[derive(Clone)]
@@ -98,6 +114,13 @@ impl Settler<'_> {
         self.ty(&mut expr.ty, expr.span)?;
         match &expr.kind {
             &ExprKind::Int(value) if expr.ty == Type::Real => expr.kind = ExprKind::Real(value as f64),
+            ExprKind::Function(function) if self.checker.goes_leaf_by_leaf(function.id) => spread_over_leaves(expr),
+            ExprKind::Compare(_, left, _)
+                if self.checker.items.holds_function(&left.ty, left.span, self.checker.budget)? =>
+            {
+                let message = "`==` and `!=` cannot compare functions, or values that hold them";
+                return Err(type_error(left.span, message).help("compare the parts that are plain data"));
+            }
             ExprKind::Negate(inner) => match inner.kind {
                 ExprKind::Real(value) => expr.kind = ExprKind::Real(-value),
                 ExprKind::Int(value) if value > 0 => expr.kind = ExprKind::Int(-value),

@@ -6,6 +6,7 @@
 //!   multiple of `Limits::nesting`.
 //! - Method calls are plain calls, a constructor used as a value is a closure, a constant is a function of no
 //!   parameters, and a trailing closure is an ordinary function.
+//! - A function of one real that is used on more than one is wrapped in the prelude's `_leaf_by_leaf`.
 //! - Everything is evaluated left to right, except where [`Statement`] says otherwise.
 //!
 //! Left to lowering, because they depend on the instance: arithmetic on a type that mentions a generic, misuse of a
@@ -15,7 +16,8 @@
 //!
 //! - `intrinsic fn name<A>(x: A) -> B;` has no body: lowering implements it by name.
 //! - Names that start with `_` are invisible to users.
-//! - A generic may have a [`Bound`]: `<T: number>` or `<T: arithmetic>`.
+//! - A generic may have a [`Bound`]: `<T: number>`, `<T: arithmetic>` and so on.
+//! - `_require` is an `assert` that fails as the user's own would. The prelude's `assert` is a run-time error.
 //! - `#[derivative(rule)]` may be on a function that takes functions, and `#[derivative(rule, pullback)]` names a
 //!   second function. Their signatures are not checked, and they must declare the generics of the function they serve.
 
@@ -59,6 +61,10 @@ impl Program {
             Some(index) => &self.functions[index],
             None => prelude().function(id),
         }
+    }
+
+    pub fn entry_mut(&mut self) -> Option<&mut Function> {
+        self.functions.get_mut(prelude().user_index(self.entry)?)
     }
 
     pub fn definition(&self, id: DefinitionId) -> &Definition {
@@ -147,6 +153,14 @@ pub enum Bound {
     /// `int`, or anything built from reals by tuples, structs and arrays. A user's generic passes, so lowering must
     /// still check the instance.
     Arithmetic,
+    /// Built from reals, so that an integer literal is a real.
+    Leafwise,
+    /// `real` or `[real]`. As with the next two, a user's generic passes, and what nothing settles is the first.
+    Reals,
+    /// `int` or `[int]`
+    Ints,
+    /// `[real]` or `[[real]]`
+    Vectors,
 }
 
 /// A struct or an enum. A struct recurs only through an array, an enum or a function.
@@ -205,7 +219,7 @@ pub struct Function {
     pub parameters: Vec<Parameter>,
     pub result: Type,
     pub locals: Vec<Local>,
-    /// `None` for an intrinsic.
+    /// `None` for an intrinsic, or for the user's `extern fn`.
     pub body: Option<Expr>,
     pub rule: Option<Rule>,
 }
@@ -313,12 +327,12 @@ pub enum ExprKind {
         first: Box<Expr>,
         steps: Vec<Step>,
     },
-    /// The base and result are real; the exponent is int or real.
+    /// The sides are as in a [`Step`] on reals, or the exponent is an int.
     Power {
         base: Box<Expr>,
         exponent: Box<Expr>,
     },
-    /// Of two reals or two ints, or for `==` and `!=` two bools.
+    /// Of two reals or two ints, or for `==` and `!=` two values of any type that holds no function.
     Compare(Comparison, Box<Expr>, Box<Expr>),
     /// `a && b && ...`, which stops at the first false operand.
     And(Vec<Expr>),
@@ -363,6 +377,8 @@ pub enum ExprKind {
     Assert {
         condition: Box<Expr>,
         message: String,
+        /// Whether a failure blames the input, and is not a solver's.
+        is_assumption: bool,
     },
 }
 

@@ -27,7 +27,11 @@ impl<'source> Generics<'source> {
             let bound = bound.map(|bound| match bound.text {
                 "number" => Ok(Bound::Number),
                 "arithmetic" => Ok(Bound::Arithmetic),
-                _ => Err(type_error(bound.span, "a bound is `number` or `arithmetic`")),
+                "leafwise" => Ok(Bound::Leafwise),
+                "reals" => Ok(Bound::Reals),
+                "ints" => Ok(Bound::Ints),
+                "vectors" => Ok(Bound::Vectors),
+                _ => Err(type_error(bound.span, "there is no such bound")),
             });
             generics.list.push(Generic { name: name.text.to_owned(), bound: bound.transpose()? });
         }
