@@ -6,6 +6,7 @@ pub mod fork;
 pub mod kernels;
 pub mod math;
 mod memory;
+pub mod probe;
 pub mod split;
 mod watchdog;
 

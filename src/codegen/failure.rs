@@ -44,7 +44,7 @@ impl Sites {
             Status::NO_MEMORY => Some(Cause::Memory.describe(failure)),
             Status(number) => {
                 let (cause, span) = &self.sites[(number - Status::FIRST_SITE.0) as usize];
-                Some(cause.describe(failure).at(*span))
+                (*cause != Cause::Fault(Fault::Tie)).then(|| cause.describe(failure).at(*span))
             }
         }
     }
@@ -88,7 +88,7 @@ impl Cause {
                 let message = format!("{second} elements from {first} on were reached in an array of {}", shown[2]);
                 Diagnostic::new(ErrorKind::Internal, message)
             }
-            Cause::Fault(Fault::Never) => unreachable!("such a check always passes"),
+            Cause::Fault(Fault::Never | Fault::Tie) => unreachable!("such a check is never an error"),
             Cause::Fault(Fault::Asserted(message)) => {
                 Diagnostic::new(ErrorKind::Assert, format!("assertion failed: {message}"))
             }

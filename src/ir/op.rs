@@ -124,8 +124,11 @@ pub enum Op {
 
     /// `(real or array of reals) -> the same`, on each output of a derivative. Unguarded code runs [`Op::Scale`] as a
     /// plain product and gives up here on a NaN, so that the call is run again guarded. Guarded code does nothing.
+    ///
+    /// `(real or int, tied) -> the same` is a *watch*, which gives up where its condition holds; see `ad::singular`.
     Screen,
-    /// `(probe, seven reals...) -> real`: a call to [`gradlift_runtime::check`], which only instrumented code makes.
+    /// `(probe, int or box, seven reals...) -> real`: a call to [`gradlift_runtime::probe`], which only instrumented code
+    /// makes.
     Probe,
 
     // Shadows, which only reverse mode makes.
@@ -325,6 +328,8 @@ pub enum Fault {
     Never,
     /// What an [audit](super::audit_all) reports: the start and width of an access that no check stopped, and the length.
     Unchecked,
+    /// No error: a tie may matter to a derivative, so the call must be made again with more care.
+    Tie,
     /// Any other check. Each `{}` stands for the next value shown.
     Message(Arc<str>),
 }

@@ -7,10 +7,10 @@
 mod events;
 mod judge;
 
+pub use crate::probe::address as probe_address;
 pub use events::{Cause, Event};
 
 use judge::{Judge, Operand};
-use std::cell::RefCell;
 use std::sync::Arc;
 
 /// One call in the instrumented code.
@@ -57,24 +57,14 @@ pub enum Action {
     ObserveInner,
 }
 
-thread_local! {
-    static JUDGE: RefCell<Judge> = RefCell::default();
-}
-
 /// Runs instrumented code on this thread, and gives the events to report, in the order that they first happened.
+///
+/// A probe passes the value, the companion and the slope of each of two operands, and then the result.
 pub fn record<T>(probes: &Arc<[Probe]>, run: impl FnOnce() -> T) -> (T, Vec<Event>) {
-    JUDGE.set(Judge::new(probes.clone()));
-    (run(), JUDGE.take().finish())
-}
-
-/// `(index of the probe, then for two operands: value, companion, slope; then the result) -> companion`
-extern "C" fn probe(index: i64, x: f64, dx: f64, x_slope: f64, y: f64, dy: f64, y_slope: f64, result: f64) -> f64 {
-    let operands =
-        [Operand { value: x, companion: dx, slope: x_slope }, Operand { value: y, companion: dy, slope: y_slope }];
-    JUDGE.with_borrow_mut(|judge| judge.probe(index as usize, operands, result))
-}
-
-/// The function that every probe calls, in the platform's C convention.
-pub fn probe_address() -> *const u8 {
-    probe as *const u8
+    let mut judge = Judge::new(probes.clone());
+    let mut listener = |index: i64, _, reals: &[f64; 7]| {
+        let operand = |k: usize| Operand { value: reals[k], companion: reals[k + 1], slope: reals[k + 2] };
+        judge.probe(index as usize, [0, 3].map(operand), reals[6])
+    };
+    (crate::probe::listen(&mut listener, run), judge.finish())
 }

@@ -33,7 +33,7 @@ impl Probes {
 pub fn call(b: &mut Builder, probe: i64, operands: &[Operand], result: Value) -> Value {
     let absent = [b.real(1.0), b.real(0.0), b.real(0.0)];
     let [x, y] = [0, 1].map(|k| operands.get(k).copied().unwrap_or(absent));
-    let args = [&[b.int(probe)], &x[..], &y, &[result]].concat();
+    let args = [&[b.int(probe), b.int(0)], &x[..], &y, &[result]].concat();
     b.op(Op::Probe, &args)
 }
 

@@ -64,7 +64,7 @@ impl Parser<'_> {
         let fault = match self.attribute("asserted", Self::text)? {
             Some(text) => Fault::Asserted(text),
             None if self.peek().starts_with('"') => Fault::Message(self.text()?),
-            None => self.variant([Fault::OutOfBounds, Fault::Lengths, Fault::Never, Fault::Unchecked])?,
+            None => self.variant([Fault::OutOfBounds, Fault::Lengths, Fault::Never, Fault::Unchecked, Fault::Tie])?,
         };
         self.expect("]").map(|()| fault)
     }

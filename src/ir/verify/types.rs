@@ -144,7 +144,8 @@ impl Verifier<'_> {
             (FieldCell(k), [a], [REAL_ARRAY]) => fields(a).get(*k).is_some_and(real),
             (IsNull, [a], [BOOL]) => a.as_box().is_some(),
             (StopGradient | Screen, [a], [r]) => a == r,
-            (Probe, [INT, reals @ ..], [REAL]) => reals == [REAL; 7],
+            (Screen, [a, tied], [r]) => a == r && !a.is_heap() && truth(tied),
+            (Probe, [INT, word, reals @ ..], [REAL]) => word.words() == 1 && reals == [REAL; 7],
             (Kernel(Matrix { product, .. }), [REAL_ARRAY, REAL_ARRAY, rows, INT, INT, INT], []) => {
                 *rows == if *product == (Product::Outer { shadows: true }) { SHADOW } else { REAL_ARRAY }.array()
             }

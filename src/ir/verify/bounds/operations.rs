@@ -59,7 +59,7 @@ impl Walk<'_, '_> {
 
     fn scalar_result(&mut self, inst: &Inst, ty: Ty, args: &[Term]) -> Option<Term> {
         Some(match (&inst.op, args) {
-            (op, &[passed, ..]) if op.is_check() || *op == Op::StopGradient => passed,
+            (op, &[passed, ..]) if op.is_check() || matches!(op, Op::StopGradient | Op::Screen) => passed,
             (Op::Int(IntOp::Rem) | Op::Checked(IntOp::Rem), &[a, b])
                 if self.is_thorough && self.is_below(a, b, inst) =>
             {
