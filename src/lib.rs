@@ -4,6 +4,8 @@ mod ad;
 mod analysis;
 mod codegen;
 mod deadline;
+#[cfg(feature = "drivers")]
+pub mod drivers;
 mod error;
 #[cfg(test)]
 mod file_tests;

@@ -34,7 +34,7 @@ enum Derivative {
 pub(super) fn measure(
     options: &Options,
     source: &str,
-    arguments: &mut Arguments,
+    arguments: &Arguments,
     memory_bytes: usize,
 ) -> Result<Timings, Failure> {
     match timed(|| options.grad(source)) {

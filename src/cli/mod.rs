@@ -1,139 +1,167 @@
 //! Reads the files that a command names, does its work and prints the outcome.
 
 mod bench;
+mod drive;
+mod files;
+mod matrix;
 mod usage;
+mod watch;
 
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::cell::OnceCell;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use gradlift::jit;
+use files::print;
+use gradlift::drivers::{Inputs, Model, Table};
+use gradlift::{ErrorKind, jit};
 use usage::{Command, Job, Source, Usage};
 
-/// Why the command ends with status 1.
-struct Failure(String);
+/// Why the command does not end with status 0.
+struct Failure {
+    message: String,
+    interrupted: bool,
+}
+
+impl Failure {
+    fn new(message: String) -> Self {
+        Self { message, interrupted: false }
+    }
+}
 
 impl From<gradlift::Error> for Failure {
     fn from(error: gradlift::Error) -> Self {
-        Self(error.to_string())
+        Self { message: error.to_string(), interrupted: error.kind() == ErrorKind::Cancelled }
     }
 }
 
 pub fn main() -> ExitCode {
-    match execute(&Usage::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(Failure(message)) => {
-            // There is nowhere left to report a failure to report.
-            let _ = writeln!(io::stderr(), "{message}");
-            ExitCode::FAILURE
-        }
+    let Err(Failure { message, interrupted }) = execute(&Usage::parse().command) else { return ExitCode::SUCCESS };
+    if !message.is_empty() {
+        // There is nowhere left to report a failure to report.
+        let _ = writeln!(io::stderr(), "{message}");
     }
+    // Shells give 128 plus the number of the signal.
+    ExitCode::from(if interrupted { 130 } else { 1 })
+}
+
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
 }
 
 fn execute(command: &Command) -> Result<(), Failure> {
-    let (Command::Run(job)
-    | Command::Grad(job)
-    | Command::Check(job)
-    | Command::Bench(job)
-    | Command::Emit { job, .. }) = command;
-    let words = job.arguments().unwrap_or_else(|wrong_usage| wrong_usage.exit());
-    let (source, mut arguments) = (read_source(job)?, Arguments { job, words, spare_keys: Vec::new() });
-    perform(command, &job.options(), &source, &mut arguments).map_err(|failure| arguments.annotate(failure))
+    match command {
+        Command::Fit(command) => drive::fit(command),
+        Command::Minimize(command) => drive::minimize(command),
+        Command::Sample(command) => drive::sample(command),
+        Command::Run(job) => call(job, |arguments| {
+            let result = arguments.bind(job.options().program(arguments.source)?.context())?.run()?;
+            print(|output| result.write_json(output))
+        }),
+        Command::Grad(job) => call(job, |arguments| {
+            let result = arguments.bind(job.options().grad(arguments.source)?.context())?.run()?;
+            print(|output| result.write_json(output))
+        }),
+        Command::Jacobian(matrix) => call(&matrix.job, |arguments| matrix::jacobian(arguments, matrix.table)),
+        Command::Hessian(matrix) => call(&matrix.job, |arguments| matrix::hessian(arguments, matrix.table)),
+        Command::Check(job) => call(job, check),
+        Command::Bench(job) => call(job, |arguments| {
+            let timings = bench::measure(&job.options(), arguments.source, arguments, job.limits().memory_bytes)?;
+            print(|output| Ok(serde_json::to_writer(output, &timings)?))
+        }),
+        Command::Emit { job, stage } => call(job, |arguments| {
+            let text = job.options().emit(arguments.source, (*stage).into())?;
+            print(|output| output.write_all(text.trim_end().as_bytes()))
+        }),
+    }
 }
 
-fn perform(command: &Command, options: &jit::Options, source: &str, arguments: &mut Arguments) -> Result<(), Failure> {
-    match command {
-        Command::Run(_) => {
-            let result = arguments.bind(options.program(source)?.context())?.run()?;
-            print(|output| result.write_json(output))
+fn check(arguments: &Arguments) -> Result<(), Failure> {
+    let (options, source) = (arguments.job.options(), arguments.source);
+    let findings = match options.grad(source) {
+        Ok(function) => {
+            let mut context = arguments.bind(function.context())?;
+            context.check(&context.point()?)?
         }
-        Command::Grad(_) => {
-            let result = arguments.bind(options.grad(source)?.context())?.run()?;
-            print(|output| result.write_json(output))
+        // A result that is not one real has no gradient, but can be checked all the same.
+        Err(_) => {
+            let mut context = arguments.bind(options.function(source)?.context())?;
+            context.check(&context.point()?)?
         }
-        Command::Check(_) => {
-            let findings = match options.grad(source) {
-                Ok(function) => {
-                    let mut context = arguments.bind(function.context())?;
-                    context.check(&context.point()?)?
-                }
-                // A result that is not one real has no gradient, but can be checked all the same.
-                Err(_) => {
-                    let mut context = arguments.bind(options.function(source)?.context())?;
-                    context.check(&context.point()?)?
-                }
-            };
-            let report: Vec<_> = findings.iter().map(jit::Finding::to_string).collect();
-            if report.is_empty() { Ok(()) } else { Err(Failure(report.join("\n\n"))) }
-        }
-        Command::Bench(job) => {
-            let timings = bench::measure(options, source, arguments, job.limits().memory_bytes)?;
-            print(|output| Ok(serde_json::to_writer(output, &timings)?))
-        }
-        Command::Emit { stage, .. } => {
-            let text = options.emit(source, (*stage).into())?;
-            print(|output| output.write_all(text.trim_end().as_bytes()))
-        }
-    }
+    };
+    let report: Vec<_> = findings.iter().map(jit::Finding::to_string).collect();
+    if report.is_empty() { Ok(()) } else { Err(Failure::new(report.join("\n\n"))) }
+}
+
+/// Does work that calls the entry at one point.
+fn call(job: &Job, work: impl FnOnce(&Arguments) -> Result<(), Failure>) -> Result<(), Failure> {
+    let (words, source) = (job.arguments(), read_source(job)?);
+    let given = match (&job.input[..], &job.data[..]) {
+        ([], []) => Given::Object("{}".into(), words),
+        ([path], []) => Given::Object(files::read_text(path, job.input_limit())?, words),
+        _ => Given::Files(read_inputs(job)?),
+    };
+    let model = Model::program(job.options(), &source);
+    let arguments = Arguments { job, source: &source, model, given, spare_keys: OnceCell::new() };
+    work(&arguments).map_err(|failure| arguments.annotate(failure))
 }
 
 fn read_source(job: &Job) -> Result<String, Failure> {
     match job.source() {
         Source::Text(text) => Ok(text.to_owned()),
-        Source::File(path) => read(File::open(&path), &path, job.limits().source_bytes, "--max-source"),
+        Source::File(path) => files::read_text(&path, (job.limits().source_bytes, "--max-source")),
     }
 }
 
-/// Those of `--input`, and those on the command line, which override them.
+fn read_inputs(job: &Job) -> Result<Inputs<'static>, Failure> {
+    let mut inputs = Inputs::new();
+    job.arguments().into_iter().for_each(|(name, json)| _ = inputs.json(name, json));
+    for path in &job.input {
+        inputs.json_object(files::read_text(path, job.input_limit())?);
+    }
+    for path in &job.data {
+        let table = Table::new(files::name(path), &files::read(path, job.input_limit())?);
+        inputs.table(job.decimal.into_iter().fold(table, |table, mark| table.decimal_mark(mark.into())));
+    }
+    Ok(inputs)
+}
+
+/// A program, and a value for each of its parameters.
 struct Arguments<'job> {
     job: &'job Job,
-    words: Vec<(&'job str, &'job str)>,
-    spare_keys: Vec<String>,
+    source: &'job str,
+    model: Model,
+    given: Given<'job>,
+    /// Known once they have been bound.
+    spare_keys: OnceCell<Vec<String>>,
+}
+
+enum Given<'job> {
+    /// With the words that override it. One object needs no merging, so it is decoded in one pass.
+    Object(String, Vec<(&'job str, &'job str)>),
+    Files(Inputs<'static>),
 }
 
 impl Arguments<'_> {
-    fn bind<F>(&mut self, mut context: jit::Context<'static, F>) -> Result<jit::Context<'static, F>, Failure> {
-        let (limit, flag) = (self.job.limits().memory_bytes, "--max-memory");
-        let object = match &self.job.input {
-            Some(path) if path == Path::new("-") => read(Ok(io::stdin()), Path::new("standard input"), limit, flag)?,
-            Some(path) => read(File::open(path), path, limit, flag)?,
-            None => "{}".to_owned(),
+    fn bind<'a, F>(&'a self, mut context: jit::Context<'a, F>) -> Result<jit::Context<'a, F>, Failure> {
+        let (spare_keys, remarks) = match &self.given {
+            Given::Object(object, words) => (context.bind_json_object_with(object, words)?, Vec::new()),
+            Given::Files(inputs) => (Vec::new(), self.model.bind(inputs, &mut context)?),
         };
-        self.spare_keys = context.bind_json_object_with(&object, &self.words)?;
+        if self.spare_keys.set(spare_keys).is_ok() {
+            warn(&remarks);
+        }
         Ok(context)
     }
 
     /// Names the keys that were passed over, since one of them may have been meant for a parameter.
-    fn annotate(&self, Failure(mut message): Failure) -> Failure {
-        let shown: Vec<_> = self.spare_keys.iter().take(12).map(|key| format!("{:?}", format!("{key:.60}"))).collect();
+    fn annotate(&self, mut failure: Failure) -> Failure {
+        let spare_keys = self.spare_keys.get().map_or(&[][..], Vec::as_slice);
+        let shown: Vec<_> = spare_keys.iter().take(12).map(|key| format!("{:?}", format!("{key:.60}"))).collect();
         if !shown.is_empty() {
-            let more = if self.spare_keys.len() > shown.len() { ", ..." } else { "" };
-            message += &format!("\nnote: no parameter takes the input's {}{more}", shown.join(", "));
+            let more = if spare_keys.len() > shown.len() { ", ..." } else { "" };
+            failure.message += &format!("\nnote: no parameter takes the input's {}{more}", shown.join(", "));
         }
-        Failure(message)
-    }
-}
-
-/// Reads text of at most `limit` bytes, so that an endless stream is refused too.
-fn read(stream: io::Result<impl Read>, name: &Path, limit: usize, flag: &str) -> Result<String, Failure> {
-    let failure = |reason: String| Failure(format!("error: cannot read {}: {reason}", name.display()));
-    let mut bytes = Vec::new();
-    let length = stream.and_then(|stream| stream.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes));
-    if length.map_err(|error| failure(error.to_string()))? > limit {
-        return Err(failure(format!("it is longer than the limit of {limit} bytes, which {flag} sets")));
-    }
-    String::from_utf8(bytes).map_err(|_| failure("it is not UTF-8 text; save it as UTF-8".into()))
-}
-
-fn print(write: impl FnOnce(&mut BufWriter<io::StdoutLock>) -> io::Result<()>) -> Result<(), Failure> {
-    let mut output = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    match write(&mut output).and_then(|()| writeln!(output)).and_then(|()| output.flush()) {
-        // A reader that closes its pipe, as `head` does, has all that it wants.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure(format!("error: cannot write the result: {error}")))
-        }
-        _ => Ok(()),
+        failure
     }
 }

@@ -27,8 +27,8 @@ use crate::{deadline, pipeline, types};
 pub struct Options {
     entry: Option<String>,
     pub(super) file: String,
-    pub(super) threads: usize,
-    pub(super) limits: Limits,
+    pub(crate) threads: usize,
+    pub(crate) limits: Limits,
     specialize: bool,
     gathers_attributes: bool,
     optimize: bool,
@@ -239,7 +239,7 @@ impl Options {
     }
 
     /// Checks the source, and hands it to the later stages with the options that hold for them.
-    pub(super) fn run<T>(
+    pub(crate) fn run<T>(
         &self,
         source: &str,
         stages: impl FnOnce(&Options, &types::typed::Program) -> Outcome<T>,
