@@ -56,6 +56,10 @@ pub fn run(
     schedule::schedule(program, &mut looping, settings.optimize);
     if settings.optimize {
         clean_up(program, roots, &looping);
+        program
+            .reachable(roots)
+            .into_iter()
+            .for_each(|func| schedule::batch_special_functions(&mut program.funcs[func]));
     }
     opt::cut_long_functions(program, roots, settings.small_parts);
     if settings.audit {

@@ -28,7 +28,7 @@ pub use mutation::{Writes, Written};
 pub use overlap::Overlaps;
 pub use ranges::Ranges;
 pub use reliance::users_of_index;
-pub use shapes::{Length, SHORT, Shapes};
+pub use shapes::{Length, MAX_SCALARS, SHORT, Shapes};
 pub use uses::{Step, Use, Uses};
 pub use varying::{Propagation, Scope, Varying};
 pub use versions::{Versions, transient_versions};

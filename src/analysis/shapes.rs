@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 /// The most elements that a short array has at one level.
 pub const SHORT: usize = 16;
 /// The most scalars that a short array has in all.
-const MAX_SCALARS: usize = 64;
+pub const MAX_SCALARS: usize = 64;
 /// The levels of nested arrays whose lengths are tracked.
 pub(super) const LEVELS: usize = 3;
 const OPTIMISTIC_WALKS: usize = 4;

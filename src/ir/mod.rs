@@ -56,6 +56,9 @@ pub struct Program {
     pub boxes: Boxes,
     /// The recurrences on Taylor series by name, if the program takes jets.
     pub series: FxHashMap<&'static str, FuncId>,
+    /// Whether a loop that fills the lanes is left to do so, unless it reads an array that is written out. Its count
+    /// may be a constant only because the program was specialised.
+    pub keeps_lanes: bool,
     walkers: shape::Walkers,
 }
 

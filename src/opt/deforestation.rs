@@ -12,7 +12,7 @@
 
 use super::edit::{Editor, rewrite};
 use crate::analysis::{Affine, Aliases, Defs, is_costly, is_elementwise, is_vector_math, users_of_index};
-use crate::ir::{Access, Block, Certificate, Effect, Effects, Func, Inst, IntOp, Op, Value};
+use crate::ir::{Access, Block, Certificate, Effect, Effects, Func, Inst, IntOp, LANES, Op, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
@@ -232,7 +232,7 @@ impl Fuser<'_> {
                 && uses.screens == 0
                 && keeps_check(element, uses)
                 && let Some(slice) = backward_slice(&inst, element, positions.get_or_insert_with(|| definitions(&inst)))
-                && is_cheap(&slice, uses)
+                && is_cheap(&slice, uses, &editor.b.values)
                 && !self.aliases.is_updated(&slice, between.clone())
             {
                 self.sources.insert(array, Source::Copied(slice, count));
@@ -298,11 +298,15 @@ fn backward_slice(the_loop: &Inst, element: Value, positions: &FxHashMap<Value, 
 }
 
 /// Whether computing an element again costs about what loading it does.
-fn is_cheap(slice: &Block, uses: &Array) -> bool {
+fn is_cheap(slice: &Block, uses: &Array, values: &Values) -> bool {
+    // No kernel takes a matrix with such rows, so it needs no table of them.
+    let is_short_row = slice.insts.last().is_some_and(|last| {
+        last.op == Op::Slice && values.as_int(last.operands::<3>()[2]).is_some_and(|width| width < LANES as i64)
+    });
     let cost = |inst: &Inst| match inst.op {
         Op::Int(IntOp::Div | IntOp::Rem) | Op::Checked(IntOp::Div | IntOp::Rem) => None,
         // An array that is read many times is worth gathering or selecting once, so that those reads are plain.
-        Op::Int(IntOp::Mul) | Op::Checked(IntOp::Mul) | Op::Select if uses.reread => None,
+        Op::Int(IntOp::Mul) | Op::Checked(IntOp::Mul) | Op::Select if uses.reread && !is_short_row => None,
         Op::Int(_) | Op::Checked(_) | Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::Len => Some(0),
         Op::Bound | Op::Guard(_) | Op::SameLength => Some(0),
         Op::Index | Op::Slice | Op::ToReal | Op::Select | Op::Add | Op::Sub | Op::Mul | Op::Neg => Some(1),

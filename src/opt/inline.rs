@@ -39,7 +39,7 @@ pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId
             return editor.b.push(inst);
         };
         let limit = match () {
-            _ if size > LARGE_CALLER || summary.size > optimizer.growth => TINY,
+            _ if size > LARGE_CALLER || summary.size > optimizer.growth.room => TINY,
             _ if record.copied > COPIES * summary.size + SMALL => TINY,
             _ if record.calls == 1 => CALLED_ONCE,
             _ if editor.loops > 0 => IN_LOOP,
@@ -51,7 +51,7 @@ pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId
         editor.inline_call(&inst, body);
         (size, changed) = (size + summary.size, true);
         if summary.size > TINY {
-            optimizer.growth -= summary.size;
+            optimizer.growth.room -= summary.size;
             optimizer.records[id].copied += record.copied + summary.size;
         }
     });

@@ -46,6 +46,7 @@ mod unswitching;
 #[cfg(test)]
 pub use dce::remove_dead_code;
 pub use destination_passing::{Delivery, deliver};
+pub use edit::{gather, spread};
 pub use outline::cut_long_functions;
 pub use staging::{Halves, Knowledge, halve};
 
@@ -122,10 +123,17 @@ pub struct Optimizer {
     versions: FxHashMap<Version, FuncId>,
     /// Functions that changed after they were optimised, which their optimised callers must not hide.
     forgotten: FxHashSet<FuncId>,
-    /// The instructions that inlining, unrolling and specialising may still add.
-    growth: usize,
+    growth: Growth,
     /// The passes that have changed something.
     applied: FxHashSet<&'static str>,
+}
+
+#[derive(Default)]
+struct Growth {
+    /// The instructions that inlining, unrolling and specialising may still add.
+    room: usize,
+    /// As the [program](Program::keeps_lanes) says.
+    keeps_lanes: bool,
 }
 
 #[derive(Clone, Default)]
@@ -145,12 +153,22 @@ struct Record {
 impl Optimizer {
     pub fn new(enabled: bool, verify: bool, limits: Limits) -> Optimizer {
         let (effects, records, versions, forgotten, applied) = Default::default();
-        Optimizer { enabled, verify, effects, records, versions, forgotten, applied, growth: limits.operations / 8 }
+        Optimizer {
+            enabled,
+            verify,
+            effects,
+            records,
+            versions,
+            forgotten,
+            applied,
+            growth: Growth { room: limits.operations / 8, keeps_lanes: false },
+        }
     }
 
     /// Optimises every function that `root` reaches and that is not optimised yet, callees first.
     pub fn run(&mut self, program: &mut Program, root: FuncId) {
         self.forgotten.remove(&root);
+        self.growth.keeps_lanes = program.keeps_lanes;
         let mut groups = self.pending_groups(program, root);
         let pending = groups.iter().flat_map(|(group, _)| group);
         if pending.filter(|&&func| outline::cut_deep_nests(program, func)).count() > 0 {
@@ -288,6 +306,6 @@ impl Optimizer {
 
 /// Folds, merges common subexpressions and removes dead code. It keeps the order of memory operations.
 pub fn clean_up(func: &mut Func, effects: &Effects) {
-    simplify::simplify(func, effects, &mut 0);
+    simplify::simplify(func, effects, &mut Growth::default());
     dce::remove_dead_code(func, effects);
 }

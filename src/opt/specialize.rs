@@ -246,7 +246,7 @@ fn make(optimizer: &mut Optimizer, program: &mut Program, version: &Version) -> 
     if optimizer.records[family].versions == VERSIONS {
         return None;
     }
-    optimizer.growth = optimizer.growth.checked_sub(record.summary.as_ref()?.size)?;
+    optimizer.growth.room = optimizer.growth.room.checked_sub(record.summary.as_ref()?.size)?;
     optimizer.records[family].versions += 1;
 
     let mut b = Builder::new(original.body.insts.first().map(|inst| inst.span).unwrap_or_default());

@@ -2,6 +2,7 @@
 //!
 //! What comes out has only loops with carries, and writes to memory in place.
 
+mod batches;
 mod bufferization;
 mod cost;
 mod flushes;
@@ -12,6 +13,7 @@ mod loops;
 mod parallelize;
 mod products;
 mod reassociation;
+mod records;
 mod remarks;
 mod rounding;
 mod terms;
@@ -32,6 +34,16 @@ pub fn schedule(program: &mut Program, funcs: &mut Vec<FuncId>, vectorize: bool)
     let effects = prepare(program, funcs);
     fill_lanes(program, funcs, effects, if vectorize { Reach::Any } else { Reach::None }, |_, _| {});
     funcs.iter().for_each(|&func| rewrite(&mut program.funcs[func], |b, body| flushes::thin_out(b, body, None)));
+    if vectorize {
+        funcs.iter().for_each(|&func| rewrite(&mut program.funcs[func], records::merge_columns));
+    }
+}
+
+/// Shares calls among the scalar code of any function, once its loops are scheduled.
+pub fn batch_special_functions(func: &mut Func) {
+    if func.body.any(&mut |inst| inst.op.is_special()) {
+        rewrite(func, batches::batch);
+    }
 }
 
 /// Gives loops their memory and their threads. That memory is not seen by callers, so it gives the effects without it.

@@ -2,15 +2,18 @@
 //!
 //! The checks of an access stay, but hold its index to a constant. That the array has this length is trusted.
 
-use super::interpreter::{Domain, Instance, InstanceId, LEVELS, interpret};
-use super::lengths::Length;
+use super::interpreter::{Domain, Instance, InstanceId, Instances, LEVELS, interpret};
+use super::lengths::{Length, Lengths};
 use super::sites::Key;
+use crate::analysis::MAX_SCALARS;
 use crate::ir::{
-    Block, Builder, Certificate, Compare, Derivative, Fault, Func, FuncId, Inst, List, Op, Program, Renaming, Rule, Ty,
-    Value,
+    Block, Builder, Certificate, Compare, Derivative, Fault, Func, FuncId, Inst, LANES, List, Op, Program, Renaming,
+    Rule, Ty, Value,
 };
 use crate::lower::Flat;
-use cranelift_entity::{EntityRef, SecondaryMap};
+use crate::opt::{gather, spread};
+use cranelift_entity::EntityRef;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// Gives the roots that take the place of these for arguments with this key. They take `x` first, if it is flat.
@@ -24,82 +27,143 @@ pub fn specialize(program: &mut Program, roots: &[FuncId], x: Option<Flat>, key:
     let args = [&x[..], &key.leaves, &x].concat();
     let roots: Vec<_> =
         roots.iter().map(|&root| (root, args[..program.funcs[root].body.params.len()].into())).collect();
+    program.keeps_lanes = key.leaves.iter().flatten().any(|length| length.exactly() >= Some(LANES as i64));
     let instances = interpret(program, &roots);
 
-    let mut cloner = Cloner { program, ids: SecondaryMap::new(), queue: Vec::new() };
-    let roots = instances.keys().take(roots.len()).map(|root| cloner.id(root)).collect();
+    let mut cloner = Cloner { program, instances: &instances, ids: FxHashMap::default(), queue: Vec::new() };
+    let roots = instances.keys().take(roots.len()).map(|root| cloner.id(root, Results::Whole)).collect();
     let mut clones = Vec::new();
-    while let Some(&id) = cloner.queue.get(clones.len()) {
-        clones.push(cloner.function(&instances[id]));
+    while let Some(&(id, results)) = cloner.queue.get(clones.len()) {
+        clones.push(cloner.function(&instances[id], results));
     }
     clones.into_iter().for_each(|clone| _ = program.funcs.push(clone));
     roots
 }
 
+/// How a copy gives its results.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Results {
+    Whole,
+    /// With short arrays as their scalars, which the optimiser cannot arrange through recursion.
+    Spread,
+}
+
 struct Cloner<'a> {
     program: &'a Program,
-    ids: SecondaryMap<InstanceId, Option<FuncId>>,
+    instances: &'a Instances<Length>,
+    ids: FxHashMap<(InstanceId, Results), FuncId>,
     /// In the order of their ids, which follow those of the program.
-    queue: Vec<InstanceId>,
+    queue: Vec<(InstanceId, Results)>,
 }
 
 /// A copy that is being written.
-struct Clone<'a> {
+struct Copy<'a> {
     b: Builder,
-    source: &'a Func,
     instance: &'a Instance<Length>,
     renaming: Renaming,
+    /// The arrays that are to be returned as scalars.
+    returned: FxHashSet<Value>,
 }
 
 impl Cloner<'_> {
-    fn id(&mut self, instance: InstanceId) -> FuncId {
-        *self.ids[instance].get_or_insert_with(|| {
-            self.queue.push(instance);
+    fn id(&mut self, instance: InstanceId, results: Results) -> FuncId {
+        *self.ids.entry((instance, results)).or_insert_with(|| {
+            self.queue.push((instance, results));
             FuncId::new(self.program.funcs.len() + self.queue.len() - 1)
         })
     }
 
-    fn function(&mut self, instance: &Instance<Length>) -> Func {
+    fn function(&mut self, instance: &Instance<Length>, results: Results) -> Func {
         let source = &self.program.funcs[instance.func];
         let b = Builder::over(source.values.clone(), Default::default());
-        let mut clone = Clone { b, source, instance, renaming: Renaming::default() };
-        let body = self.block(&mut clone, &source.body);
-        Func { name: source.name.clone(), values: clone.b.values, body, sealed: false, linear: source.linear.clone() }
-    }
-
-    fn block(&mut self, clone: &mut Clone, block: &Block) -> Block {
-        clone.b.reopen(Block { params: block.params.clone(), ..Block::default() });
-        clone.substitute(&block.params);
-        for inst in &block.insts {
-            self.inst(clone, inst);
-            clone.substitute(&inst.results);
+        let mut copy = Copy { b, instance, renaming: Renaming::default(), returned: FxHashSet::default() };
+        if results == Results::Spread {
+            copy.note_returned(&source.body, &source.body.results);
         }
-        let results = clone.renamed(&block.results);
-        clone.b.close(&results)
-    }
-
-    fn inst(&mut self, clone: &mut Clone, inst: &Inst) {
-        let blocks = inst.blocks.iter().map(|block| self.block(clone, block)).collect();
-        let callees: Vec<_> = clone.instance.callees(inst).iter().map(|&callee| self.id(callee)).collect();
-        let (op, args) = (with_callees(&inst.op, &callees), clone.renamed(&inst.args));
-        let mut copy = Inst { op, args, blocks, results: inst.results.clone(), ..*inst };
-        clone.b.inherit(inst);
-        let is_known = |array| !matches!(clone.length(array), Length::Any | Length::Never);
-        if inst.extents(&clone.source.values).iter().filter_map(|extent| extent.array).any(is_known) {
-            copy.certificate = Certificate::Trusted;
-        }
-        match (&inst.op, &copy.args[..]) {
-            (Op::SameLength, &[a, b]) if a != b && clone.length(inst.result()).exactly().is_some() => {
-                let same = clone.b.compare(Compare::Eq, a, b);
-                clone.b.effect(Op::Assert(Fault::Lengths), &[same, a, b]);
+        let body = self.block(&mut copy, &source.body, |copy, given| match results {
+            Results::Whole => {}
+            Results::Spread => {
+                copy.b.certificate = Certificate::Trusted;
+                for (result, &lengths) in std::mem::take(given).into_iter().zip(instance.results()) {
+                    let shape = short(copy.b.ty(result), lengths);
+                    spread(&mut copy.b, result, &shape, given);
+                }
             }
-            _ => {}
+        });
+        Func { name: source.name.clone(), values: copy.b.values, body, sealed: false, linear: source.linear.clone() }
+    }
+
+    fn block(&mut self, copy: &mut Copy, block: &Block, finish: impl FnOnce(&mut Copy, &mut List)) -> Block {
+        copy.b.reopen(Block { params: block.params.clone(), ..Block::default() });
+        copy.substitute(&block.params);
+        for inst in &block.insts {
+            self.inst(copy, inst);
+            copy.substitute(&inst.results);
         }
-        clone.b.push(copy);
+        let mut results = copy.renamed(&block.results);
+        finish(copy, &mut results);
+        copy.b.close(&results)
+    }
+
+    fn inst(&mut self, copy: &mut Copy, inst: &Inst) {
+        let write_out_returned = |copy: &mut Copy, given: &mut List| {
+            for (given, result) in given.iter_mut().zip(&inst.results) {
+                if inst.op == Op::If && copy.returned.contains(result) {
+                    *given = copy.written_out(*given, *result);
+                }
+            }
+        };
+        let blocks = inst.blocks.iter().map(|block| self.block(copy, block, write_out_returned)).collect();
+        let (args, results) = (copy.renamed(&inst.args), inst.results.clone());
+        let mut new = Inst { op: inst.op.clone(), args, blocks, results, ..*inst };
+        copy.b.inherit(inst);
+        let is_known = |array| !matches!(copy.length(array), Length::Any | Length::Never);
+        if inst.extents(&copy.b.values).iter().filter_map(|extent| extent.array).any(is_known) {
+            new.certificate = Certificate::Trusted;
+        }
+        match (&inst.op, &new.args[..], copy.instance.callees(inst)) {
+            (Op::SameLength, &[a, b], _) if a != b && copy.length(inst.result()).exactly().is_some() => {
+                let same = copy.b.compare(Compare::Eq, a, b);
+                copy.b.effect(Op::Assert(Fault::Lengths), &[same, a, b]);
+            }
+            // A loop that may be unrolled needs no carries.
+            (Op::For(_), &[count, ..], _) if copy.b.values.as_int(count).is_some_and(|count| count < LANES as i64) => {}
+            (Op::For(_) | Op::While, ..) => {
+                for (initial, carry) in new.initials_mut().iter_mut().zip(inst.carries()) {
+                    *initial = copy.written_out(*initial, carry.param);
+                }
+            }
+            (Op::Call(_), _, &[callee]) if self.instances[callee].recurs => return self.call_spread(copy, new, callee),
+            (op, _, callees) => {
+                let callees: Vec<_> = callees.iter().map(|&callee| self.id(callee, Results::Whole)).collect();
+                new.op = with_callees(op, &callees);
+            }
+        }
+        copy.b.push(new);
+    }
+
+    fn call_spread(&mut self, copy: &mut Copy, mut call: Inst, callee: InstanceId) {
+        call.op = Op::Call(self.id(callee, Results::Spread));
+        copy.b.open();
+        for (result, &lengths) in std::mem::take(&mut call.results).into_iter().zip(self.instances[callee].results()) {
+            let ty = copy.b.ty(result);
+            let gathered = gather(&mut copy.b, ty, &short(ty, lengths), &mut call.results);
+            copy.renaming.insert(result, gathered);
+        }
+        let after = copy.b.close(&[]).insts;
+        copy.b.current().insts.extend([call].into_iter().chain(after));
     }
 }
 
-impl Clone<'_> {
+/// The lengths of an array whose loops are all too short for lanes, or none.
+fn short(ty: Ty, lengths: Lengths) -> Vec<usize> {
+    let is_short = |length: &usize| (1..LANES).contains(length);
+    let level = |level: usize| lengths.get(level)?.exactly()?.try_into().ok().filter(is_short);
+    let shape: Option<Vec<_>> = (0..ty.depth as usize).map(level).collect();
+    shape.filter(|shape| shape.iter().product::<usize>() <= MAX_SCALARS).unwrap_or_default()
+}
+
+impl Copy<'_> {
     fn length(&self, value: Value) -> Length {
         self.instance.facts(value)[0]
     }
@@ -108,11 +172,36 @@ impl Clone<'_> {
         values.iter().map(|&value| self.b.renamed(None, &self.renaming, value)).collect()
     }
 
-    /// Has constants stand for the ints and bools that are known.
+    /// Has constants stand for the ints that are known. Bools are left, since the verifier proves accesses from them.
     fn substitute(&mut self, values: &[Value]) {
         for &value in values {
-            if let (ty @ (Ty::INT | Ty::BOOL), Length::Exactly(int)) = (self.b.ty(value), self.length(value)) {
-                self.renaming.insert(value, self.b.values.constant(ty, int.cast_unsigned()));
+            if let (Ty::INT, Length::Exactly(int)) = (self.b.ty(value), self.length(value)) {
+                self.renaming.insert(value, self.b.int(int));
+            }
+        }
+    }
+
+    /// A short array as a literal of its elements, which shows the optimiser that it has the shape of `like`.
+    fn written_out(&mut self, array: Value, like: Value) -> Value {
+        fn literal(b: &mut Builder, array: Value, shape: &[usize]) -> Value {
+            let Some((&length, rows)) = shape.split_first() else { return array };
+            let mut elements = List::new();
+            spread(b, array, &[length], &mut elements);
+            elements.iter_mut().for_each(|element| *element = literal(b, *element, rows));
+            b.typed(Op::Array, &elements, b.ty(array))
+        }
+        let shape = short(self.b.ty(array), self.instance.facts(like));
+        self.b.certified(Certificate::Trusted, |b| literal(b, array, &shape))
+    }
+
+    fn note_returned(&mut self, block: &Block, results: &[Value]) {
+        self.returned.extend(results);
+        for inst in block.insts.iter().filter(|inst| inst.op == Op::If) {
+            for side in &inst.blocks {
+                let pairs = side.results.iter().zip(&inst.results);
+                let given: List =
+                    pairs.filter(|(_, result)| results.contains(result)).map(|(&given, _)| given).collect();
+                self.note_returned(side, &given);
             }
         }
     }

@@ -57,6 +57,10 @@ impl<D: Domain> Instance<D> {
         self.callees.get(&std::ptr::from_ref(inst)).map_or(&[], |callees| callees)
     }
 
+    pub fn results(&self) -> &[Facts<D>] {
+        &self.results
+    }
+
     /// Of a value that is not a constant.
     pub fn facts(&self, value: Value) -> Facts<D> {
         self.facts[value]
@@ -226,7 +230,6 @@ impl<D: Domain> Interpreter<'_, D> {
 
     fn operation(&mut self, inst: &Inst) {
         let args: SmallVec<[_; 4]> = inst.args.iter().map(|&arg| self.get(arg)).collect();
-        let row = |[_, rows, cells]: Facts<D>| [rows.coarse(), cells, D::ANY];
         let rows_of = |[_, rows, cells]: Facts<D>| [rows, cells, D::ANY];
         let results: SmallVec<[_; 2]> = match (&inst.op, &args[..]) {
             (Op::Len | Op::StopGradient | Op::Screen, &[array]) => smallvec![array],
@@ -234,8 +237,8 @@ impl<D: Domain> Interpreter<'_, D> {
                 let rows = elements.iter().copied().fold(Facts::default(), join);
                 smallvec![around(D::constant(elements.len() as i64), rows)]
             }
-            (Op::Index, &[array, _]) => smallvec![row(array)],
-            (Op::Take, &[array, _]) => smallvec![array, row(array)],
+            (Op::Index, &[array, _]) => smallvec![rows_of(array)],
+            (Op::Take, &[array, _]) => smallvec![array, rows_of(array)],
             (Op::Slice, &[array, _, [length, ..]]) => smallvec![around(length, rows_of(array))],
             (Op::Set, &[array, _, element]) => smallvec![around(array[0], join(rows_of(array), element))],
             (Op::Push, &[array, element]) => {

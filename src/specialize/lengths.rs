@@ -1,7 +1,7 @@
 //! What a build knows of a length, or of any other int.
 
 use super::interpreter::{Domain, Facts};
-use crate::ir::{Compare, IntOp, Op};
+use crate::ir::{Compare, IntOp, LANES, Op};
 
 /// The largest int that a function gets a copy for. The reals of a short matrix are no more.
 const LARGEST: i64 = 256;
@@ -13,8 +13,6 @@ pub enum Length {
     #[default]
     Never,
     Exactly(i64),
-    /// That of the rows of a rectangular matrix.
-    Uniform,
     Positive,
     Any,
 }
@@ -66,8 +64,9 @@ impl Domain for Length {
             (Op::Not, &[Exactly(a)]) => truth(a == 0),
             (Op::Bound, &[Exactly(index), Exactly(length)]) if (0..length).contains(&index) => Exactly(index),
             (Op::Guard(_), &[passed, Exactly(1), ..]) => passed,
-            // The check becomes an assertion.
-            (Op::SameLength, &[Exactly(length), _] | &[_, Exactly(length)]) => Exactly(length),
+            (Op::SameLength, &[Exactly(a), Exactly(b)]) if a == b => Exactly(a),
+            // The check becomes an assertion, which is worth its place if a loop is unrolled for it.
+            (Op::SameLength, &[Exactly(length), _] | &[_, Exactly(length)]) if length < LANES as i64 => Exactly(length),
             _ => Any,
         }
     }
@@ -83,7 +82,7 @@ impl Domain for Length {
     fn coarse(self) -> Length {
         match self {
             Length::Exactly(int) if int > LARGEST => Length::Positive,
-            Length::Exactly(..0) | Length::Uniform => Length::Any,
+            Length::Exactly(..0) => Length::Any,
             _ => self,
         }
     }

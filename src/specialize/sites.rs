@@ -80,9 +80,6 @@ impl Site {
                 Length::Exactly(length) if (1..=SHORT as i64).contains(&length) && (level > 0 || self.is_keyed) => {
                     Length::Exactly(length)
                 }
-                Length::Exactly(1..) if level > 0 && self.is_in_x && level + 1 == self.ty.depth as usize => {
-                    Length::Uniform
-                }
                 known if known.is_positive() && kept.get(level + 1).is_some_and(|&rows| rows != Length::Any) => {
                     Length::Positive
                 }

@@ -2,10 +2,16 @@
 //!
 //! Cheap operations are redone, with the same bits, and array elements are read again, as long as that needs at most
 //! one stored value. Only a block's own instructions are ever redone, so the cost does not compound with nesting.
+//! A long block, such as an unrolled product of matrices, stores what takes more than a few operations.
 
 use super::Sweep;
-use crate::ir::{Block, Builder, Certificate, Inst, Op, Renaming, Value};
+use crate::ir::{Block, Builder, Certificate, Inst, Op, Renaming, Ty, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The instructions of a block whose transpose, with the block redone, would outgrow the CPU's caches for code.
+const LONG_BLOCK: usize = 256;
+/// The most operations that such a block redoes for the sake of one real.
+const LONGEST_CHAIN: usize = 3;
 
 /// Whether doing an operation again costs less than a store and a load.
 pub fn is_cheap(op: &Op) -> bool {
@@ -48,7 +54,8 @@ impl Sweep<'_, '_, '_> {
                 || sparing && matches!(inst.op, Op::Unary(_)) && !primal.results.contains(&inst.result())
         };
 
-        let mut costs = FxHashMap::default();
+        let (mut costs, mut chains) = (FxHashMap::default(), FxHashMap::<Value, usize>::default());
+        let longest = if primal.insts.len() > LONG_BLOCK { LONGEST_CHAIN } else { usize::MAX };
         let dear = primal.insts.iter().filter(|inst| !can_redo(inst)).flat_map(|inst| &inst.results);
         for &value in primal.params.iter().filter(|param| !free.contains(param)).chain(dear) {
             costs.insert(value, Cost::One(value));
@@ -67,9 +74,13 @@ impl Sweep<'_, '_, '_> {
                 _ => Cost::TooMuch,
             });
             let holds_more = matches!(cost, Cost::One(source) if self.b.ty(source).is_heap());
-            let cost = if cost == Cost::TooMuch || holds_more && !self.b.ty(result).is_heap() {
+            let chain = inst.args.iter().filter_map(|arg| chains.get(arg)).fold(1, |all, &own| own.saturating_add(all));
+            let is_dear = chain > longest && needed.contains(&result) && self.b.ty(result) == Ty::REAL;
+            let cost = if cost == Cost::TooMuch || is_dear || holds_more && !self.b.ty(result).is_heap() {
                 Cost::One(result)
             } else {
+                let is_own_work = self.b.ty(result) == Ty::REAL && inst.op != Op::Index && !needed.contains(&result);
+                chains.extend(is_own_work.then_some((result, chain)));
                 plan.redone.insert(result, inst.clone());
                 cost
             };

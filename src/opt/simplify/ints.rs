@@ -1,7 +1,7 @@
 //! Rules for ints, bools and checks. A check that would fail is left to fail.
 
 use super::{SHORT, Simplifier};
-use crate::ir::{Compare, Fault, Inst, IntOp, List, Op, Ty, Value};
+use crate::ir::{Compare, Fault, Inst, IntOp, LANES, List, Op, Ty, Value};
 use std::cmp::Ordering;
 
 impl Simplifier<'_> {
@@ -108,6 +108,10 @@ impl Simplifier<'_> {
                 }
                 // An assertion stays without being used, which frees the result to be the constant.
                 let short = [a, b].into_iter().find(|&length| self.is_short(length))?;
+                // That is for the sake of unrolling, and would only keep a loop that stays from being fused.
+                if self.growth.keeps_lanes && self.int(short) >= Some(LANES as i64) {
+                    return None;
+                }
                 let same = self.op(Op::Compare(Compare::Eq), &[a, b]);
                 self.require(Fault::Lengths, &[same, a, b]);
                 Some(short)

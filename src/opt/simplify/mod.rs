@@ -16,6 +16,7 @@ mod ints;
 mod reals;
 mod unroll;
 
+use super::Growth;
 use super::edit::Replacements;
 use crate::analysis::SHORT;
 use crate::ir::{Block, Builder, Compare, Effects, Func, Inst, Op, Ty, Value};
@@ -25,8 +26,8 @@ use rustc_hash::FxHashMap;
 
 use std::mem::take;
 
-/// Simplifies, adding at most `growth` instructions by unrolling. Tells whether another walk would find more.
-pub fn simplify(func: &mut Func, effects: &Effects, growth: &mut usize) -> bool {
+/// Simplifies, unrolling as far as `growth` allows. Tells whether another walk would find more.
+pub fn simplify(func: &mut Func, effects: &Effects, growth: &mut Growth) -> bool {
     let count = func.values.count();
     let mut simplifier = Simplifier {
         b: Builder::over(take(&mut func.values), Span::default()),
@@ -65,7 +66,7 @@ struct Simplifier<'a> {
     seen: FxHashMap<u64, Place>,
     /// The arrays that must not be copied: see [`Op::Track`].
     tracked: EntitySet<Value>,
-    growth: &'a mut usize,
+    growth: &'a mut Growth,
     unfinished: bool,
 }
 

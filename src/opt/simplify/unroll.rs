@@ -15,7 +15,7 @@ impl Simplifier<'_> {
         if count <= 1 {
             return true;
         }
-        if count > SHORT || *self.growth == 0 || (shape.sums > 0 && shape.order != Order::Any) {
+        if count > SHORT || self.growth.room == 0 || (shape.sums > 0 && shape.order != Order::Any) {
             return false;
         }
         let body = inst.body();
@@ -23,12 +23,12 @@ impl Simplifier<'_> {
         let size = self.unrolled_size(body, count, &mut has_long_loop).saturating_mul(count);
         let budget = match count >= LANES || has_long_loop {
             false => BUDGET,
-            true if self.handles_short_arrays(inst) => TIGHT_BUDGET * if count < LANES { 2 } else { 1 },
+            true if self.handles_short_arrays(inst, count) => TIGHT_BUDGET * if count < LANES { 2 } else { 1 },
             true => 0,
         };
-        let fits = size <= budget.min(*self.growth);
+        let fits = size <= budget.min(self.growth.room);
         if fits {
-            *self.growth = self.growth.saturating_sub(count * body.size());
+            self.growth.room = self.growth.room.saturating_sub(count * body.size());
         }
         fits
     }
@@ -53,8 +53,8 @@ impl Simplifier<'_> {
         block.insts.iter().map(size).fold(0, usize::saturating_add)
     }
 
-    fn handles_short_arrays(&self, inst: &Inst) -> bool {
-        let mut found = inst.builds().next().is_some();
+    fn handles_short_arrays(&self, inst: &Inst, count: usize) -> bool {
+        let mut found = inst.builds().next().is_some() && (count < LANES || !self.growth.keeps_lanes);
         inst.visit_uses(&mut |value| found |= self.args_of(self.replaced.get(value), &Op::Array).is_some());
         found
     }
