@@ -1,5 +1,7 @@
 //! The derivative operators. The IR differentiates the leaves that hold reals; the others are checked and filled here.
 
+mod nudging;
+
 use super::body::{Body, Spread};
 use super::data::leaves_of;
 use super::functions::Code;
@@ -30,6 +32,7 @@ impl Body<'_, '_> {
         }
         match (name.trim_start_matches('_'), arguments) {
             ("differentiable", _) => Ok(List::new()),
+            ("nudged_fields", [x, dx, amount]) => self.nudge_fields([x, dx, amount]),
             ("jvp", [function, x, dx]) => self.jvp(function, &x.leaves, &dx.leaves),
             ("vjp", [function, x, dy]) => self.vjp(function, &x.leaves, &dy.leaves),
             ("jet", [function, x, dxs]) => self.jet(function, &x.leaves, &dxs.leaves),
@@ -59,7 +62,7 @@ impl Body<'_, '_> {
 
     fn require_differentiable(&self, argument: LayoutId, result: LayoutId) -> Outcome<()> {
         let (message, help) = if self.holds_function(argument) {
-            let help = "differentiate with respect to the reals that the function is made from";
+            let help = "differentiate with respect to the reals that the function is made from, or use `jvp`";
             (format!("cannot differentiate with respect to `{}`, which holds a function", self.show(argument)), help)
         } else if self.holds_function(result) {
             let help = "call that function inside the one that is differentiated";
@@ -73,7 +76,7 @@ impl Body<'_, '_> {
         Err(self.misuse(message, help))
     }
 
-    fn callee(&mut self, function: &Spread) -> Outcome<(FuncId, Vec<Ty>)> {
+    pub fn callee(&mut self, function: &Spread) -> Outcome<(FuncId, Vec<Ty>)> {
         let result = self.result_of(function.layout)?;
         Ok((self.func_of(function.layout), self.layout(result).leaves.clone()))
     }

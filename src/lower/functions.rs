@@ -92,7 +92,7 @@ impl<'a> Body<'a, '_> {
 
     pub fn call_instance(&mut self, instance: InstanceId, arguments: &[Spread]) -> Flow<List> {
         let Instance { function, result, .. } = self.lowering.all.instances[instance];
-        if function.body.is_none() {
+        if function.body.is_none() && !self.lowering.all.nudged_fields.contains_key(&instance) {
             return self.intrinsic(&function.name, arguments);
         }
         let (func, results) = (self.func(Code::Instance(instance)), self.leaf_types(result)?);

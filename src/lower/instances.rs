@@ -74,6 +74,8 @@ pub struct Instances<'a> {
     pub made: FxHashMap<Point, LambdaId>,
     /// The set of each local whose function is copied into a larger set where it is read.
     pub widened: FxHashMap<Point, Node>,
+    /// For each instance of `_nudged_fields`, the one that nudges each field.
+    pub nudged_fields: FxHashMap<InstanceId, Vec<InstanceId>>,
     /// Whether a prelude rule for `f` brings any `f_jet` along, which takes an array of derivatives for each parameter.
     pub with_jets: bool,
     /// How many times over a rule may bring in its own function at a larger type, as that of `ode` does. The last
@@ -102,6 +104,7 @@ impl<'a> Instances<'a> {
             callees: FxHashMap::default(),
             made: FxHashMap::default(),
             widened: FxHashMap::default(),
+            nudged_fields: FxHashMap::default(),
             with_jets,
             rule_depth,
             ruled: Vec::new(),
@@ -145,7 +148,8 @@ impl<'a> Instances<'a> {
         self.instance(Use { id, generics, site }, arguments, span)
     }
 
-    fn instance(&mut self, of: Use, arguments: Vec<Node>, span: Span) -> Outcome<InstanceId> {
+    pub(super) fn instance(&mut self, of: Use, arguments: Vec<Node>, span: Span) -> Outcome<InstanceId> {
+        let of = self.for_functions(of, span)?;
         if let Some(&position) = self.positions.get(&of) {
             self.lowest = self.lowest.min(position);
             let instance = self.open[position];
@@ -204,6 +208,8 @@ impl<'a> Instances<'a> {
         let span = of.site.unwrap_or(function.span);
         if let Some(body) = &function.body {
             super::flow::infer_body(self, id, body)?;
+        } else if function.name == "_nudged_fields" {
+            self.infer_nudged_fields(id, span)?;
         } else {
             let mut generics = vec![None; function.generics.len()];
             let written = function.parameters.iter().map(|parameter| &parameter.ty).chain([&function.result]);
