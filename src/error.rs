@@ -1,6 +1,7 @@
 //! Errors: as the stages raise them, and as users see them.
 
 use std::fmt;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
@@ -24,6 +25,8 @@ pub enum ErrorKind {
     Limit,
     /// Another thread cancelled the call.
     Cancelled,
+    /// A function that the host supplied gave an error, which is the `source`, or panicked.
+    Host,
     /// A bug in gradlift.
     Internal,
 }
@@ -36,13 +39,14 @@ pub struct Diagnostic {
     pub span: Option<Span>,
     /// How to mend the program.
     pub help: Option<String>,
+    pub cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 pub type Outcome<T> = Result<T, Diagnostic>;
 
 impl Diagnostic {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), span: None, help: None }
+        Self { kind, message: message.into(), span: None, help: None, cause: None }
     }
 
     pub fn at(self, span: Span) -> Self {
@@ -51,6 +55,10 @@ impl Diagnostic {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub fn caused_by(self, cause: Box<dyn std::error::Error + Send + Sync>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
     }
 
     pub fn maybe_help(self, help: Option<impl Into<String>>) -> Self {
@@ -168,4 +176,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.diagnostic.cause.as_deref().map(|cause| cause as _)
+    }
+}

@@ -54,11 +54,17 @@ impl Value {
     }
 
     /// # Safety
-    /// The context is of the signature's entry. If `self` borrows, no call is made with the binding once it is dropped.
+    /// It was read for the signature's entry. If it borrows, no call is made with the result once it is dropped.
+    pub unsafe fn shared(&self, signature: &Signature) -> Shared {
+        // SAFETY: the caller's promise.
+        unsafe { Shared::new(signature, self.index, self.datum.clone()) }
+    }
+
+    /// # Safety
+    /// As for [`Self::shared`].
     pub unsafe fn bind<F>(&self, signature: &Signature, context: &mut Context<F>) -> Result<(), gradlift::Error> {
         // SAFETY: the caller's promise.
-        let shared = unsafe { Shared::new(self.datum.clone()) };
-        context.bind(&signature.parameters()[self.index].name, shared).map(drop)
+        context.bind(&signature.parameters()[self.index].name, unsafe { self.shared(signature) }).map(drop)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use gradlift::ErrorKind;
 use gradlift::jit::dynamic::Discrete;
 use gradlift::jit::{self, Canceller, Context};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -112,18 +113,25 @@ impl<'a, 'py, F: Goal> Call<'a, 'py, F> {
         self.lent.as_ref().map_or_else(|| &self.caller.as_ref().expect("the call is alive").x[..], Block::numbers)
     }
 
-    /// Does `work` on the context and `x`, without the GIL. It starts again after a Ctrl-C that raised nothing.
-    pub fn run<T: Send>(&mut self, mut work: impl FnMut(&mut Context<'static, F>, &[f64]) -> T + Send) -> Outcome<T> {
+    /// Does `work` on the context and `x`, without the GIL. It starts again if a Ctrl-C stopped it but raised nothing.
+    pub fn run<T: Send>(
+        &mut self,
+        mut work: impl FnMut(&mut Context<'static, F>, &[f64]) -> Result<T, gradlift::Error> + Send,
+    ) -> Outcome<Result<T, gradlift::Error>> {
         loop {
             let mut caller = self.caller.take().expect("the call is alive");
-            let Caller { context, canceller, x, .. } = &mut *caller;
-            let x = self.lent.as_ref().map_or(&x[..], Block::numbers);
-            if let Some(outcome) = interruptibly(self.py, canceller, || work(context, x))? {
+            let Caller { context, canceller, x, outputs, .. } = &mut *caller;
+            let (x, outputs) = (self.lent.as_ref().map_or(&x[..], Block::numbers), *outputs);
+            let (outcome, is_spoilt) = interruptibly(self.py, canceller, || work(context, x))?;
+            if !is_spoilt {
                 self.caller = Some(caller);
                 return Ok(outcome);
             }
-            self.caller = Some(Caller::new(self.py, self.function)?);
+            self.caller.insert(Caller::new(self.py, self.function)?).outputs = outputs;
             self.load()?;
+            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled) {
+                return Ok(outcome);
+            }
         }
     }
 

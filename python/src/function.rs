@@ -275,10 +275,15 @@ impl Function {
         self.start.as_deref().ok_or_else(|| misuse("only a function that `flat` has made knows the structure of `x`"))
     }
 
+    /// Those that are bound, and those that were given to `flat`.
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.bound.iter().map(|value| &**value).chain(self.start.iter().flat_map(|start| &start.values))
+    }
+
     /// A new context with the bound values. It must not be used once `self` is dropped.
     pub fn context<F: Goal>(&self, py: Python) -> Outcome<Context<'static, F>> {
         let mut context = self.program.build::<F>(py)?.new_context();
-        for value in self.bound.iter().map(|value| &**value).chain(self.start.iter().flat_map(|start| &start.values)) {
+        for value in self.values() {
             // SAFETY: the value was read for this entry, and `self` keeps it.
             unsafe { value.bind(&self.program.signature, &mut context) }?;
         }

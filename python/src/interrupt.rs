@@ -39,26 +39,26 @@ fn this_thread() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
-/// Does `work` without the GIL. Gives `None` if Ctrl-C came but raised nothing. Its cancellation may then be pending,
-/// so the canceller's context is of no more use. Nor is it after an exception.
+/// Does `work` without the GIL, and says whether a Ctrl-C came that raised nothing here. After one, or an exception, a
+/// cancellation may be pending, so the canceller's context is of no more use.
 pub fn interruptibly<T: Send>(
     py: Python,
     canceller: &Canceller,
     work: impl FnOnce() -> T + Send,
-) -> PyResult<Option<T>> {
+) -> PyResult<(T, bool)> {
     if this_thread() != MAIN_THREAD.load(Relaxed) {
-        return Ok(Some(py.detach(work)));
+        return Ok((py.detach(work), false));
     }
     stand_in_front();
     let armed = Armed::new(canceller);
     py.check_signals()?;
     let outcome = py.detach(work);
     drop(armed);
-    if HAS_FIRED.load(SeqCst) && HAS_FIRED.swap(false, SeqCst) {
-        py.check_signals().map(|()| None)
-    } else {
-        Ok(Some(outcome))
+    let has_fired = HAS_FIRED.load(SeqCst) && HAS_FIRED.swap(false, SeqCst);
+    if has_fired {
+        py.check_signals()?;
     }
+    Ok((outcome, has_fired))
 }
 
 /// Holds the canceller of the outer call, if a host function makes this one.

@@ -2,9 +2,11 @@
 
 use crate::error::{Diagnostic, ErrorKind};
 use crate::ir::{Fault, IntOp};
+use crate::jit::host_call::HostCall;
 use crate::source::Span;
 use gradlift_runtime::{Failure, Interruption, Status};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// What a check found, with the values that it records.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -14,6 +16,7 @@ pub enum Cause {
     /// `(bits of the real)`
     Conversion,
     Fault(Fault),
+    Host(Arc<HostCall>),
     /// A routine made nothing: memory ran out, or the call was interrupted.
     Memory,
     /// The stack is full, or the call was interrupted.
@@ -80,6 +83,7 @@ impl Cause {
                         .help("an int has 64 bits; convert with `real(n)` for larger numbers"),
                 }
             }
+            Cause::Host(call) => call.take_fault(),
             Cause::Conversion => match f64::from_bits(first.cast_unsigned()) {
                 real if real.is_nan() => runtime("NaN cannot be converted to an int".into()),
                 real => runtime(format!("{real:e} is out of range for an int")),

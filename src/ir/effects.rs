@@ -79,6 +79,7 @@ impl Effects {
             | Op::For(_)
             | Op::While
             | Op::Screen
+            | Op::Host(_)
             | Op::FieldCell(_)
             | Op::Kernel(Kernel::Dot) => Effect::Partial,
             Op::Assert(_) | Op::Endless | Op::Put => Effect::Asserts,

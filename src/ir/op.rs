@@ -4,6 +4,7 @@
 //! one cannot be lost or overtaken.
 
 use super::FuncId;
+use crate::jit::host_call::HostCall;
 use gradlift_runtime::kernels::matrix::Product;
 use gradlift_runtime::math::{Binary, Indexed, Unary};
 use gradlift_runtime::split::Capture;
@@ -107,6 +108,9 @@ pub enum Op {
     /// Does nothing, but keeps a loop that never ends from being dropped, and what follows it from being run.
     Endless,
     Call(FuncId),
+    /// `(leaves...) -> leaves...`: a pure function of the host's, on the caller's thread. It borrows its arguments, and
+    /// its arrays are new. It stands inside an [`Op::Ruled`], and has no derivative of its own.
+    Host(Arc<HostCall>),
     /// `(estimated cycles, count, captures...) -> sums...`: a loop in blocks, which only `schedule` makes.
     Parallel(Arc<ParallelLoop>),
 

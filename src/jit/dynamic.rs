@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_value::Value;
+
 use super::compiled::Compiled;
-use super::host::{Decoder, Expected, Plain};
+use super::host::{Decoder, Expected, Plain, Typed};
 use super::{Grad, Program};
 use crate::error::{Diagnostic, Error, ErrorKind};
 
+pub use super::externs::{Answer, Request};
 pub use super::host::{Datum, Discrete, Numbers, Reading, Source, Token, is_option};
 pub use crate::lower::Parameter;
 pub use crate::lower::layout::{Kind, LayoutId, Layouts};
@@ -83,39 +86,64 @@ pub fn call_at_once(function: &Grad, x: &[f64], gradient: Option<&mut [f64]>) ->
 }
 
 /// An argument that any number of contexts bind with no copy of its numbers.
-pub struct Shared(Arc<Datum>);
+pub struct Shared {
+    layouts: Arc<Layouts>,
+    layout: LayoutId,
+    datum: Arc<Datum>,
+}
 
 impl Shared {
     /// # Safety
-    /// It is bound only to a parameter of the type that the datum was read for. What the datum borrows outlives each
-    /// call that is made while it is bound.
-    pub unsafe fn new(datum: Arc<Datum>) -> Self {
-        Self(datum)
+    /// The datum was read for this parameter. What it borrows outlives each call that is made while it is bound.
+    pub unsafe fn new(signature: &Signature, index: usize, datum: Arc<Datum>) -> Self {
+        Self { layouts: signature.0.layouts.clone(), layout: signature.parameters()[index].layout, datum }
     }
 }
 
 impl Plain for Shared {
-    unsafe fn view(&self, _: Expected) -> Option<Datum> {
+    unsafe fn view(&self, expected: Expected) -> Option<Datum> {
         // SAFETY: the caller keeps `self`.
-        Some(unsafe { borrow(&self.0) })
+        unsafe { borrow(&self.datum, expected) }
     }
 
-    fn serializable(&self) -> serde_value::Value {
-        unreachable!("it always has a view")
+    fn serializable(&self) -> Value {
+        Typed::new(&self.layouts, self.layout, &self.datum).to_rust().expect("it holds a value of any type")
     }
 }
 
+/// The datum, if it has the expected type.
+///
 /// # Safety
 /// The result is read only while `datum` is alive.
-unsafe fn borrow(datum: &Datum) -> Datum {
+unsafe fn borrow(datum: &Datum, Expected(layouts, layout): Expected) -> Option<Datum> {
     // SAFETY: the caller's promise.
-    unsafe {
-        match datum {
-            Datum::Reals(reals) => Datum::Reals(Numbers::borrow(reals)),
-            Datum::Ints(ints) => Datum::Ints(Numbers::borrow(ints)),
-            Datum::Items(items) => Datum::Items(items.iter().map(|item| borrow(item)).collect()),
-            Datum::Variant(tag, fields) => Datum::Variant(*tag, fields.iter().map(|field| borrow(field)).collect()),
-            scalar => scalar.clone(),
+    let part = |(&layout, datum): (&LayoutId, &Datum)| unsafe { borrow(datum, Expected(layouts, layout)) };
+    let elements =
+        |element: &LayoutId, items: &[Datum]| items.iter().map(|item| part((element, item))).collect::<Option<_>>();
+    let fields = |types: &[LayoutId], items: &[Datum]| {
+        (types.len() == items.len()).then(|| types.iter().zip(items).map(part).collect::<Option<_>>())?
+    };
+    Some(match (&layouts[layout].kind, datum) {
+        (Kind::Real, Datum::Real(_)) | (Kind::Int, Datum::Int(_)) | (Kind::Bool, Datum::Bool(_)) => datum.clone(),
+        (Kind::Array(element), _) => match (&layouts[*element].kind, datum) {
+            // SAFETY: the caller's promise.
+            (Kind::Real, Datum::Reals(reals)) => Datum::Reals(unsafe { Numbers::borrow(reals) }),
+            // SAFETY: the same.
+            (Kind::Int, Datum::Ints(ints)) => Datum::Ints(unsafe { Numbers::borrow(ints) }),
+            (Kind::Real | Kind::Int, _) => return None,
+            (_, Datum::Items(items)) => Datum::Items(elements(element, items)?),
+            _ => return None,
+        },
+        (Kind::Tuple(types), Datum::Items(items)) => Datum::Items(fields(types, items)?),
+        (Kind::Struct(record), Datum::Items(items)) => {
+            Datum::Items(fields(&Vec::from_iter(record.fields.iter().map(|&(_, ty)| ty)), items)?)
         }
-    }
+        (Kind::Enum(list), Datum::Items(items)) if list.is_list => {
+            Datum::Items(elements(&list.variants[1].fields[0], items)?)
+        }
+        (Kind::Enum(choice), Datum::Variant(tag, items)) if !choice.is_list => {
+            Datum::Variant(*tag, fields(&choice.variants.get(*tag as usize)?.fields, items)?)
+        }
+        _ => return None,
+    })
 }

@@ -25,9 +25,13 @@ mod compiled;
 mod context;
 #[doc(hidden)]
 pub mod dynamic;
+#[allow(dead_code)]
+mod externs;
 mod finding;
 mod functions;
 mod host;
+#[path = "../ir/host.rs"]
+pub(crate) mod host_call;
 mod lazy;
 mod native;
 mod options;
@@ -38,6 +42,7 @@ mod stack;
 mod value;
 
 pub use context::Context;
+pub use externs::{HostError, HostFunction};
 pub use finding::{Finding, FindingKind};
 pub use functions::{Function, Grad, Hessian, Hvp, Jacobian, Program};
 pub use gradlift_runtime::Canceller;

@@ -1,5 +1,6 @@
 //! A large temporary stack, for work that recurs as deep as its input nests.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use gradlift_runtime::{fork, map_stack};
@@ -41,8 +42,12 @@ fn on_stack_with_limits<T>(limits: &Limits, work: impl FnOnce(Limits) -> T) -> O
 pub fn run_compiler<T>(limits: &Limits, stages: impl FnOnce(Limits) -> Outcome<T>) -> Outcome<T> {
     let caught = |limits| catch_unwind(AssertUnwindSafe(|| stages(limits)));
     fork::postpone(|| on_stack_with_limits(limits, caught))?.unwrap_or_else(|panic| {
-        let reason = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        let message = format!("the compiler failed: {}", reason.unwrap_or("it gave no reason"));
+        let message = format!("the compiler failed: {}", panic_reason(&*panic));
         Err(Diagnostic::new(ErrorKind::Internal, message).help("this is a bug in gradlift, not in the program"))
     })
+}
+
+pub fn panic_reason(panic: &(dyn Any + Send)) -> &str {
+    let reason = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    reason.unwrap_or("it gave no reason")
 }

@@ -158,11 +158,11 @@ impl Body<'_, '_> {
         Ok(self.call_func(func, &[&[x], bound].concat(), &results))
     }
 
-    fn as_vector(&mut self, flat: Flat, reals: &[Value]) -> Value {
+    pub fn as_vector(&mut self, flat: Flat, reals: &[Value]) -> Value {
         if flat == Flat::Vector { reals[0] } else { self.b.typed(Op::Array, reals, Ty::REAL_ARRAY) }
     }
 
-    fn as_flat(&mut self, flat: Flat, vector: Value) -> List {
+    pub fn as_flat(&mut self, flat: Flat, vector: Value) -> List {
         let Flat::Scalars(count) = flat else { return smallvec![vector] };
         let real = |index| {
             let index = self.b.int(index as i64);

@@ -7,6 +7,7 @@ mod arrays;
 mod checks;
 mod control;
 mod functions;
+mod host;
 mod ints;
 mod lanes;
 mod objects;
@@ -118,6 +119,7 @@ impl Emitter<'_, '_> {
             ArgExtreme { .. } | Kernel(_) => self.kernel(inst),
             Pack | PackShadow | Field(_) | FieldCell(_) | IsNull => self.boxed(inst),
             NewShadow | Fork | Rejoin | Extend | SliceShadow | Cells | Collect => self.shadow(inst),
+            Host(ref call) => self.host(call, inst),
             Probe => self.probe(inst),
             Hold | Track | Endless => Words::new(),
             If | For(_) | While | Call(_) | Parallel(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient

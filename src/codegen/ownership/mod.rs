@@ -91,7 +91,7 @@ fn makes_objects(program: &Program, inst: &Inst) -> bool {
         Parallel(split) => program.funcs[split.func].body.any(&mut |inst| makes_objects(program, inst)),
         op => matches!(
             op,
-            Call(_) | Array | Alloc | Set | Take | Push | Own | Pack | NewShadow | PackShadow | Fork | Extend
+            Call(_) | Host(_) | Array | Alloc | Set | Take | Push | Own | Pack | NewShadow | PackShadow | Fork | Extend
         ),
     }
 }

@@ -142,6 +142,7 @@ impl Verifier<'_> {
             (Pack | PackShadow, _, [r]) => r.as_box().is_some() && fields(r) == args,
             (Field(k), [a], [r]) => fields(a).get(*k) == Some(r),
             (FieldCell(k), [a], [REAL_ARRAY]) => fields(a).get(*k).is_some_and(real),
+            (Host(_), _, results) => results.iter().all(|ty| ty.depth <= 1 && ty.as_box().is_none()),
             (IsNull, [a], [BOOL]) => a.as_box().is_some(),
             (StopGradient | Screen, [a], [r]) => a == r,
             (Screen, [a, tied], [r]) => a == r && !a.is_heap() && truth(tied),

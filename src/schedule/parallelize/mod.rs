@@ -50,6 +50,7 @@ pub enum Serial {
     Light,
     SharedMemory,
     SharedBoxes,
+    Host,
 }
 
 impl Serial {
@@ -64,6 +65,7 @@ impl Serial {
             Self::FewIterations => "its iterations are too few to share out",
             Self::Light => "it is inside a sequential loop, and does too little for each step of that to start threads",
             Self::SharedMemory => "its iterations keep or update arrays that the reverse sweep needs in order",
+            Self::Host => "it calls a function of the host's, which stays on the caller's thread",
             Self::SharedBoxes => {
                 "threads could not keep apart what they add to the gradient of a list, tree or shared row"
             }
@@ -140,6 +142,8 @@ impl Parallelizer {
             return Err(Serial::Nested);
         } else if effects.of(inst) == Effect::Memory {
             return Err(Serial::SharedMemory);
+        } else if self.calls.calls_host(inst.body()) {
+            return Err(Serial::Host);
         } else if self.eager {
             return Ok(EAGER_BLOCK);
         }

@@ -28,6 +28,7 @@ pub struct Calls(FxHashMap<FuncId, Callee>);
 struct Callee {
     work: f64,
     touches: Touches,
+    calls_host: bool,
 }
 
 /// The cells that some code may add to, besides those of a derivative that it holds whole.
@@ -43,6 +44,7 @@ impl Calls {
             let mut all = Callee::default();
             for func in group.iter().map(|&func| &program.funcs[func]) {
                 all.work += self.work(&func.body).typical(&func.values) * if recurs { UNKNOWN_CALLS } else { 1.0 };
+                all.calls_host |= self.calls_host(&func.body);
                 all.touches = if func.sealed { all.touches } else { self.touches(&func.body, all.touches) };
             }
             self.0.extend(group.into_iter().map(|func| (func, all)));
@@ -51,6 +53,12 @@ impl Calls {
 
     fn callee(&self, inst: &Inst) -> Callee {
         inst.op.callees().next().and_then(|func| self.0.get(&func).copied()).unwrap_or_default()
+    }
+
+    /// Whether a block, or a derivative of it, may call a function of the host's.
+    pub fn calls_host(&self, block: &Block) -> bool {
+        let does = |func| self.0.get(&func).is_some_and(|callee| callee.calls_host);
+        block.any(&mut |inst| matches!(inst.op, Op::Host(_)) || inst.op.callees().any(does))
     }
 
     pub fn touches(&self, block: &Block, mut found: Touches) -> Touches {
