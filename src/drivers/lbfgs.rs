@@ -87,15 +87,18 @@ impl<'a> Lbfgs<'a> {
 
     /// Moves to a point that is lower, as far as rounding can tell. Says whether it found one.
     pub fn step(&mut self, objective: &mut impl Objective) -> Result<bool, Error> {
-        let Some(next) = self.search(&self.direction(), objective)? else { return Ok(false) };
+        let Some((next, length)) = self.search(&self.direction(), objective)? else { return Ok(false) };
         let (step, change) = (difference(&next.u, &self.at.u), difference(&next.gradient, &self.at.gradient));
         self.at = next;
-        self.learn(step, change);
+        if !self.learn(step, change) {
+            // With no curvature to go by, the next search starts at the length of this one.
+            self.diagonal.iter_mut().for_each(|scale| *scale = (*scale * length).clamp(1e-300, 1e300));
+        }
         Ok(true)
     }
 
     /// Brackets a length that meets Wolfe's conditions along the projected path, or else the best that meets the first.
-    fn search(&self, direction: &[f64], objective: &mut impl Objective) -> Result<Option<Point>, Error> {
+    fn search(&self, direction: &[f64], objective: &mut impl Objective) -> Result<Option<(Point, f64)>, Error> {
         let (at, mut found) = (&self.at, None::<Point>);
         let (mut short, mut long, mut length) = (0.0, f64::INFINITY, 1.0);
         for _ in 0..MOST_TRIALS {
@@ -126,11 +129,11 @@ impl<'a> Lbfgs<'a> {
             }
             length = if long.is_finite() { short + share * (long - short) } else { 4.0 * length };
         }
-        Ok(found)
+        Ok(found.map(|found| (found, short)))
     }
 
-    /// Remembers a step, and updates the diagonal as Gilbert and Lemaréchal do.
-    fn learn(&mut self, step: Vec<f64>, mut change: Vec<f64>) {
+    /// Remembers a step, and updates the diagonal as Gilbert and Lemaréchal do. Says whether it showed any curvature.
+    fn learn(&mut self, step: Vec<f64>, mut change: Vec<f64>) -> bool {
         // A coordinate that stayed on its face says nothing of the curvature within the face.
         self.held()
             .zip(&step)
@@ -141,7 +144,7 @@ impl<'a> Lbfgs<'a> {
         let scaled: f64 = change.iter().zip(&self.diagonal).map(|(change, scale)| change * change * scale).sum();
         let length: f64 = step.iter().zip(&self.diagonal).map(|(step, scale)| step * step / scale).sum();
         if !(curvature > f64::EPSILON * scaled.sqrt() * length.sqrt() && (curvature / scaled).is_normal()) {
-            return;
+            return false;
         }
         for ((scale, step), change) in self.diagonal.iter_mut().zip(&step).zip(&change) {
             let unexplored = (1.0 - step * step / *scale / length).max(0.0);
@@ -152,6 +155,7 @@ impl<'a> Lbfgs<'a> {
             self.history.pop_front();
         }
         self.history.push_back((step, change));
+        true
     }
 }
 

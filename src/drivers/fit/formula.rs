@@ -26,6 +26,9 @@ pub struct Formula<'t> {
 }
 
 impl<'t> Formula<'t> {
+    /// The entry of [`Self::model`] that gives values with their slopes.
+    pub const SLOPES: &'static str = "slopes_";
+
     pub fn new(title: &'static str, text: &'t str) -> Self {
         Self::part_of(title, text, 0..text.len())
     }
@@ -120,21 +123,27 @@ impl<'t> Formula<'t> {
         let each = |names: &[&str], form: &dyn Fn(&str) -> String| {
             String::from_iter(names.iter().map(|it| form(&identifier(it))))
         };
-        let reals = |names| each(names, &|name| format!("{name}: real, "));
-        let (first, differ) = (identifier(columns[0]), "the columns differ in length");
+        let (unknowns, reals) =
+            (each(parameters, &|it| format!("{it}, ")), each(parameters, &|it| format!("{it}: real, ")));
+        let (cells, data) =
+            (each(columns, &|it| format!("{it}: real, ")), each(columns, &|it| format!("data {it}: [real], ")));
+        let (first, picks) = (identifier(columns[0]), each(columns, &|it| format!("{it}[row_], ")));
+        let matches = each(&columns[1..], &|it| format!("match_({first}, {it}); "));
+        let slices = each(columns, &|it| format!("let {it} = part_({it}, first_, count_); "));
+        // A name of the user's may hide any of the prelude's, so those are used only where the user's are not in scope.
         let source = format!(
-            "fn cell_({}{}) -> real {{\n{line}\n}}
+            "fn cell_({reals}{cells}) -> real {{\n{line}\n}}
             const pi: real = PI;
-            fn match_(a: [real], b: [real]) {{ assert(len(a) == len(b), \"{differ}\"); }}
-            fn rows_(column: [real], cell: fn(int) -> real) -> [real] {{ build(len(column), cell) }}
-            fn formula_({}{}) -> [real] {{ {} rows_({first}, |row_| cell_({}{})) }}",
-            reals(parameters),
-            reals(columns),
-            reals(parameters),
-            each(columns, &|name| format!("data {name}: [real], ")),
-            each(&columns[1..], &|name| format!("match_({first}, {name}); ")),
-            each(parameters, &|name| format!("{name}, ")),
-            each(columns, &|name| format!("{name}[row_], ")),
+            fn match_(a: [real], b: [real]) {{ assert(len(a) == len(b), \"the columns differ in length\"); }}
+            fn part_(column: [real], first: real, count: real) -> [real] {{ column[int(first)..][..int(count)] }}
+            fn rows_<T>(column: [real], cell: fn(int) -> T) -> [T] {{ build(len(column), cell) }}
+            fn sloped_<A>(f: fn(A) -> real, x: A) -> (real, A) {{ value_and_grad(f, x) }}
+            fn formula_({reals}{data}) -> [real] {{ {matches} rows_({first}, |row_| cell_({unknowns}{picks})) }}
+            fn {}({reals}first_: real, count_: real, {data}) -> [(real, ({}))] {{
+                {slices} rows_({first}, |row_| sloped_(|({unknowns})| cell_({unknowns}{picks}), ({unknowns})))
+            }}",
+            Self::SLOPES,
+            "real, ".repeat(parameters.len()),
         );
         Model::program(options.clone().entry("formula_"), source)
     }

@@ -59,7 +59,7 @@ impl Fit {
         let (iterations, points, rss) = (problem.calls, problem.observed.len(), at.norm * at.norm);
         let residuals = match problem.norm(&at.u) {
             Err(error) if error.kind() == ErrorKind::Cancelled => Vec::new(),
-            outcome => outcome.map(|_| (0..points).map(|row| problem.residual(row)).collect())?,
+            outcome => outcome.map(|_| std::mem::take(&mut problem.latest))?,
         };
         let space = &problem.space;
         let (values, degrees_of_freedom) = (space.reals(&at.u), points.saturating_sub(analysis.axes.len()));
@@ -95,7 +95,7 @@ impl Fit {
         let mut fit = Self {
             names: space.names.clone(),
             variables: space.variables.clone(),
-            arguments: space.arguments(&problem.context, &values)?,
+            arguments: problem.model.arguments(space, &values)?,
             values,
             errors,
             on_bound,
@@ -144,7 +144,8 @@ impl Fit {
     /// For a formula, whose residuals are conventionally observed less fitted.
     pub(super) fn explain_variance(&mut self, problem: &Residuals) {
         self.residuals.iter_mut().for_each(|residual| *residual = -*residual);
-        let weighted = || problem.observed.iter().enumerate().map(|(row, y)| (problem.weight(row).powi(2), y));
+        let weight = |row: usize| problem.weights.as_ref().map_or(1.0, |weights| weights[row].powi(2));
+        let weighted = || problem.observed.iter().enumerate().map(|(row, y)| (weight(row), y));
         let (mass, moment) =
             weighted().fold((0.0, 0.0), |(mass, moment), (weight, y)| (mass + weight, moment + weight * y));
         let spread: f64 = weighted().map(|(weight, y)| weight * (y - moment / mass).powi(2)).sum();
@@ -158,7 +159,8 @@ impl Fit {
 
     /// Between the parameters at these places in `names`.
     pub fn correlation(&self, i: usize, j: usize) -> f64 {
-        (self.covariance[i][j] / self.errors[i] / self.errors[j]).clamp(-1.0, 1.0)
+        let spread = if i == j { self.covariance[i][i] } else { self.errors[i] * self.errors[j] };
+        (self.covariance[i][j] / spread).clamp(-1.0, 1.0)
     }
 
     /// The parameters in their own structure, as a JSON object that can be the input of another run.

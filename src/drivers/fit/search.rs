@@ -12,7 +12,6 @@ use super::linear::{Analysis, Linear};
 use super::residuals::Residuals;
 use crate::drivers::space::Space;
 use crate::drivers::{Monitor, rejects_point};
-use crate::jit::{Context, Jacobian};
 use crate::{Error, ErrorKind};
 
 /// Other starts are tried only until the calls have computed this many slopes.
@@ -120,7 +119,7 @@ impl Search<'_, '_> {
         }
         let mut found = Found::new(at, &self.faces, self.residuals.observed.len());
         // The sum of squares is flat at its minimum, so it stops telling points apart while the slopes still do.
-        while found.analysis.gain > 1e-12 * found.at.norm && !self.is_over(last_call) {
+        while found.analysis.gain > 1e-11 * found.at.norm && !self.is_over(last_call) {
             let stepped = found.at.u.iter().zip(&found.analysis.step).zip(&self.faces);
             let u = stepped.map(|((u, step), &(low, high))| (u + step).clamp(low, high)).collect();
             let next = match self.residuals.below(u, found.at.norm * (1.0 + 1e-9) + 1e-15 * found.analysis.size) {
@@ -152,10 +151,10 @@ fn start(space: &Space, seed: i64) -> Result<Vec<f64>, Error> {
 }
 
 /// How many results the entry has at the first start where it runs.
-pub fn count_residuals(context: &mut Context<Jacobian>, space: &Space) -> Result<usize, Error> {
+pub fn count_rows(space: &Space, mut evaluate: impl FnMut(&[f64]) -> Result<Vec<f64>, Error>) -> Result<usize, Error> {
     let mut first_fault = None;
     for seed in 0..=if space.given.contains(&None) { OTHER_STARTS } else { 0 } {
-        match context.evaluate(&space.reals(&start(space, seed)?)) {
+        match evaluate(&space.reals(&start(space, seed)?)) {
             Err(error) if rejects_point(&error) => _ = first_fault.get_or_insert(error),
             results => return results.map(|results| results.len()),
         }

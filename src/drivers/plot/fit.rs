@@ -3,10 +3,10 @@
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{Area, Axis, COLOURS, Chart, Drawn, FONT, INK, caption, chart, extent, extremes, line, picture};
+use super::{Area, Axis, COLOURS, Chart, Drawn, FONT, INK, PX, caption, chart, extent, extremes, line, picture};
 use crate::Error;
 
-const WIDTH: u32 = 720;
+const WIDTH: u32 = 720 * PX;
 /// Of more points than this, each run of rows shows its first, and now and then its worst.
 const MOST_POINTS: usize = 3000;
 
@@ -80,7 +80,7 @@ impl Scatter {
 
     fn dots(&self, chart: &mut Chart, height: impl Fn(&Point) -> f64) -> Drawn {
         let (radius, opacity) = if self.points.len() > 300 { (2, 0.35) } else { (3, 0.85) };
-        let dot = |point: &Point| Circle::new((point.x, height(point)), radius, COLOURS[0].mix(opacity).filled());
+        let dot = |point: &Point| Circle::new((point.x, height(point)), radius * PX, COLOURS[0].mix(opacity).filled());
         chart.draw_series(self.points.iter().map(dot)).map(drop)
     }
 }
@@ -99,19 +99,19 @@ fn shown_rows(residuals: &[f64]) -> impl Iterator<Item = usize> {
 }
 
 pub fn draw_fit(scatter: &Scatter) -> Result<String, Error> {
-    picture((WIDTH, if scatter.y_label.is_some() { 500 } else { 320 }), |area| {
+    picture((WIDTH, PX * if scatter.y_label.is_some() { 500 } else { 320 }), |area| {
         let xs = extent(scatter.points.iter().map(|point| point.x));
-        let (heading, mut rest) = area.split_vertically(46);
+        let (heading, mut rest) = area.split_vertically(46 * PX);
         draw_heading(&heading, scatter)?;
         if let Some(label) = &scatter.y_label {
-            let (upper, lower) = rest.split_vertically(290);
+            let (upper, lower) = rest.split_vertically(290 * PX);
             draw_data(&upper, scatter, Axis(None, xs.clone()), label)?;
             rest = lower;
         }
         let reach = extent(scatter.points.iter().flat_map(|point| [point.residual, -point.residual]));
         let label = if scatter.is_weighted { "residual / σ" } else { "residual" };
         let mut chart = chart(&rest, Axis(Some(&scatter.x_label), xs.clone()), Axis(Some(label), reach))?;
-        line(&mut chart, [(xs.start, 0.0), (xs.end, 0.0)].into_iter(), COLOURS[1].stroke_width(1))?;
+        line(&mut chart, [(xs.start, 0.0), (xs.end, 0.0)].into_iter(), COLOURS[1].stroke_width(PX))?;
         scatter.dots(&mut chart, |point| point.residual)
     })
 }
@@ -124,10 +124,11 @@ fn draw_heading(area: &Area, scatter: &Scatter) -> Drawn {
         (scatter.points.len() < scatter.count).then(|| format!("{} of {} points", scatter.points.len(), scatter.count)),
     ];
     let notes = notes.into_iter().flatten().collect::<Vec<String>>().join("; ");
-    let style = |size: u32, colour| (FONT, size).into_font().color(colour).pos(Pos::new(HPos::Center, VPos::Center));
-    let middle = (WIDTH as i32 + 60) / 2;
-    area.draw_text(&caption(&scatter.title, WIDTH - 100), &style(19, &INK), (middle, 18))?;
-    area.draw_text(&notes, &style(14, &RGBColor(120, 120, 120)), (middle, 38))
+    let style =
+        |size: u32, colour| (FONT, size * PX).into_font().color(colour).pos(Pos::new(HPos::Center, VPos::Center));
+    let middle = |down: u32| ((WIDTH / 2 + 25 * PX) as i32, (down * PX) as i32);
+    area.draw_text(&caption(&scatter.title, WIDTH - 100 * PX), &style(19, &INK), middle(18))?;
+    area.draw_text(&notes, &style(14, &RGBColor(120, 120, 120)), middle(38))
 }
 
 fn draw_data(area: &Area, scatter: &Scatter, across: Axis, label: &str) -> Drawn {
@@ -149,10 +150,12 @@ fn draw_data(area: &Area, scatter: &Scatter, across: Axis, label: &str) -> Drawn
         };
         chart.draw_series(band.split(|(_, y, reach)| !(y + reach).is_finite()).map(outline))?;
     }
-    let bar = |it: &Point| PathElement::new([(it.x, it.y - it.sigma), (it.x, it.y + it.sigma)], COLOURS[0].mix(0.45));
+    let bar = |it: &Point| {
+        PathElement::new([(it.x, it.y - it.sigma), (it.x, it.y + it.sigma)], COLOURS[0].mix(0.45).stroke_width(PX))
+    };
     chart.draw_series(scatter.points.iter().filter(|point| point.sigma > 0.0).map(bar))?;
     scatter.dots(&mut chart, |point| point.y)?;
-    let style = COLOURS[1].stroke_width(2);
+    let style = COLOURS[1].stroke_width(2 * PX);
     match &scatter.curve {
         Some(curve) => line(
             &mut chart,

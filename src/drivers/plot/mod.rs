@@ -17,6 +17,8 @@ type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Chart<'c, 'a> = ChartContext<'c, SVGBackend<'a>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 
+/// `plotters` rounds every place to a whole unit, which would make curves jagged if that were a pixel.
+const PX: u32 = 8;
 const FONT: &str = "sans-serif";
 const INK: RGBColor = RGBColor(50, 50, 50);
 /// Okabe and Ito's, which people with any kind of colour vision can tell apart.
@@ -35,7 +37,8 @@ fn picture(size: (u32, u32), draw: impl FnOnce(&Area) -> Drawn) -> Result<String
     let drawn = area.fill(&WHITE).and_then(|()| draw(&area)).and_then(|()| area.present());
     drop(area);
     drawn.map_err(|error| Diagnostic::new(ErrorKind::Internal, format!("cannot draw the plot: {error}")))?;
-    Ok(svg)
+    let sized = |(width, height): (u32, u32)| format!(r#"width="{width}" height="{height}""#);
+    Ok(svg.replacen(&sized(size), &sized((size.0 / PX, size.1 / PX)), 1))
 }
 
 /// An axis: its label, and what it covers. One without a label has no numbers either.
@@ -43,12 +46,13 @@ struct Axis<'a>(Option<&'a str>, Range<f64>);
 
 fn chart<'c, 'a>(area: &'c Area<'a>, Axis(x_label, xs): Axis, Axis(y_label, ys): Axis) -> Drawn<Chart<'c, 'a>> {
     let (width, height) = area.dim_in_pixel();
-    let room = |label: Option<&str>, bare, full| label.map_or(6, |label| if label.is_empty() { bare } else { full });
+    let room =
+        |label: Option<&str>, bare, full| PX * label.map_or(6, |label| if label.is_empty() { bare } else { full });
     let mut chart = ChartBuilder::on(area)
-        .margin(6)
-        .margin_right(24)
+        .margin(6 * PX)
+        .margin_right(24 * PX)
         .x_label_area_size(room(x_label, 22, 42))
-        .y_label_area_size(room(y_label, 66, 84))
+        .y_label_area_size(room(y_label, 66, 74))
         .build_cartesian_2d(xs.clone(), ys.clone())?;
     let tick = |label: Option<&str>, range: Range<f64>| {
         let is_shown = label.is_some();
@@ -57,13 +61,13 @@ fn chart<'c, 'a>(area: &'c Area<'a>, Axis(x_label, xs): Axis, Axis(y_label, ys):
     chart
         .configure_mesh()
         .max_light_lines(0)
-        .bold_line_style(RGBColor(234, 234, 234))
-        .axis_style(RGBColor(150, 150, 150))
-        .set_all_tick_mark_size(3)
-        .label_style((FONT, 15).into_font().color(&INK))
-        .axis_desc_style((FONT, 17).into_font().color(&INK))
-        .x_labels((width / 70) as usize)
-        .y_labels(if y_label.is_some() { (height / 36).max(5) as usize } else { 0 })
+        .bold_line_style(RGBColor(234, 234, 234).stroke_width(PX))
+        .axis_style(RGBColor(150, 150, 150).stroke_width(PX))
+        .set_all_tick_mark_size(3 * PX)
+        .label_style((FONT, 15 * PX).into_font().color(&INK))
+        .axis_desc_style((FONT, 17 * PX).into_font().color(&INK))
+        .x_labels((width / PX / 70) as usize)
+        .y_labels(if y_label.is_some() { (height / PX / 36).max(5) as usize } else { 0 })
         .x_label_formatter(&tick(x_label, xs))
         .y_label_formatter(&tick(y_label, ys))
         .x_desc(caption(x_label.unwrap_or_default(), width))
@@ -83,9 +87,9 @@ fn tick(value: f64, range: &Range<f64>) -> String {
     }
 }
 
-/// A user's text, cut to fit so many pixels, and without the characters that XML forbids.
-fn caption(text: &str, pixels: u32) -> String {
-    let most = (pixels / 8) as usize;
+/// A user's text, cut to fit the room, and without the characters that XML forbids.
+fn caption(text: &str, room: u32) -> String {
+    let most = (room / PX / 8) as usize;
     let is_allowed = |character: char| !character.is_control() && !matches!(character, '\u{fffe}' | '\u{ffff}');
     let kept = text.chars().take(most).map(|character| if is_allowed(character) { character } else { ' ' });
     kept.chain(text.chars().nth(most).map(|_| '…')).collect()

@@ -3,14 +3,14 @@
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{Area, Axis, COLOURS, Drawn, FONT, INK, caption, chart, extent, extremes, line, picture};
+use super::{Area, Axis, COLOURS, Drawn, FONT, INK, PX, caption, chart, extent, extremes, line, picture};
 use crate::Error;
 use crate::drivers::Posterior;
 use crate::drivers::sample::diagnostics::{moments, quantile};
 
-const WIDTH: u32 = 900;
-const ROW_HEIGHT: u32 = 132;
-const FOOTER_HEIGHT: u32 = 26;
+const WIDTH: u32 = 900 * PX;
+const ROW_HEIGHT: u32 = 132 * PX;
+const FOOTER_HEIGHT: u32 = 26 * PX;
 const MOST_ROWS: usize = 16;
 const MOST_TRACE_POINTS: usize = 1000;
 
@@ -32,15 +32,20 @@ pub fn draw_posterior(posterior: &Posterior) -> Result<String, Error> {
         let mut note = "density and trace, in a colour for each chain".to_owned();
         note.extend((posterior.divergences > 0).then_some("; black ticks: divergences"));
         note.extend((shown.len() < count).then(|| format!("; {} of {count} reals", shown.len())));
-        let style = (FONT, 14).into_font().color(&RGBColor(120, 120, 120)).pos(Pos::new(HPos::Center, VPos::Center));
-        footer.draw_text(&note, &style, (WIDTH as i32 / 2, 12))
+        let style =
+            (FONT, 14 * PX).into_font().color(&RGBColor(120, 120, 120)).pos(Pos::new(HPos::Center, VPos::Center));
+        footer.draw_text(&note, &style, (WIDTH as i32 / 2, 12 * PX as i32))
     })
 }
 
 fn draw_real(area: &Area, posterior: &Posterior, real: usize) -> Drawn {
-    let (heading, area) = area.split_vertically(20);
-    heading.draw_text(&caption(&posterior.names[real], WIDTH), &(FONT, 17).into_font().color(&INK), (14, 7))?;
-    let ((left, right), traces) = (area.split_horizontally(340), posterior.traces(real));
+    let (heading, area) = area.split_vertically(20 * PX);
+    heading.draw_text(
+        &caption(&posterior.names[real], WIDTH),
+        &(FONT, 17 * PX).into_font().color(&INK),
+        (14 * PX as i32, 7 * PX as i32),
+    )?;
+    let ((left, right), traces) = (area.split_horizontally(340 * PX), posterior.traces(real));
     let colour = |chain: usize| COLOURS[chain % COLOURS.len()];
 
     let mut sorted = traces.concat();
@@ -51,7 +56,7 @@ fn draw_real(area: &Area, posterior: &Posterior, real: usize) -> Drawn {
     let top = extent(densities.iter().flatten().map(|&(_, height)| height).chain([0.0])).end;
     let mut densities_chart = chart(&left, Axis(Some(""), extent([bulk.0, bulk.1])), Axis(None, 0.0..top))?;
     for (chain, density) in densities.into_iter().enumerate() {
-        line(&mut densities_chart, density.into_iter(), colour(chain).mix(0.85).stroke_width(2))?;
+        line(&mut densities_chart, density.into_iter(), colour(chain).mix(0.85).stroke_width(2 * PX))?;
     }
 
     let (longest, values) = (traces.iter().map(Vec::len).max().unwrap_or(1), extent(sorted));
@@ -59,14 +64,16 @@ fn draw_real(area: &Area, posterior: &Posterior, real: usize) -> Drawn {
     let stride = longest.div_ceil(MOST_TRACE_POINTS);
     for (chain, trace) in traces.iter().enumerate() {
         let points = trace.iter().enumerate().step_by(stride).map(|(draw, &value)| (draw as f64, value));
-        line(&mut chart, points, colour(chain).mix(0.5).stroke_width(1))?;
+        line(&mut chart, points, colour(chain).mix(0.5).stroke_width(PX))?;
     }
     let diverged =
         posterior.chains.iter().flat_map(|chain| chain.stats.iter().enumerate().filter(|(_, it)| it.diverging));
     let diverged = std::collections::BTreeSet::from_iter(diverged.map(|(draw, _)| draw / stride * stride));
     let ends = [values.start, values.start + 0.08 * (values.end - values.start)];
     chart
-        .draw_series(diverged.into_iter().map(|draw| PathElement::new(ends.map(|y| (draw as f64, y)), BLACK)))
+        .draw_series(
+            diverged.into_iter().map(|draw| PathElement::new(ends.map(|y| (draw as f64, y)), BLACK.stroke_width(PX))),
+        )
         .map(drop)
 }
 
