@@ -71,7 +71,7 @@ fn assemble(context: &mut Context, target: &Target, listing: Option<Listing>, wr
     let Written { func, symbol, function } = written;
     context.clear();
     context.func = function;
-    tune(&mut context.func);
+    tune(&mut context.func, x86::vector_registers(target.level));
     let lists = listing == Some(Listing::Asm);
     let (object, frame, text) = if x86::has_wide_vectors(&context.func) {
         let x86::Compiled { object, frame, listing } = x86::compile(&context.func, target.level, lists)?;

@@ -59,6 +59,7 @@ impl Emitter<'_, '_> {
                     let [low, high] = [&table[..8], &table[8..]].map(|half| self.constant_lanes(half));
                     self.intrinsic(Intrinsic::Lookup, &[word(indices), low, high], F64X8)
                 }
+                Step::Binary(Operator::Sub, [x, y]) if matches!(trace.steps[y], Step::Constant(y) if y.to_bits() == 0) => word(x),
                 Step::Binary(operator, operands) => self.operator(operator, operands.map(word)),
                 Step::Sqrt(x) => self.b.ins().sqrt(word(x)),
                 Step::MulAdd([a, b, c]) => self.b.ins().fma(word(a), word(b), word(c)),

@@ -2,6 +2,7 @@
 //!
 //! They rely on blocks being laid out in the order that they were written, so that a loop is a range of blocks.
 
+mod hoist;
 mod isolate;
 mod prune;
 mod segment;
@@ -13,7 +14,7 @@ use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 use std::ops::Range;
 
-pub fn tune(func: &mut Function) {
+pub fn tune(func: &mut Function, vector_registers: usize) {
     straighten::straighten(func);
     prune::prune(func);
     let outline = Outline::new(func);
@@ -21,6 +22,7 @@ pub fn tune(func: &mut Function) {
     if is_long || outline.insts(func, 0..outline.blocks.len()).any(|inst| clobbers(func, inst)) {
         isolate::isolate_loops(func, &outline);
     }
+    hoist::hoist_constants(func, &outline, vector_registers);
     if is_long {
         segment::segment(func, &outline);
     }
@@ -70,9 +72,9 @@ fn replace_uses(func: &mut Function, inst: Inst, mut replacement: impl FnMut(&mu
     func.dfg.overwrite_inst_values(inst, values.into_iter());
 }
 
-/// Whether the instruction is a call that takes registers from its caller.
+/// Whether the instruction is a call that takes registers from its caller, other than a rare one.
 fn clobbers(func: &Function, inst: Inst) -> bool {
-    func.dfg
-        .call_signature(inst)
-        .is_some_and(|signature| func.dfg.signatures[signature].call_conv != CallConv::PreserveAll)
+    let takes = |signature| func.dfg.signatures[signature].call_conv != CallConv::PreserveAll;
+    func.dfg.call_signature(inst).is_some_and(takes)
+        && func.layout.inst_block(inst).is_some_and(|block| !func.layout.is_cold(block))
 }

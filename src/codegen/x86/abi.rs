@@ -1,8 +1,10 @@
 //! The registers, and where calls put their values: the System V convention, and Cranelift's `Tail` on top of it.
 
 use super::vcode::class_of;
+use super::vector_registers;
 use cranelift_codegen::ir::{AbiParam, Signature};
 use cranelift_codegen::isa::CallConv;
+use gradlift_runtime::math::Level;
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass};
 
 const fn int(number: usize) -> PReg {
@@ -35,9 +37,9 @@ fn set(registers: impl IntoIterator<Item = PReg>) -> PRegSet {
 }
 
 /// Scalar reals and vectors are one class. Masks are vectors, and pass through `k1` as conditions do through the flags.
-pub fn machine(vector_registers: usize) -> MachineEnv {
+pub fn machine(level: Level) -> MachineEnv {
     MachineEnv {
-        preferred_regs_by_class: [set(CALLER_SAVED), set(vectors(vector_registers)), PRegSet::empty()],
+        preferred_regs_by_class: [set(CALLER_SAVED), set(vectors(vector_registers(level))), PRegSet::empty()],
         non_preferred_regs_by_class: [set(CALLEE_SAVED), PRegSet::empty(), PRegSet::empty()],
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
@@ -45,9 +47,9 @@ pub fn machine(vector_registers: usize) -> MachineEnv {
 }
 
 /// Cranelift's `PreserveAll` knows only the low 128 bits of sixteen vectors.
-pub fn clobbers(convention: CallConv, vector_registers: usize) -> PRegSet {
+pub fn clobbers(convention: CallConv, level: Level) -> PRegSet {
     let ints = if convention == CallConv::PreserveAll { &[] } else { &CALLER_SAVED[..] };
-    set(ints.iter().copied().chain(vectors(vector_registers)))
+    set(ints.iter().copied().chain(vectors(vector_registers(level))))
 }
 
 #[derive(Clone, Copy)]

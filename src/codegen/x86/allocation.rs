@@ -60,7 +60,7 @@ impl Spills {
 
 pub fn allocate(code: &VCode) -> Outcome<Allocated> {
     let options = regalloc2::RegallocOptions { validate_ssa: cfg!(debug_assertions), ..Default::default() };
-    let output = regalloc2::run(code, &abi::machine(code.vector_registers()), &options).map_err(fault)?;
+    let output = regalloc2::run(code, &abi::machine(code.level), &options).map_err(fault)?;
     let saved = saved_registers(code, &output);
     let (mut spills, mut all_steps, mut written) = (Spills::default(), Vec::new(), PRegSet::empty());
     // The locations that hold a wide vector at the start of each block. All its predecessors agree on those in use.

@@ -143,7 +143,12 @@ impl Writer<'_> {
             Kind::Enter => self.enter(),
             Kind::AddressOf(func) => self.write(Code::Lea_r64_m, &[args[0], Real::Function(func)]),
             Kind::Call(ref call) => {
-                self.narrow_vectors(inst);
+                if call.staged.iter().all(|&(_, view, _)| view <= View::Xmm) {
+                    self.narrow_vectors(inst);
+                }
+                for &(register, view, offset) in &call.staged {
+                    self.transfer(Place::Spill(offset - self.spills), Place::Register(register), view);
+                }
                 match call.callee {
                     Some(callee) => self.write(Code::Call_rel32_64, &[Real::Function(callee)]),
                     None => self.write(Code::Call_rm64, &args),

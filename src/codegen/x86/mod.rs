@@ -34,6 +34,10 @@ pub fn has_wide_vectors(func: &Function) -> bool {
     func.dfg.values().any(|value| vcode::Size::of(func.dfg.value_type(value)) == vcode::Size::Wide)
 }
 
+pub fn vector_registers(level: Level) -> usize {
+    if level == Level::Avx512 { 32 } else { 16 }
+}
+
 pub fn compile(func: &Function, level: Level, lists: bool) -> Outcome<Compiled> {
     let code = select::select(func, level)?;
     let allocation = allocation::allocate(&code)?;

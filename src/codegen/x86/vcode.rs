@@ -2,8 +2,9 @@
 
 use super::opcodes::{Condition, Opcode};
 use cranelift_codegen::ir::{FuncRef, Type, types};
+use gradlift_runtime::math::Level;
 use iced_x86::{OpKind, Register};
-use regalloc2::{Block, InstRange, Operand, PRegSet, RegClass, VReg};
+use regalloc2::{Block, InstRange, Operand, PReg, PRegSet, RegClass, VReg};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -114,6 +115,8 @@ pub struct Call {
     pub clobbers: PRegSet,
     /// Whether those of the clobbers that are in use are saved around the call, so that the allocator need not know it.
     pub saves: bool,
+    /// The registers that such a call then loads, each from this offset among the outgoing arguments.
+    pub staged: Vec<(PReg, View, i32)>,
     pub popped: i32,
 }
 
@@ -148,8 +151,7 @@ pub struct BasicBlock {
 }
 
 pub struct VCode {
-    /// The widest vector: there are 32 registers if it is `Zmm`, and else 16.
-    pub wide: View,
+    pub level: Level,
     /// Each comes after one of its predecessors.
     pub blocks: Vec<BasicBlock>,
     pub insts: Vec<Inst>,
@@ -163,17 +165,13 @@ pub struct VCode {
 }
 
 impl VCode {
-    pub fn new(wide: View, sizes: Vec<Size>) -> VCode {
+    pub fn new(level: Level, sizes: Vec<Size>) -> VCode {
         let (blocks, insts, pool, operands) = Default::default();
-        VCode { wide, blocks, insts, sizes, pool, slot_bytes: 0, outgoing_bytes: 0, operands, starts: vec![0] }
-    }
-
-    pub fn vector_registers(&self) -> usize {
-        if self.wide == View::Zmm { 32 } else { 16 }
+        VCode { level, blocks, insts, sizes, pool, slot_bytes: 0, outgoing_bytes: 0, operands, starts: vec![0] }
     }
 
     pub fn view(&self, size: Size) -> View {
-        [View::Qword, View::Xmm, self.wide][size as usize]
+        [View::Qword, View::Xmm, if self.level == Level::Avx512 { View::Zmm } else { View::Ymm }][size as usize]
     }
 
     /// Its operands are in the order of its arguments.

@@ -7,8 +7,8 @@ use crate::codegen::x86::vcode::{Address, Arg, Base, BasicBlock, Call, Inst, Kin
 use cranelift_codegen::ir::{self as clif, BlockCall, FuncRef, InstructionData, Opcode, Signature, Value};
 use cranelift_codegen::isa::CallConv;
 use cranelift_entity::SecondaryMap;
-use iced_x86::{Code, OpKind};
-use regalloc2::{Block, Operand};
+use iced_x86::{Code, OpKind, Register};
+use regalloc2::{Block, Operand, PReg};
 use smallvec::SmallVec;
 
 /// What a block of machine code stands for.
@@ -102,13 +102,12 @@ impl Selector<'_> {
                 self.selected.push(Inst { kind: Kind::Branch(test.first, test.second), args: SmallVec::new() });
             }
             InstructionData::MultiAry { opcode: Opcode::Return, .. } => {
-                let results = args.iter().zip(abi::results(&self.func.signature));
-                let args = results.map(|(&arg, at)| Arg::Implied(Operand::reg_fixed_use(self.register(arg), at)));
-                let args = args.collect();
+                let args = self.in_registers(args.iter().copied().zip(abi::results(&self.func.signature)));
                 self.selected.push(Inst { kind: Kind::Return, args });
             }
             InstructionData::Call { opcode: Opcode::ReturnCall, func_ref, .. } => {
-                let (args, bytes) = self.pass(self.signature(func_ref), args);
+                let (passed, bytes) = self.pass(self.signature(func_ref), args);
+                let args = self.in_registers(passed);
                 self.selected.push(Inst { kind: Kind::TailCall(func_ref, bytes), args });
             }
             InstructionData::Call { func_ref, .. } if self.has_effect(self.current) => {
@@ -125,31 +124,50 @@ impl Selector<'_> {
     }
 
     /// Puts on the stack the arguments that go there. Gives the others, and the bytes of those.
-    fn pass(&mut self, signature: &Signature, values: &[Value]) -> (SmallVec<[Arg; 4]>, i32) {
-        let ((places, bytes), mut args) = (abi::arguments(signature), SmallVec::new());
+    fn pass(&mut self, signature: &Signature, values: &[Value]) -> (Vec<(Value, PReg)>, i32) {
+        let ((places, bytes), mut args) = (abi::arguments(signature), Vec::new());
         self.code.outgoing_bytes = self.code.outgoing_bytes.max(bytes);
         for (&value, passed) in values.iter().zip(places) {
             match passed {
-                Passed::In(at) => args.push(Arg::Implied(Operand::reg_fixed_use(self.register(value), at))),
+                Passed::In(at) => args.push((value, at)),
                 Passed::At(offset) => self.store(value, Address::at(Base::Outgoing, offset)),
             }
         }
         (args, bytes)
     }
 
-    /// A rare call saves the registers itself, and so costs the loop around it no spill.
+    /// A rare call saves the registers itself and takes its arguments through memory. So it costs the loop around it no
+    /// spill and no move.
     fn call(&mut self, callee: Option<FuncRef>, signature: &Signature, is_cold: bool) {
         let (address, values) = self.func.dfg.inst_args(self.current).split_at(usize::from(callee.is_none()));
-        let (mut args, _) = self.pass(signature, values);
-        args.insert_many(0, address.iter().map(|&address| self.used(address, View::Qword)));
-        let mut clobbers = abi::clobbers(signature.call_conv, self.code.vector_registers());
+        let saves = (is_cold || signature.call_conv == CallConv::PreserveAll) && signature.returns.is_empty();
+        let (mut passed, mut bytes) = self.pass(signature, values);
+        let mut clobbers = abi::clobbers(signature.call_conv, self.code.level);
+        let (mut args, mut staged) = (SmallVec::new(), Vec::new());
+        if saves {
+            passed.splice(0..0, address.iter().map(|&address| (address, abi::RAX)));
+            for (value, at) in passed {
+                self.store(value, Address::at(Base::Outgoing, bytes));
+                staged.push((at, self.view(value).max(View::Qword), bytes));
+                clobbers.add(at);
+                bytes += self.view(value).bytes().max(8) as i32;
+            }
+            self.code.outgoing_bytes = self.code.outgoing_bytes.max(bytes);
+            args.extend(address.iter().map(|_| Arg::Fixed(Register::RAX)));
+        } else {
+            args.extend(address.iter().map(|&address| self.used(address, View::Qword)));
+            args.extend(self.in_registers(passed));
+        }
         for (&result, at) in self.func.dfg.inst_results(self.current).iter().zip(abi::results(signature)) {
             args.push(Arg::Implied(Operand::reg_fixed_def(self.own_register(result), at)));
             clobbers.remove(at);
         }
-        let saves = is_cold || signature.call_conv == CallConv::PreserveAll;
-        let call = Call { callee, clobbers, saves, popped: abi::popped(signature) };
+        let call = Call { callee, clobbers, saves, staged, popped: abi::popped(signature) };
         self.selected.push(Inst { kind: Kind::Call(Box::new(call)), args });
+    }
+
+    fn in_registers(&mut self, values: impl IntoIterator<Item = (Value, PReg)>) -> SmallVec<[Arg; 4]> {
+        values.into_iter().map(|(value, at)| Arg::Implied(Operand::reg_fixed_use(self.register(value), at))).collect()
     }
 
     pub(super) fn load(&mut self, value: Value, from: Address) {

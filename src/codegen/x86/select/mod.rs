@@ -35,7 +35,7 @@ struct Selector<'a> {
 }
 
 pub fn select(func: &Function, level: Level) -> Outcome<VCode> {
-    let mut selector = Selector::new(func, if level == Level::Avx512 { View::Zmm } else { View::Ymm });
+    let mut selector = Selector::new(func, level);
     let (mut blocks, sources) = selector.control_flow();
     let mut lengths = vec![0; blocks.len()];
     for (number, block) in blocks.iter_mut().enumerate().rev() {
@@ -53,13 +53,13 @@ pub fn select(func: &Function, level: Level) -> Outcome<VCode> {
 }
 
 impl<'a> Selector<'a> {
-    fn new(func: &'a Function, wide: View) -> Self {
+    fn new(func: &'a Function, level: Level) -> Self {
         let dfg = &func.dfg;
         let mut sizes = vec![Size::Int; dfg.num_values()];
         dfg.values().for_each(|value| sizes[value.index()] = Size::of(dfg.value_type(value)));
         let mut this = Selector {
             func,
-            code: VCode::new(wide, sizes),
+            code: VCode::new(level, sizes),
             uses: SecondaryMap::with_capacity(dfg.num_values()),
             needed: EntitySet::with_capacity(dfg.num_values()),
             epochs: SecondaryMap::with_capacity(dfg.num_insts()),
@@ -128,7 +128,7 @@ impl<'a> Selector<'a> {
     }
 
     fn has_evex(&self) -> bool {
-        self.code.wide == View::Zmm
+        self.code.level == Level::Avx512
     }
 
     fn ty(&self, value: Value) -> Type {

@@ -133,7 +133,7 @@ impl Selector<'_> {
     /// Whether [`Self::operand`] has it in memory.
     pub(super) fn folds(&self, value: Value, ty: Type) -> bool {
         let is_constant = matches!(
-            self.definition(self.original(value)),
+            self.local(self.original(value)),
             Some(InstructionData::UnaryIeee64 { .. } | InstructionData::UnaryConst { .. })
         );
         is_constant
