@@ -370,12 +370,18 @@ fn compiled_programs_agree_with_the_reference() {
 #[test]
 fn every_kernel_and_kind_of_group_is_in_a_program_that_agrees() {
     on_a_large_stack(|| {
-        let kernels = ["dot", "add_scaled", "add_into", "lane_dots", "add_to_lanes", "add_from_lanes", "lane_extremes"];
         let products = ["product: dots", "product: column_dots", "product: combination", "product: outer"];
-        let others =
-            ["load_pairs", "store_pairs", "any_lane", "sum_lanes", ": reals = mul_add", "= fork", ".lanes#", "= tally"];
-        let mut missing = Vec::from(kernels.map(|name| format!("kernel.{name} ")));
-        missing.extend(others.into_iter().chain(products).map(String::from));
+        let others = [
+            "load_pairs",
+            "store_pairs",
+            "any_lane",
+            "sum_lanes",
+            ": reals = mul_add",
+            "= fork",
+            ".lanes#",
+            "kernel.lane_extremes ",
+        ];
+        let mut missing = Vec::from_iter(others.into_iter().chain(products));
         missing.retain(|name| CpuLevel::detect().has_fma() || !name.contains("mul_add"));
         for seed in 0..2000 {
             let [_, (_, optimised)] = builds(seed);

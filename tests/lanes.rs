@@ -112,13 +112,13 @@ fn the_interior_of_a_stencil_tests_nothing() {
 }
 
 #[test]
-fn the_transpose_of_a_recurrence_reads_whole_vectors_and_tallies_its_sums() {
+fn the_transpose_of_a_recurrence_reads_whole_vectors_and_adds_in_lanes() {
     let source = "fn f(a: real, b: real, c: real, data xs: [real]) -> real {
         let (mut level, mut total) = (1.0, 0.0);
         for x in xs { total += x / level; level = a * level + b * x + c; }
         total
     }";
-    assert_has(source, &["reals = div 1.0", "reals = tally"]);
+    assert_has(source, &["reals = div 1.0", "= sum_lanes"]);
 }
 
 #[test]
@@ -181,4 +181,10 @@ fn a_check_in_one_iteration_gets_no_loop_of_tests() {
         ));
         assert!(code.contains("reals = mul") && !code.contains(": int = for"), "{condition}:\n{code}");
     }
+}
+
+#[test]
+fn the_transpose_of_a_stencil_carries_what_reaches_into_the_next_group() {
+    let source = "fn f(x: [real]) -> real { sum(build(len(x) - 2, |i| x[i] * x[i + 1] * x[i + 2])) }";
+    assert_has(source, &["0.0:reals, -1, 0.0:reals, -1"]);
 }

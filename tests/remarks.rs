@@ -49,7 +49,6 @@ fn kernels_are_named() {
         "2:1 `matvec`, inner",
         &["by a matrix kernel"],
     );
-    assert_says("fn f(data u: [real], data v: [real]) -> real {\ndot(u, v) }", "2:1", &["by a kernel if it is long"]);
 }
 
 #[test]

@@ -96,8 +96,6 @@ fn kernel_rows(len: usize) {
     column!(kernels::has_nan(level, &source));
     column!(kernels::copy_finding_nan(level, &source, &mut target));
     column!(kernels::add_into(level, &mut target, &source));
-    column!(kernels::dot(level, &target, &source));
-    column!(kernels::axpy(level, &mut target, 0.5, &source));
     println!();
 }
 
@@ -112,7 +110,7 @@ fn main() {
     println!("| function | C | C, latency | scalar | scalar, latency |{levels}");
     functions.filter(|function| wanted(&function.name())).for_each(function_row);
     if wanted("kernels") {
-        println!("\n| length | arg_extreme | has_nan | copy_finding_nan | add_into | dot | axpy |");
+        println!("\n| length | arg_extreme | has_nan | copy_finding_nan | add_into |");
         [3, 16, 37, 64, 256, 1024, 1_000_000].into_iter().for_each(kernel_rows);
     }
 }

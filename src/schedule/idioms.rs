@@ -1,11 +1,7 @@
-//! Loops that only take dot products and add multiples of strips. Long ones go to the runtime, whose vectors are wider
-//! than Cranelift's.
+//! Recognises the loops that only take dot products and add multiples of strips, which matrix products are made of.
 
-use crate::ir::{Block, Builder, Compare, Inst, IntOp, Kernel, List, Op, Order, Value};
+use crate::ir::{Inst, IntOp, List, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-/// From this length on, wider vectors pay for the call.
-pub const MIN_LENGTH: i64 = 32;
 
 /// Each addition is a pass over its target, so many are better made in one loop.
 const MAX_ADDITIONS: usize = 8;
@@ -176,43 +172,4 @@ impl Kernels {
         let dots = the_loop.sums().map(|(term, _)| body.dot(term)).collect::<Option<_>>()?;
         (stores == 0 || additions.len() == 1).then_some(Kernels { dots, additions })
     }
-
-    /// Whether the kernels on plain strips give the bits that this loop must have.
-    pub fn suit(&self, order: Order) -> bool {
-        let is_exact =
-            |addition: &Addition| addition.factor.is_none() || addition.absorbing && addition.fused != Some(false);
-        let mut strips = (self.dots.iter().flat_map(|dot| dot.strips))
-            .chain(self.additions.iter().flat_map(|addition| [addition.target, addition.source]));
-        order != Order::Sequential
-            && strips.all(|strip| strip.column.is_none())
-            && self.dots.iter().all(|dot| !dot.absorbing && !dot.negated)
-            && self.additions.iter().all(|addition| !addition.negated && is_exact(addition))
-    }
-
-    /// Does the first `length` iterations, and gives the sums.
-    pub fn write(&self, b: &mut Builder, length: Value) -> List {
-        let view = |b: &mut Builder, strip: Strip| match strip.start {
-            Some(start) => b.op(Op::Slice, &[strip.array, start, length]),
-            None => strip.array,
-        };
-        for addition in &self.additions {
-            let (target, source) = (view(b, addition.target), view(b, addition.source));
-            match addition.factor {
-                Some(factor) => b.effect(Op::Kernel(Kernel::AddScaled), &[target, factor, source, length]),
-                None => b.effect(Op::Kernel(Kernel::AddInto), &[target, source, length]),
-            }
-        }
-        let dot = |dot: &Dot| {
-            let [x, y] = dot.strips.map(|strip| view(b, strip));
-            b.op(Op::Kernel(Kernel::Dot), &[x, y, length])
-        };
-        self.dots.iter().map(dot).collect()
-    }
-}
-
-/// Runs `long` if `length` is at least `least`, and else `short`.
-pub fn by_length(b: &mut Builder, length: Value, least: i64, long: Block, short: Block) -> List {
-    let least = b.int(least);
-    let is_long = b.compare(Compare::Le, least, length);
-    b.join(is_long, long, short)
 }

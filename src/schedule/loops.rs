@@ -9,7 +9,6 @@
 //! ```
 
 use super::cost::Costs;
-use super::idioms::{self, Kernels};
 use super::products::Products;
 use super::terms::Term;
 use super::vectorize::{self, Attempt, Callees, Obstacle, Refusal, VectorLoop};
@@ -47,8 +46,6 @@ pub enum Verdict {
     Vectorized,
     /// Its last group is filled up with copies.
     Padded,
-    /// It is vectorized while it is short, and else goes to kernels.
-    VectorKernels,
     /// A kernel on the whole matrix does its work, adding in [`Order::Lanes`] or else in sequence.
     MatrixKernel {
         in_lane_order: bool,
@@ -76,12 +73,8 @@ impl<'a> Scheduler<'a> {
     /// Schedules a block, and gives the index of each loop whose sums are best taken in [`Order::Lanes`].
     pub fn vector_loops(mut self, block: &mut Block) -> Vec<Value> {
         self.block(block);
-        let adds_in_lanes = |verdict| {
-            matches!(
-                verdict,
-                Verdict::Vectorized | Verdict::VectorKernels | Verdict::MatrixKernel { in_lane_order: true }
-            )
-        };
+        let adds_in_lanes =
+            |verdict| matches!(verdict, Verdict::Vectorized | Verdict::MatrixKernel { in_lane_order: true });
         self.verdicts.into_iter().filter(|&(_, verdict)| adds_in_lanes(verdict)).map(|(index, _)| index).collect()
     }
 
@@ -177,7 +170,6 @@ impl<'a> Scheduler<'a> {
         let may_pad = screened.is_ok() && inst.is_nest() && inst.results.is_empty() && (vector.is_ok() || is_few);
         let padded = may_pad.then(|| vectorize::padded(self.b, self.callees, &inst)).flatten();
         let vector = vector.map(|vector| (vector, inst.clone()));
-        let kernels = Kernels::find(&inst).filter(|kernels| kernels.suit(order));
         let outer = self.verdicts.len();
         self.block(inst.body_mut());
         self.b.span = inst.span;
@@ -201,9 +193,8 @@ impl<'a> Scheduler<'a> {
         match vector {
             Ok((vector, original)) => {
                 self.verdicts.truncate(outer);
-                let verdict = if kernels.is_some() { Verdict::VectorKernels } else { Verdict::Vectorized };
-                self.verdicts.push((inst.index(), verdict));
-                self.vector_loop(&original, order, vector, kernels);
+                self.verdicts.push((inst.index(), Verdict::Vectorized));
+                self.vector_loop(&original, order, vector);
             }
             Err(refusal) => {
                 self.verdicts.push((inst.index(), Verdict::Scalar(refusal)));
@@ -245,7 +236,7 @@ impl<'a> Scheduler<'a> {
         self.b.int_op(IntOp::Mul, groups, lanes)
     }
 
-    fn vector_loop(&mut self, original: &Inst, order: Order, vector: VectorLoop, kernels: Option<Kernels>) {
+    fn vector_loop(&mut self, original: &Inst, order: Order, vector: VectorLoop) {
         // The scalar copies of the body run seldom, so they are kept small.
         let mut inst = self.within(Reach::Innermost, original);
         self.b.span = inst.span;
@@ -263,15 +254,7 @@ impl<'a> Scheduler<'a> {
         let any_group = self.b.compare(Compare::Lt, zero, covered);
         self.b.open();
         let results = vector.write(self.b, &mut self.costs, covered, apart, &inst);
-        let mut in_lanes = self.b.close(&results);
-        if let Some(kernels) = kernels {
-            self.b.open();
-            let sums = kernels.write(self.b, covered);
-            let by_kernels = self.b.close(&sums);
-            self.b.open();
-            let results = idioms::by_length(self.b, covered, idioms::MIN_LENGTH, by_kernels, in_lanes);
-            in_lanes = self.b.close(&results);
-        }
+        let in_lanes = self.b.close(&results);
         let untouched =
             inst.carries().map(|carry| carry.initial).chain(inst.sums().map(|_| self.b.real(0.0))).collect();
         let partial = self.b.join(any_group, in_lanes, Block { results: untouched, ..Block::default() });

@@ -103,7 +103,7 @@ impl Survey<'_> {
             (None, Some(index)) => self.verdicts.get(&(func, index)).copied().map_or(Lanes::Dissolved, Lanes::Own),
         };
         let threads = self.threads(func, inst, around);
-        if matches!(lanes, Lanes::Own(Verdict::Vectorized | Verdict::Padded | Verdict::VectorKernels)) {
+        if matches!(lanes, Lanes::Own(Verdict::Vectorized | Verdict::Padded)) {
             around.in_lanes = Some(span);
         }
         if matches!(threads, Threads::Own) {
@@ -176,7 +176,6 @@ impl Remark {
         let lanes = match self.lanes {
             Lanes::Through(outer) => through(outer),
             Lanes::Own(Verdict::Vectorized | Verdict::Padded) => "yes".into(),
-            Lanes::Own(Verdict::VectorKernels) => "yes, by a kernel if it is long".into(),
             Lanes::Own(Verdict::MatrixKernel { .. }) | Lanes::Dissolved => "yes, by a matrix kernel".into(),
             Lanes::Own(Verdict::Scalar(Refusal { obstacle, span })) => refused(obstacle.explanation(), span),
         };

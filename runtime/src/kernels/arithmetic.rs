@@ -23,57 +23,24 @@ fn guard<S: Simd, const GUARDED: bool>(a: Real<S>, b: Real<S>, result: Real<S>, 
     result.ordered(result).select(result, a.equal(0.0).select(if_zero, b.equal(0.0).select(if_zero, result)))
 }
 
+/// `target += source`, a whole number of `S` at a time. Returns what is left of both.
 #[inline(always)]
-pub fn dot<Eight: Simd>(a: &[f64], b: &[f64]) -> f64 {
-    let mut sums = Real::<Eight>::from(-0.0);
-    for (a, b) in a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0) {
-        sums = sums + Real::load(a) * Real::load(b);
-    }
-    let mut lanes = [0.0; 8];
-    sums.store(&mut lanes);
-    ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7]))
-}
-
-/// `target += scale * source`, a whole number of `S` at a time. Returns what is left of both.
-#[inline(always)]
-fn add_groups<'a, S: Simd>(target: &'a mut [f64], scale: f64, source: &'a [f64]) -> (&'a mut [f64], &'a [f64]) {
+fn add_groups<'a, S: Simd>(target: &'a mut [f64], source: &'a [f64]) -> (&'a mut [f64], &'a [f64]) {
     let whole = target.len() / S::LANES * S::LANES;
     for (target, source) in target.chunks_exact_mut(S::LANES).zip(source.chunks_exact(S::LANES)) {
-        Real::<S>::load(source).mul_add(scale, Real::load(target)).store(target);
+        (Real::<S>::load(source) + Real::load(target)).store(target);
     }
     (&mut target[whole..], &source[whole..])
 }
 
 #[inline(always)]
-fn add_scaled<One: Simd, Eight: Simd>(mut target: &mut [f64], scale: f64, mut source: &[f64]) {
+pub fn add_into<One: Simd, Eight: Simd>(mut target: &mut [f64], mut source: &[f64]) {
     // A store across two cache lines costs double, which a long array repays by starting on a line.
     if target.len() >= 192 {
         let ahead = target.as_ptr().addr().wrapping_neg() % 64 / 8;
-        add_groups::<One>(&mut target[..ahead], scale, &source[..ahead]);
+        add_groups::<One>(&mut target[..ahead], &source[..ahead]);
         (target, source) = (&mut target[ahead..], &source[ahead..]);
     }
-    let (target, source) = add_groups::<Eight>(target, scale, source);
-    add_groups::<One>(target, scale, source);
-}
-
-#[inline(always)]
-pub fn add_into<One: Simd, Eight: Simd>(target: &mut [f64], source: &[f64]) {
-    add_scaled::<One, Eight>(target, 1.0, source);
-}
-
-#[inline(always)]
-pub fn axpy<One: Simd, Eight: Simd>(target: &mut [f64], scale: f64, source: &[f64]) {
-    if !scale.is_finite() {
-        add_unbounded(target, scale, source);
-    } else if scale != 0.0 {
-        add_scaled::<One, Eight>(target, scale, source);
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn add_unbounded(target: &mut [f64], scale: f64, source: &[f64]) {
-    for (target, source) in target.iter_mut().zip(source).filter(|(_, source)| **source != 0.0) {
-        *target += scale * source;
-    }
+    let (target, source) = add_groups::<Eight>(target, source);
+    add_groups::<One>(target, source);
 }

@@ -5,12 +5,10 @@
 //! nothing if `len` is 0), and an array that is written must not overlap another. Results never depend on alignment.
 
 mod arithmetic;
-mod interleaved;
 pub mod matrix;
 mod search;
 
 use crate::math::Level;
-use crate::math::simd::Real;
 use crate::math::simd::entry::entry_point;
 
 /// # Safety
@@ -78,46 +76,6 @@ pub fn add_into(level: Level, target: &mut [f64], source: &[f64]) {
     add_into_entry(level)(target.as_mut_ptr(), source.as_ptr(), source.len());
 }
 
-kernel!(dot_entry, dot_address, fn(a: *const f64, b: *const f64, len: usize) -> f64 =
-    arithmetic::dot::<Eight>(slice(a, len), slice(b, len)));
-
-/// The dot product of all whole groups of eight; the caller adds the rest. Panics if the lengths differ.
-///
-/// Generated code reproduces the order bit for bit: product `i` is rounded and added to lane `i % 8`, lanes start
-/// at -0, and the result is `((l0 + l4) + (l2 + l6)) + ((l1 + l5) + (l3 + l7))`.
-pub fn dot(level: Level, a: &[f64], b: &[f64]) -> f64 {
-    assert_eq!(a.len(), b.len());
-    dot_entry(level)(a.as_ptr(), b.as_ptr(), a.len())
-}
-
-kernel!(axpy_entry, axpy_address, fn(target: *mut f64, scale: f64, source: *const f64, len: usize) -> () =
-    arithmetic::axpy::<One, Eight>(slice_mut(target, len), scale, slice(source, len)));
-
-/// `target += scale * source`, fused if the level can, where zero times anything is zero. Panics if the lengths differ.
-pub fn axpy(level: Level, target: &mut [f64], scale: f64, source: &[f64]) {
-    assert_eq!(source.len(), target.len());
-    axpy_entry(level)(target.as_mut_ptr(), scale, source.as_ptr(), source.len());
-}
-
-/// Calls the guarded or the plain form of a function of [`interleaved`].
-macro_rules! either {
-    ($guarded:ident, $function:ident $arguments:tt) => {
-        if $guarded { interleaved::$function::<Eight, true> $arguments } else { interleaved::$function::<Eight, false> $arguments }
-    };
-}
-
-kernel!(lane_dots_entry, lane_dots_address,
-    fn(sums: *mut f64, weights: *const f64, lanes: *const f64, len: usize, guarded: bool) -> () =
-    either!(guarded, dots(slice(weights, len), slice(lanes, 8 * len))).store(slice_mut(sums, 8)));
-
-kernel!(add_to_lanes_entry, add_to_lanes_address,
-    fn(scales: *const f64, target: *mut f64, source: *const f64, len: usize, guarded: bool) -> () =
-    either!(guarded, add_multiples(slice_mut(target, 8 * len), Real::load(slice(scales, 8)), slice(source, len))));
-
-kernel!(add_from_lanes_entry, add_from_lanes_address,
-    fn(scales: *const f64, target: *mut f64, source: *const f64, len: usize, guarded: bool) -> () =
-    either!(guarded, add_combination(slice_mut(target, len), Real::load(slice(scales, 8)), slice(source, 8 * len))));
-
 kernel!(lane_extremes_entry, lane_extremes_address,
     fn(indices: *mut f64, lanes: *const f64, len: usize, largest: bool) -> () =
-    interleaved::extremes::<Eight>(slice(lanes, 8 * len), largest).store(slice_mut(indices, 8)));
+    search::lane_extremes::<Eight>(slice(lanes, 8 * len), largest).store(slice_mut(indices, 8)));

@@ -114,3 +114,19 @@ fn block_maximum<Eight: Simd>(values: &[f64], flip: f64) -> (f64, Mask<Eight>) {
     let half = |lane: usize| larger(larger(lanes[lane], lanes[lane + 4]), larger(lanes[lane + 2], lanes[lane + 6]));
     (larger(half(0), half(1)), numbers)
 }
+
+/// For eight interleaved arrays, the index of each one's first NaN, or else of its first maximum or minimum.
+#[inline(always)]
+pub fn lane_extremes<Eight: Simd>(lanes: &[f64], largest: bool) -> Real<Eight> {
+    let sign = if largest { -0.0 } else { 0.0 };
+    let (mut least, mut found, mut index) = (Real::<Eight>::from(f64::INFINITY), Real::from(0.0), 0.0);
+    let mut first_nan = least;
+    for group in lanes.as_chunks::<8>().0 {
+        let item = Real::load(group).xor_bits(sign);
+        let is_less = item.less(least);
+        (least, found) = (is_less.select(item, least), is_less.select(index, found));
+        first_nan = item.ordered(item).select(first_nan, first_nan.min(index));
+        index += 1.0;
+    }
+    first_nan.less(index).select(first_nan, found)
+}

@@ -1,9 +1,9 @@
 //! The list of functions, and their entry points.
 
 use super::exponential::{self, tail};
-use super::simd::Real;
 use super::simd::entry::{entry_point, native};
 use super::simd::trace::Trace;
+use super::simd::{Plain, Real};
 use super::{Level, erf, gamma, logarithm, polygamma, power, sinc, trigonometric};
 
 /// Declares an enum from rows of a variant, its name, its usual path and its path for rare arguments.
@@ -195,6 +195,14 @@ functions! {
         /// The ordinate comes first, as in C.
         Atan2 "atan2" trigonometric::atan2, libm::atan2;
         Hypot "hypot" power::hypot, libm::hypot;
+    }
+}
+
+impl Binary {
+    /// The same for a known second argument.
+    pub fn trace_with(self, y: f64) -> Option<Trace> {
+        let is_half = self == Binary::Pow && power::is_half::<Plain>(y.into()).all();
+        if is_half { Trace::of(|[x, _]| power::half_power(x, y)) } else { self.trace() }
     }
 }
 

@@ -4,7 +4,7 @@ use super::coefficients::elementary::THIRD;
 use super::double::Double;
 use super::exponential::exp_of_double;
 use super::logarithm::{log_unchecked, precise_log, require_normal};
-use super::simd::{Real, Simd, TO_INTEGER};
+use super::simd::{Mask, Real, Simd, TO_INTEGER};
 
 /// The largest exponent for which [`small_power`] stays within about 2 ulp, since each product rounds.
 pub const MAX_SMALL_POWER: u32 = 4;
@@ -36,8 +36,39 @@ pub fn repeated_product<T: Copy + std::ops::Mul<Output = T>>(x: T, n: u32) -> T 
     )
 }
 
+/// Where an exponent is a small integer and a half.
+#[inline(always)]
+pub fn is_half<S: Simd>(y: Real<S>) -> Mask<S> {
+    (y - (y + TO_INTEGER - TO_INTEGER)).abs().equal(0.5) & y.abs().less(4.0)
+}
+
+/// `x` to such a power, by its square root.
+#[inline(always)]
+pub fn half_power<S: Simd>(x: Real<S>, y: f64) -> Option<Real<S>> {
+    x.between(if y > 0.0 { -f64::from_bits(1) } else { 1e-70 }, 1e70).require()?;
+    let x = x.abs();
+    if y == 0.5 {
+        return Some(x.sqrt());
+    }
+    // What the root misses of `x^1.5` needs no division.
+    let (root, whole) = (x.sqrt(), y.abs() as u32);
+    let square = Double::product(root, root);
+    let mut power = Double::product(x, root);
+    power.low = ((x - square.high) - square.low).mul_add(root * 0.5, power.low);
+    for _ in 1..whole {
+        power = power.times(x);
+    }
+    Some(if y > 0.0 { power } else { Double::from(if whole == 0 { x } else { 1.0.into() }) / power }.rounded())
+}
+
 #[inline(always)]
 pub fn pow<S: Simd>(x: Real<S>, y: Real<S>) -> Option<Real<S>> {
+    if is_half(y).any() {
+        let mut exponents = [0.0; 8];
+        y.store(&mut exponents);
+        y.equal(exponents[0]).require()?;
+        return half_power(x, exponents[0]);
+    }
     require_normal(x.abs())?;
     let magnitude = exp_of_double(precise_log(x.abs()).times(y))?;
     let negative = x.less(0.0);

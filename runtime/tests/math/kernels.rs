@@ -80,34 +80,3 @@ fn add_into_adds() {
         assert_eq!(bits(target), bits(&expected));
     });
 }
-
-#[test]
-fn dot_keeps_its_order() {
-    for_each_array(|level, a, b| {
-        let mut lanes = [-0.0; 8];
-        (0..a.len() / 8 * 8).for_each(|i| lanes[i % 8] += a[i] * b[i]);
-        let half = |i: usize| (lanes[i] + lanes[i + 4]) + (lanes[i + 2] + lanes[i + 6]);
-        assert_eq!(kernels::dot(level, a, b).to_bits(), (half(0) + half(1)).to_bits());
-    });
-}
-
-#[test]
-fn axpy_takes_zero_times_anything_as_zero() {
-    for_each_array(|level, target, source| {
-        let mut source = source.to_vec();
-        for (value, special) in source.iter_mut().step_by(3).zip([0.0, f64::NAN, f64::INFINITY].iter().cycle()) {
-            *value = *special;
-        }
-        for scale in [0.3, 0.0, f64::INFINITY, f64::NAN] {
-            let sum = |(&target, &source): (&f64, &f64)| match () {
-                _ if scale == 0.0 || source == 0.0 => target,
-                _ if level.has_fma() => source.mul_add(scale, target),
-                _ => source * scale + target,
-            };
-            let expected: Vec<_> = target.iter().zip(&source).map(sum).collect();
-            let mut result = target.to_vec();
-            kernels::axpy(level, &mut result, scale, &source);
-            assert_eq!(bits(&result), bits(&expected));
-        }
-    });
-}

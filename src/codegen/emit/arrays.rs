@@ -4,7 +4,7 @@ use super::checks::SWEEP;
 use super::{Emitter, Label, Place, Sequence, Word, Words, footprint};
 use crate::ir::{Base, Inst, Kernel, LANES, Op, Ty};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F64, F64X2, I8, I64};
+use cranelift_codegen::ir::types::{F64X2, I8, I64};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode};
 use gradlift_runtime::layout::{Buffer, Kind, WORD};
 use gradlift_runtime::math::random;
@@ -256,40 +256,21 @@ impl Emitter<'_, '_> {
             let words = self.words(arg);
             args.extend_from_slice(if self.ty(arg).is_array() { &words[1..2] } else { &words });
         }
-        if let Op::Kernel(kernel @ (Kernel::LaneDots { .. } | Kernel::AddToLanes { .. } | Kernel::AddFromLanes)) =
-            inst.op
-        {
-            let plain =
-                matches!(kernel, Kernel::LaneDots { absorbing: false } | Kernel::AddToLanes { absorbing: false });
-            args.push(self.size((self.unit.options.guarded && !plain).into()));
-        }
         let level = self.unit.target.level;
         match inst.op {
             Op::ArgExtreme { largest } => {
                 args.push(self.size(largest.into()));
                 self.call_math("arg_extreme", kernels::arg_extreme_address(level), &args, &[I64])
             }
-            Op::Kernel(Kernel::Dot) => self.call_math("dot", kernels::dot_address(level), &args, &[F64]),
-            Op::Kernel(Kernel::AddScaled) => self.call_math("axpy", kernels::axpy_address(level), &args, &[]),
-            Op::Kernel(Kernel::AddInto) => self.call_math("add_into", kernels::add_into_address(level), &args, &[]),
-            Op::Kernel(Kernel::LaneDots { .. }) => {
-                self.call_on_lanes("lane_dots", kernels::lane_dots_address(level), &args, true)
-            }
             Op::Kernel(Kernel::LaneExtremes { largest }) => {
                 args.push(self.size(largest.into()));
-                self.call_on_lanes("lane_extremes", kernels::lane_extremes_address(level), &args, true)
+                self.call_on_lanes("lane_extremes", kernels::lane_extremes_address(level), &args)
             }
             Op::Kernel(Kernel::Normals) => {
                 let ints = self.scratch(&[I64; 2 * LANES]);
                 self.store(&args, Place(ints, 0));
                 self.call_math("normals", random::normals_address(level), &[ints], &[]);
                 self.read_scratch(self.vectors())
-            }
-            Op::Kernel(Kernel::AddToLanes { .. }) => {
-                self.call_on_lanes("add_to_lanes", kernels::add_to_lanes_address(level), &args, false)
-            }
-            Op::Kernel(Kernel::AddFromLanes) => {
-                self.call_on_lanes("add_from_lanes", kernels::add_from_lanes_address(level), &args, false)
             }
             Op::Kernel(Kernel::Matrix { product, interleaved, absorbing }) => {
                 let (guarded, floor) = (self.unit.options.guarded && absorbing, self.in_context(offsets::FLOOR));
@@ -308,3 +289,9 @@ impl Emitter<'_, '_> {
         self.call_math("has_nan", kernels::has_nan_address(self.unit.target.level), &[data, length], &[I8])[0]
     }
 }
+
+// No pass writes these any more.
+const _: [Kernel; 6] = {
+    use Kernel::*;
+    [Dot, AddScaled, AddInto, AddFromLanes, LaneDots { absorbing: true }, AddToLanes { absorbing: true }]
+};

@@ -1,13 +1,12 @@
 //! Special functions: calls to the runtime or, with AVX-512, their usual paths inlined from its traces.
 
-use super::{Emitter, Place, Word, Words, footprint};
+use super::{Emitter, Place, Word, Words};
 use crate::codegen::x86::Intrinsic;
 use crate::ir::{Inst, Op};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::types::{F64, F64X8};
 use gradlift_runtime::math::{Operator, Step, Trace, random};
-use smallvec::smallvec;
 
 impl Emitter<'_, '_> {
     pub(super) fn special_function(&mut self, inst: &Inst) -> Words {
@@ -27,12 +26,12 @@ impl Emitter<'_, '_> {
             return self.call_math(name, address, &args, &[F64]);
         }
         let name = &format!("wide {name}");
-        let Some(trace) = self.trace(inst) else { return self.call_on_lanes(name, address, &args, true) };
+        let Some(trace) = self.trace(inst) else { return self.call_on_lanes(name, address, &args) };
         let (rare, done) = (self.cold_label(), self.label(&[F64X8]));
         let result = self.replay(&trace, &args, rare);
         self.jump(done, &[result]);
         self.enter(rare);
-        let results = self.call_on_lanes(name, address, &args, true);
+        let results = self.call_on_lanes(name, address, &args);
         self.jump(done, &results);
         self.enter(done)
     }
@@ -41,7 +40,10 @@ impl Emitter<'_, '_> {
         (self.vectors() == [F64X8] && !self.outlines).then_some(())?;
         match inst.op {
             Op::Unary(function) => function.trace(),
-            Op::Binary(function) => function.trace(),
+            Op::Binary(function) => match self.func.values.bits(inst.args[1]) {
+                Some(known) => function.trace_with(f64::from_bits(known)),
+                None => function.trace(),
+            },
             Op::Indexed(function) => function.trace(self.func.values.as_int(inst.args[1])?),
             _ => None,
         }
@@ -95,15 +97,12 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Calls a function whose first argument is the address of all its lanes, side by side. It may leave more there.
-    pub(super) fn call_on_lanes(&mut self, name: &str, address: *const u8, args: &[Word], gives_lanes: bool) -> Words {
+    /// Calls a function whose first argument is the address of all its lanes, side by side. It leaves its result there.
+    pub(super) fn call_on_lanes(&mut self, name: &str, address: *const u8, args: &[Word]) -> Words {
         let (lanes, others): (Words, Words) = args.iter().copied().partition(|&arg| self.type_of(arg).is_vector());
         let room = self.scratch(&[self.vectors(); 2].concat());
-        debug_assert!(
-            lanes.iter().map(|&word| footprint(self.type_of(word))).sum::<usize>() <= 2 * F64X8.bytes() as usize
-        );
         self.store(&lanes, Place(room, 0));
         self.call_math(name, address, &[&[room], &others[..]].concat(), &[]);
-        if gives_lanes { self.read_scratch(self.vectors()) } else { smallvec![] }
+        self.read_scratch(self.vectors())
     }
 }

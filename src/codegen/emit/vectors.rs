@@ -4,8 +4,8 @@ use super::{Emitter, Word, Words};
 use crate::codegen::x86::Intrinsic;
 use crate::ir::{Inst, LANES, Op, Ty, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F64X2, I64X2};
-use cranelift_codegen::ir::{self as clif, InstBuilder, Type};
+use cranelift_codegen::ir::types::{F64X2, F64X8, I64X2};
+use cranelift_codegen::ir::{self as clif, InstBuilder, InstructionData, Opcode, Type};
 use cranelift_codegen::isa::CallConv;
 use smallvec::smallvec;
 
@@ -74,6 +74,9 @@ impl Emitter<'_, '_> {
 
     /// The vector of lanes that is being translated, from a real or a bool for each lane.
     pub(super) fn join_lanes(&mut self, values: &[Value]) -> Words {
+        if let Some(shuffled) = self.shuffle(values) {
+            return smallvec![shuffled];
+        }
         let width = LANES / self.vectors().len();
         let first = width * self.part.unwrap_or(0);
         let pair = |pair: &[Value]| {
@@ -85,6 +88,36 @@ impl Emitter<'_, '_> {
 
         let pairs = values[first..][..width].chunks(2).map(pair).collect();
         self.concatenate(pairs)
+    }
+
+    /// One instruction, if the reals are lanes of at most two vectors. Any other real counts as a vector of its own.
+    fn shuffle(&mut self, values: &[Value]) -> Option<Word> {
+        (self.vectors() == [F64X8] && self.ty(values[0]) == Ty::REAL).then_some(())?;
+        let (mut sources, mut indices) = (Words::new(), [0.0; LANES]);
+        for (index, word) in indices.iter_mut().zip(self.all_words(values)) {
+            let (source, lane) = self.origin(word).unwrap_or((word, 0));
+            sources.extend((!sources.contains(&source)).then_some(source));
+            *index = f64::from_bits(if source == sources[0] { lane } else { LANES as u64 + lane });
+        }
+        (sources.len() <= 2).then_some(())?;
+        let vector = |word| if self.type_of(word) == F64X8 { word } else { self.b.ins().splat(F64X8, word) };
+        let [low, high] = [sources[0], sources[sources.len() - 1]].map(vector);
+        let indices = self.constant_lanes(&indices);
+        Some(self.intrinsic(Intrinsic::Lookup, &[indices, low, high], F64X8))
+    }
+
+    /// The wide vector that a real was taken from, and its lane there.
+    fn origin(&self, real: Word) -> Option<(Word, u64)> {
+        let InstructionData::BinaryImm8 { opcode: Opcode::Extractlane, arg: pair, imm } = self.definition(real)? else {
+            return None;
+        };
+        let InstructionData::Call { func_ref, args, .. } = self.definition(pair)? else { return None };
+        let (Some(Intrinsic::Part), &[whole, part]) =
+            (Intrinsic::of(self.b.func, func_ref), args.as_slice(&self.b.func.dfg.value_lists))
+        else {
+            return None;
+        };
+        Some((whole, 2 * self.known(part)?.cast_unsigned() + u64::from(imm)))
     }
 
     /// Whether any lane of a mask is on.

@@ -66,5 +66,8 @@ fn split_carries(func: &mut Function, top: Block, before: &[Inst], after: &[Inst
 }
 
 fn is_constant(func: &Function, value: Value) -> bool {
-    func.dfg.value_def(value).inst().is_some_and(|inst| matches!(func.dfg.insts[inst].opcode(), Opcode::Iconst | Opcode::Vconst))
+    func.dfg
+        .value_def(value)
+        .inst()
+        .is_some_and(|inst| matches!(func.dfg.insts[inst].opcode(), Opcode::Iconst | Opcode::Vconst))
 }

@@ -144,10 +144,8 @@ impl Vectorizer<'_> {
         let products = self.shared_products(inst);
         self.plain_inner_loop(inst)?;
         if products {
-            self.offer_matrix_kernels(inst)
-        } else {
-            self.offer_kernels(inst)
-        };
+            self.offer_matrix_kernels(inst);
+        }
         Ok(())
     }
 

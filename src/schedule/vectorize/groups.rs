@@ -6,6 +6,7 @@
 
 use super::descent::{descends, in_order};
 use super::forms::{Form, Place};
+use super::neighbours::Overhang;
 use super::recurrence::extreme;
 use super::{Attempt, Callees, Obstacle, Vectorizer};
 use crate::analysis::{Stride, Window, windows};
@@ -25,6 +26,7 @@ pub struct VectorLoop {
     pub body: Block,
     /// How to combine the lanes of each carry and each sum, unless it has none.
     combine: Vec<Option<Op>>,
+    overhangs: Vec<Overhang>,
     descends: bool,
 }
 
@@ -67,6 +69,7 @@ pub fn vectorize(b: &mut Builder, callees: &mut Callees, the_loop: &Inst, order:
             assumptions,
             body,
             combine,
+            overhangs: std::mem::take(&mut this.neighbours.overhangs),
             descends: this.descends,
         })
     })
@@ -143,13 +146,15 @@ impl VectorLoop {
         } else {
             let groups = b.int_op(IntOp::Div, count, lanes);
             costs.expect(groups, likely_groups);
+            let initial = self.carry_overhangs(b, self.initial.clone());
             let group = b.values.fresh(Ty::INT);
             let first = std::mem::replace(&mut self.head.params[0], group);
             self.head.insts.insert(0, b.defining(first, Op::Int(IntOp::Mul), &[group, lanes]));
             b.reopen(self.head);
             b.current().insts.extend(self.body.insts);
             let yields = Yields { carries: self.body.results, ..Yields::default() };
-            b.close_for(groups, &self.initial, Order::Any, yields).carries
+            let last = b.close_for(groups, &initial, Order::Any, yields).carries;
+            add_overhangs(b, &self.overhangs, last, self.descends)
         };
         let combined = |(lanes, combine)| match combine {
             None => lanes,
@@ -167,10 +172,20 @@ impl VectorLoop {
         totals
     }
 
+    /// Gives the loop more carries, after those that start from `initial`.
+    fn carry_overhangs(&mut self, b: &mut Builder, mut initial: List) -> List {
+        for overhang in &self.overhangs {
+            initial.extend(overhang.initial(b));
+            self.head.params.extend(overhang.params);
+            self.body.results.extend(overhang.next);
+        }
+        initial
+    }
+
     /// Alternates between a run of groups in which the assumptions hold and one scalar iteration. The run is a loop of
     /// its own, to have the registers to itself. Each state is the next index, the carries, and the sums kept apart.
     fn write_runs(
-        self,
+        mut self,
         b: &mut Builder,
         costs: &mut Costs,
         (count, likely_groups): (Value, f64),
@@ -188,13 +203,15 @@ impl VectorLoop {
         let last_terms: List = start.drain(1 + self.initial.len()..).collect();
 
         b.open();
+        let entering = self.carry_overhangs(b, start.clone());
         let state = self.head.params.clone();
         b.reopen(self.head);
         let assumed = self.assumptions.into_iter().reduce(|all, one| b.op(Op::And, &[all, one]));
         let sides = (advanced(b, self.body, state[0], LANES as i64, room), stopped(b, &state));
         let next = b.join(assumed.expect("there are some"), sides.0, sides.1);
         costs.expect(next[0], likely_groups);
-        let reached = b.close_while(&start, next[0], &next[1..]);
+        let last = b.close_while(&entering, next[0], &next[1..]);
+        let reached = add_overhangs(b, &self.overhangs, last, self.descends);
         let (run, fits) = (b.close(&reached), b.compare(Compare::Lt, start[0], room));
         let reached = b.join(fits, run, Block { results: start, ..Block::default() });
 
@@ -208,6 +225,13 @@ impl VectorLoop {
         costs.expect(next[0], 1.0);
         b.close_while(&initial, next[0], &next[1..])[1..].into()
     }
+}
+
+/// Gives the other results of a loop that has carried overhangs.
+fn add_overhangs(b: &mut Builder, overhangs: &[Overhang], mut results: List, descends: bool) -> List {
+    let carried: List = results.drain(results.len() - 2 * overhangs.len()..).collect();
+    overhangs.iter().zip(carried.as_chunks().0).for_each(|(overhang, &last)| overhang.add_last(b, last, descends));
+    results
 }
 
 /// A block that runs `step` iterations, made to give first whether the next index is below `end`, and that index.
@@ -311,7 +335,7 @@ impl Vectorizer<'_> {
         } else {
             self.recur(&carries, &insts, &carried[..carries.len()])?
         };
-        self.add_neighbours(Default::default());
+        self.add_neighbours();
         if let Some(write) = self.shared.dependence() {
             return Err(Obstacle::Dependence.at(write));
         }

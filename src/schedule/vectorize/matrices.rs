@@ -12,11 +12,10 @@ use gradlift_runtime::kernels::matrix::Product;
 const MIN_ELEMENTS: i64 = 36;
 
 impl Vectorizer<'_> {
-    /// Whether a loop has products with matrices that all lanes share. Their inner loops then need no kernels.
-    pub(super) fn shared_products(&mut self, the_loop: &Inst) -> bool {
+    /// Whether a loop has products with matrices that all lanes share.
+    pub(super) fn shared_products(&self, the_loop: &Inst) -> bool {
         let is_shared = |products: &Products| products.lines().all(|line| !self.varying.contains(&line));
-        let products = Products::find(&self.b.values, the_loop).filter(|it| self.mask.is_none() && is_shared(it));
-        products.map(|products| self.rows.in_kernels.extend(products.replaced())).is_some()
+        self.mask.is_none() && Products::find(&self.b.values, the_loop).is_some_and(|it| is_shared(&it))
     }
 
     /// Puts the loop that was just written for `the_loop` beside kernels that do the same.
@@ -24,12 +23,11 @@ impl Vectorizer<'_> {
         // Writing the kernels may add to the open block, and they must see that.
         let mut written = self.b.current().insts.pop()?;
         let (depth, loops) = (self.b.open_blocks().len(), self.loops);
-        let waiting = std::mem::take(&mut self.neighbours.waiting);
         let by_kernels = self.by_matrix_kernels(the_loop);
         while self.b.open_blocks().len() > depth {
             self.b.close(&[]);
         }
-        (self.loops, self.mask, self.neighbours.waiting) = (loops, None, waiting);
+        (self.loops, self.mask) = (loops, None);
         self.forget_closed_rows();
         let types = self.b.values.types(&written.results);
         let Some((is_large, large)) = by_kernels.filter(|(_, large)| self.b.values.types(&large.results) == types)

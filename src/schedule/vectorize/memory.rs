@@ -177,7 +177,7 @@ impl Vectorizer<'_> {
                 }
                 match form {
                     Form::Strided(first, 1) if in_range => {
-                        if inst.op != Op::Accumulate || !self.put_off(inst, shared, first) {
+                        if inst.op != Op::Accumulate || !self.put_off(inst, first) {
                             self.consecutive(inst, shared, first);
                         }
                     }
@@ -250,7 +250,7 @@ impl Vectorizer<'_> {
     }
 
     /// A real in the lanes that are on, and what `otherwise` gives in the rest.
-    fn where_on(&mut self, value: Value, otherwise: impl FnOnce(&mut Builder) -> Value) -> Value {
+    pub(super) fn where_on(&mut self, value: Value, otherwise: impl FnOnce(&mut Builder) -> Value) -> Value {
         let lanes = self.vector(value);
         let Some(mask) = self.mask else { return lanes };
         let otherwise = otherwise(self.b);

@@ -24,7 +24,6 @@ mod recurrence;
 mod refusal;
 mod rows;
 mod skip;
-mod strips;
 
 pub use callees::Callees;
 pub use groups::{VectorLoop, last_group, padded, vectorize};
@@ -163,10 +162,7 @@ impl<'a> Vectorizer<'a> {
     }
 
     fn insts(&mut self, block: &Block) -> Attempt<()> {
-        let outer = std::mem::take(&mut self.neighbours.waiting);
-        block.insts.iter().try_for_each(|inst| self.inst(inst))?;
-        self.add_neighbours(outer);
-        Ok(())
+        block.insts.iter().try_for_each(|inst| self.inst(inst))
     }
 
     fn inst(&mut self, inst: &Inst) -> Attempt<()> {
@@ -193,7 +189,7 @@ impl<'a> Vectorizer<'a> {
             (&Kernel(crate::ir::Kernel::Matrix { product, absorbing, .. }), _) => {
                 return self.matrix_kernel(inst, product, absorbing);
             }
-            (Parallel(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Kernel(_), _) => {
+            (Parallel(_) | Checkpoint(_) | Derive(_) | Ruled(_) | Kernel(_) | Host(_), _) => {
                 return Err(Obstacle::OpaqueCall.into());
             }
             (Pack | PackShadow, _) if self.is_packed(inst.result()) => return self.pack(inst),
@@ -244,8 +240,12 @@ impl<'a> Vectorizer<'a> {
                 let ints: Vec<_> = inst.args.iter().map(|&int| self.each(int)).collect::<Attempt<_>>()?;
                 Form::Vector(self.b.typed(Kernel(crate::ir::Kernel::Normals), ints.as_flattened(), Ty::REAL_LANES))
             }
+            (Unary(_) | Binary(_), _) if self.mask.is_some() => {
+                let args: List = inst.args.iter().map(|&arg| self.argument(arg)).collect();
+                Form::Vector(self.b.op(inst.op.clone(), &args))
+            }
             (Indexed(_), &[_, Form::Uniform(order)]) => {
-                let reals = self.vector(inst.subject());
+                let reals = self.argument(inst.subject());
                 Form::Vector(self.b.op(inst.op.clone(), &[reals, order]))
             }
             _ if self.works_on_vectors(inst, &forms) => {
@@ -260,6 +260,14 @@ impl<'a> Vectorizer<'a> {
         };
         self.define(inst.result(), form);
         Ok(())
+    }
+
+    /// The lanes that are off get an argument that no special function takes its slow path for.
+    fn argument(&mut self, real: Value) -> Value {
+        match self.form(real) {
+            Form::Uniform(_) => self.vector(real),
+            _ => self.where_on(real, |b| b.values.constant(Ty::REAL_LANES, 0.5f64.to_bits())),
+        }
     }
 
     fn works_on_vectors(&self, inst: &Inst, forms: &[Form]) -> bool {

@@ -1,55 +1,73 @@
 //! Additions to neighbouring cells, as the transpose of a stencil makes them.
 //!
-//! A vector load that straddles an earlier vector store stalls. So the additions to one array are shifted into line
-//! and made as one, and the few lanes that fall out are added one by one.
+//! A load that straddles an earlier store stalls. So the additions to one array are shifted into line and made as one.
+//! The lanes that fall out are carried to the next group, and those of the last group are added after the loop.
+//!
+//! ```text
+//! |i| { c[i..][..8] += a; c[i + 1..][..8] += b }   =>   |i, last| { c[i..][..8] += a + (last[7], b[0..7]); yield b }
+//! ```
 
 use super::Vectorizer;
 use super::descent::in_order;
-use crate::ir::{Inst, IntOp, LANES, List, Op, Value, Values};
+use crate::analysis::{Change, Evolution};
+use crate::ir::{Builder, Compare, Inst, IntOp, LANES, List, Op, Ty, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
-/// Beyond this many lanes that fall out, the stall is cheaper.
-const MAX_SHIFT: i64 = 4;
+/// So that no two additions are more than a group apart.
+const MAX_OFFSET: i64 = LANES as i64 / 2;
 
 #[derive(Default)]
 pub struct Neighbours {
     /// Each int that is another plus a small constant.
     offsets: FxHashMap<Value, (Value, i64)>,
-    /// The arrays and base indices that are added to at several offsets.
+    /// The arrays from outside the loop, and the indices that step through them, that are added to at several offsets.
     crowded: FxHashSet<(Value, Value)>,
-    pub waiting: Waiting,
+    /// The additions that wait for the end of the group, by array and base index.
+    waiting: BTreeMap<(Value, Value), Vec<Addition>>,
+    pub overhangs: Vec<Overhang>,
 }
 
-/// The additions that wait for the end of the block being written, by array and base index.
-pub type Waiting = BTreeMap<(Value, Value), Vec<Addition>>;
-
-pub struct Addition {
+struct Addition {
     offset: i64,
-    cells: Value,
     first: Value,
     lanes: Value,
+}
+
+/// The lanes of an addition that reach into the next group.
+pub struct Overhang {
+    cells: Value,
+    width: usize,
+    /// The lanes, and the group's first cell, as they were in the last group and as they are in this one.
+    pub params: [Value; 2],
+    pub next: [Value; 2],
 }
 
 impl Neighbours {
     pub fn find(values: &Values, the_loop: &Inst) -> Neighbours {
         let (mut found, mut seen) = (Neighbours::default(), FxHashMap::default());
-        the_loop.visit(&mut |inst| match inst.op {
-            Op::Int(IntOp::Add)
-                if let [from, step] = inst.operands()
-                    && let Some(step) = values.as_int(step).filter(|step| (-MAX_SHIFT..=MAX_SHIFT).contains(step)) =>
-            {
-                let (base, offset) = found.split(from);
-                found.offsets.insert(inst.result(), (base, offset + step));
-            }
-            Op::Bound => _ = found.offsets.insert(inst.result(), found.split(inst.passed())),
-            Op::Accumulate => {
-                let (base, offset) = found.split(inst.position());
-                if *seen.entry((inst.subject(), base)).or_insert(offset) != offset {
-                    found.crowded.insert((inst.subject(), base));
+        let Some(mut evolution) = the_loop.as_index().map(|_| Evolution::new(the_loop)) else { return found };
+        the_loop.body().visit(&mut |inst| {
+            evolution.record(inst, evolution.derive(inst, values));
+            match inst.op {
+                Op::Int(IntOp::Add)
+                    if let [from, step] = inst.operands()
+                        && let (base, offset) = found.split(from)
+                        && let Some(offset) = values.as_int(step).and_then(|step| step.checked_add(offset))
+                        && (-MAX_OFFSET..=MAX_OFFSET).contains(&offset) =>
+                {
+                    found.offsets.insert(inst.result(), (base, offset));
                 }
+                Op::Bound => _ = found.offsets.insert(inst.result(), found.split(inst.passed())),
+                Op::Accumulate if !evolution.defines(inst.subject()) => {
+                    let (base, offset) = found.split(inst.position());
+                    let steps = matches!(evolution.of(base), Change::Affine(Some(-1 | 1)));
+                    if steps && *seen.entry((inst.subject(), base)).or_insert(offset) != offset {
+                        found.crowded.insert((inst.subject(), base));
+                    }
+                }
+                _ => {}
             }
-            _ => {}
         });
         found
     }
@@ -59,37 +77,59 @@ impl Neighbours {
     }
 }
 
+impl Overhang {
+    /// What is carried into the first group.
+    pub fn initial(&self, b: &mut Builder) -> [Value; 2] {
+        [b.blank(Ty::REAL_LANES), b.int(-1)]
+    }
+
+    /// Adds what the last group left, if there was one.
+    pub fn add_last(&self, b: &mut Builder, [lanes, first]: [Value; 2], descends: bool) {
+        let zero = b.int(0);
+        let has_run = b.compare(Compare::Le, zero, first);
+        b.branch(has_run, |b, has_run| {
+            for (k, &lane) in (0..).zip(&in_order(descends)[LANES - self.width..]).filter(|_| has_run) {
+                let index = b.offset(first, if descends { -1 - k } else { LANES as i64 + k });
+                let item = b.op(Op::Lane(lane), &[lanes]);
+                b.effect(Op::Accumulate, &[self.cells, index, item]);
+            }
+            List::new()
+        });
+    }
+}
+
 impl Vectorizer<'_> {
-    /// Keeps an accumulation until the end of its block, if it has neighbours.
-    pub(super) fn put_off(&mut self, inst: &Inst, cells: Value, first: Value) -> bool {
+    /// Keeps an accumulation until the end of the group, if it has neighbours and every group makes it.
+    pub(super) fn put_off(&mut self, inst: &Inst, first: Value) -> bool {
         let (base, offset) = self.neighbours.split(inst.position());
-        let key = (inst.subject(), base);
-        if self.mask.is_some() || !self.neighbours.crowded.contains(&key) {
+        let (key, depth) = ((inst.subject(), base), self.b.open_blocks().len());
+        let is_in_body = self.head.is_some_and(|head| depth == head.block + 2);
+        if self.mask.is_some() || !is_in_body || !self.neighbours.crowded.contains(&key) {
             return false;
         }
         let lanes = self.vector(inst.item());
-        self.neighbours.waiting.entry(key).or_default().push(Addition { offset, cells, first, lanes });
+        self.neighbours.waiting.entry(key).or_default().push(Addition { offset, first, lanes });
         true
     }
 
-    /// Ends a block, and goes back to what waits in the one around it.
-    pub(super) fn add_neighbours(&mut self, outer: Waiting) {
+    pub(super) fn add_neighbours(&mut self) {
         let (b, order) = (&mut *self.b, in_order(self.descends));
-        for mut additions in std::mem::replace(&mut self.neighbours.waiting, outer).into_values() {
+        for ((cells, _), mut additions) in std::mem::take(&mut self.neighbours.waiting) {
             additions.sort_by_key(|addition| if self.descends { -addition.offset } else { addition.offset });
-            let Some(mut leading) = additions.pop() else { continue };
-            for Addition { offset, cells, first, lanes } in additions {
-                let shift = (leading.offset.abs_diff(offset) as usize).min(LANES);
-                let mut items: List = order.iter().map(|&lane| b.op(Op::Lane(lane), &[lanes])).collect();
-                for &lane in &order[..shift] {
-                    let index = b.offset(first, lane as i64);
-                    b.effect(Op::Accumulate, &[cells, index, items.remove(0)]);
-                    items.push(b.real(0.0));
+            let Addition { offset: lowest, first, lanes: mut total } = additions.remove(0);
+            for Addition { offset, mut lanes, .. } in additions {
+                let width = lowest.abs_diff(offset) as usize;
+                if width > 0 {
+                    let params = [Ty::REAL_LANES, Ty::INT].map(|ty| b.values.fresh(ty));
+                    self.neighbours.overhangs.push(Overhang { cells, width, params, next: [lanes, first] });
+                    let both = [params[0], lanes].into_iter().flat_map(|from| order.map(|lane| (from, lane)));
+                    let shifted = both.skip(LANES - width).take(LANES);
+                    let items: List = shifted.map(|(from, lane)| b.op(Op::Lane(lane), &[from])).collect();
+                    lanes = b.op(Op::Join, &order.map(|k| items[k]));
                 }
-                let shifted = if shift == 0 { lanes } else { b.op(Op::Join, &order.map(|k| items[k])) };
-                leading.lanes = b.op(Op::Add, &[leading.lanes, shifted]);
+                total = b.op(Op::Add, &[total, lanes]);
             }
-            b.effect(Op::Accumulate, &[leading.cells, leading.first, leading.lanes]);
+            b.effect(Op::Accumulate, &[cells, first, total]);
         }
     }
 }

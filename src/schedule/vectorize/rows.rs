@@ -15,8 +15,6 @@ pub struct Rows {
     pub stand_ins: FxHashMap<Value, Value>,
     /// The count of each inner loop, by its index.
     pub counts: FxHashMap<Value, Value>,
-    /// The index of each inner loop that kernels on a whole matrix can replace.
-    pub in_kernels: FxHashSet<Value>,
     /// For a length that has been checked, one from further out that equals it.
     equals: FxHashMap<Value, Value>,
     read_twice: FxHashSet<Value>,

@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Product {
-    /// `per_row = matrix × per_column`, unfused. Each sum is in sequence, or else in the order of [`super::dot`] after
-    /// its last terms.
+    /// `per_row = matrix × per_column`, unfused. Each sum is in sequence, or else whole groups of eight terms go to
+    /// lanes, and `((l0 + l4) + (l2 + l6)) + ((l1 + l5) + (l3 + l7))` is added to the last terms.
     Dots { sequential: bool },
     /// `per_column = per_row × matrix`, unfused and in sequence.
     ColumnDots,

@@ -97,13 +97,6 @@ impl<S: Simd> Real<S> {
         self.0.store_some(values);
     }
 
-    /// The sums of neighbouring lanes of `self`, then those of `other`.
-    #[inline(always)]
-    pub fn add_pairs(self, other: Self) -> Self {
-        let [even, odd] = self.0.unzip(other.0);
-        Real(even.add(odd))
-    }
-
     #[inline(always)]
     pub fn lookup(self, table: &Table) -> Self {
         Real(self.0.lookup(table))
