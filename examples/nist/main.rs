@@ -1,57 +1,62 @@
-//! Compiles the sum of squares of each NIST nonlinear regression problem from the formula in its file, and checks it
-//! against the certified value at the certified parameters.
+//! Fits each of NIST's nonlinear regression problems from both its starts, and counts the digits that agree with the
+//! certified values and standard errors.
 //!
 //! ```text
 //! cargo run --release --example nist -- FOLDER
 //! ```
 //!
-//! FOLDER holds `.dat` files of NIST's Statistical Reference Datasets.
+//! FOLDER holds `.dat` files of NIST's Statistical Reference Datasets. Each is read as a table just as it is.
 
-mod model;
 mod problem;
 
 use std::error::Error;
-use std::time::Instant;
 
+use gradlift::drivers::{self, FitSettings, Inputs, Model, Monitor};
 use gradlift::jit::Options;
 use problem::Problem;
 
-fn reproduces(problem: &Problem) -> Result<bool, Box<dyn Error>> {
-    let Problem { name, model, points: [_, _, certified], sum_of_squares } = problem;
-    let start = Instant::now();
-    let f = Options::new().file(name).entry("sum_of_squares").grad(&model.source()?)?;
-    let compiling = start.elapsed();
-    let computed = model.bind(f.context())?.call(certified, &mut vec![0.0; certified.len()])?;
+/// Of the worst parameter and the worst error. The certified ones have 11.
+fn digits(problem: &Problem, start: usize) -> Result<[f64; 2], gradlift::Error> {
+    let mut inputs = Inputs::new();
+    inputs.table(problem.table.clone());
+    problem.parameters.iter().for_each(|parameter| _ = inputs.value(&parameter.name, parameter.starts[start]));
+    let model = Model::formula(Options::new(), &problem.equation);
+    let fit = drivers::fit(&model, &inputs, &FitSettings::default(), &Monitor::new())?;
 
-    // Parameters are certified to 11 digits, which leaves each residual uncertain by some 1e-10 of its response. That
-    // matters only where the fit is exact to rounding.
-    let floor: f64 = model.columns[0].1.iter().map(|response| (1e-10 * response).powi(2)).sum();
-    let error = (computed - sum_of_squares).abs();
-    let verdict = match error / sum_of_squares {
-        relative if relative <= 1e-9 => Some(format!("relative error {relative:.1e}")),
-        _ if error <= floor => Some(format!("within the {floor:.1e} that rounded parameters allow")),
-        _ => None,
-    };
-    let remark = verdict.as_deref().unwrap_or("WRONG");
-    println!("{name:<9} {computed:>17.10e} {sum_of_squares:>17.10e} {compiling:>10.1?}  {remark}");
-    Ok(verdict.is_some())
+    let agreement = |found: f64, wanted: f64| 0.0_f64.max(-(found / wanted - 1.0).abs().log10());
+    let mut least = [11.0_f64; 2];
+    for ((name, &value), &error) in fit.names.iter().zip(&fit.values).zip(&fit.errors) {
+        let certified = problem.parameters.iter().find(|parameter| parameter.name == *name);
+        let [values, errors] =
+            certified.map_or([0.0; 2], |it| [agreement(value, it.value), agreement(error, it.error)]);
+        least = [least[0].min(values), least[1].min(errors)];
+    }
+    Ok(least)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = std::env::args_os().nth(1).ok_or("usage: nist FOLDER")?;
-    let problems = Problem::read_folder(folder.as_ref())?;
-    println!("{:<9} {:>17} {:>17} {:>10}", "problem", "computed", "certified", "compiling");
-    let mut passed = 0;
+    let (problems, mut passed) = (Problem::read_folder(folder.as_ref())?, [0; 2]);
+    println!("problem   start 1: values errors  start 2: values errors");
     for problem in &problems {
-        passed += usize::from(reproduces(problem)?);
+        let [first, second] = [digits(problem, 0)?, digits(problem, 1)?];
+        println!("{:<9} {:>15.1} {:>6.1} {:>16.1} {:>6.1}", problem.name, first[0], first[1], second[0], second[1]);
+        passed[0] += usize::from(first[0].min(second[0]) >= 6.0);
+        passed[1] += usize::from(first[1].min(second[1]) >= 4.0);
     }
-    println!("{passed} of {} reproduce the certified sum of squares", problems.len());
-    if passed == problems.len() { Ok(()) } else { Err("some sums of squares are wrong".into()) }
+    println!(
+        "of {}, {} reach 6 digits of the values and {} reach 4 of the errors",
+        problems.len(),
+        passed[0],
+        passed[1]
+    );
+    if passed[0] == problems.len() { Ok(()) } else { Err("some values fall short".into()) }
 }
 
 #[test]
-fn tells_the_certified_sum_from_another() {
-    let sample = Problem::parse(problem::SAMPLE).unwrap();
-    assert!(reproduces(&sample).unwrap());
-    assert!(!reproduces(&Problem { sum_of_squares: 0.060_000_001, ..sample }).unwrap());
+fn tells_the_certified_values_from_others() {
+    let mut sample = Problem::parse(problem::SAMPLE).unwrap();
+    assert!([0, 1].iter().flat_map(|&start| digits(&sample, start).unwrap()).all(|digits| digits > 9.0));
+    sample.parameters[1].value *= 1.001;
+    assert!(digits(&sample, 0).unwrap()[0] < 3.1);
 }

@@ -3,14 +3,21 @@
 use std::error::Error;
 use std::path::Path;
 
-use crate::model::Model;
+use gradlift::drivers::Table;
 
 pub struct Problem {
     pub name: String,
-    pub model: Model,
-    /// The first start, the second start and the certified value, each for every parameter.
-    pub points: [Vec<f64>; 3],
-    pub sum_of_squares: f64,
+    pub equation: String,
+    pub table: Table,
+    pub parameters: Vec<Parameter>,
+}
+
+/// With its certified value and standard error.
+pub struct Parameter {
+    pub name: String,
+    pub starts: [f64; 2],
+    pub value: f64,
+    pub error: f64,
 }
 
 impl Problem {
@@ -30,43 +37,24 @@ impl Problem {
 
     pub fn parse(text: &str) -> Result<Problem, Box<dyn Error>> {
         let after = |label| text.rsplit_once(label).map(|(_, rest)| rest).ok_or(format!("there is no `{label}`"));
-        let word_after = |label| after(label).map(|rest| rest.split_whitespace().next().unwrap_or_default());
+        let name = after("Dataset Name:")?.split_whitespace().next().unwrap_or_default();
 
-        // Two lines name the model's class and count its parameters. Then come constants and the equation.
-        let lines = after("Model:")?.lines().skip(2).map(str::trim);
-        let formula: Vec<_> = lines.take_while(|line| !line.starts_with("Starting")).collect();
-        let mut model = Model::from_table(after("Data:")?)?;
-        (model.constants, model.equation) = translate(&formula)?;
+        // Two lines name the model's class and count its parameters. Then may come a value of `pi`, and the equation.
+        let lines = after("Model:")?.lines().skip(2).map(str::trim).take_while(|line| !line.starts_with("Starting"));
+        let written = lines.filter(|line| !line.starts_with("pi =")).collect::<Vec<_>>().join(" ");
+        let written = written.replace('[', "(").replace(']', ")").replace("arctan", "atan");
+        let without_error = written.trim_end().strip_suffix('e').and_then(|rest| rest.trim_end().strip_suffix('+'));
+        let equation = without_error.ok_or("the equation does not end in `+ e`")?.to_owned();
 
-        let mut points: [Vec<f64>; 3] = Default::default();
+        let mut parameters = Vec::new();
         for line in after("Start 2")?.lines() {
-            if let [name, "=", first, second, certified, _deviation] = line.split_whitespace().collect::<Vec<_>>()[..] {
-                model.parameters.push(name.to_owned());
-                for (point, number) in points.iter_mut().zip([first, second, certified]) {
-                    point.push(number.parse()?);
-                }
+            if let [name, "=", first, second, value, error] = line.split_whitespace().collect::<Vec<_>>()[..] {
+                let starts = [first.parse()?, second.parse()?];
+                parameters.push(Parameter { name: name.into(), starts, value: value.parse()?, error: error.parse()? });
             }
         }
-        let sum_of_squares = word_after("Residual Sum of Squares:")?.parse()?;
-        Ok(Problem { name: word_after("Dataset Name:")?.to_owned(), model, points, sum_of_squares })
+        Ok(Problem { name: name.into(), equation, table: Table::new(name, text.as_bytes()), parameters })
     }
-}
-
-/// From Fortran's notation to statements that define the constants, and the equation without its error term.
-fn translate(lines: &[&str]) -> Result<(String, String), &'static str> {
-    let mut equations: Vec<String> = Vec::new();
-    for line in lines {
-        let line = line.replace("**", "^").replace('[', "(").replace(']', ")").replace("arctan", "atan");
-        match equations.last_mut() {
-            Some(unfinished) if !line.contains('=') => *unfinished += &format!(" {line}"),
-            _ if line.is_empty() => {}
-            _ => equations.push(line),
-        }
-    }
-    let last = equations.pop().ok_or("there is no equation")?;
-    let without_error = last.trim_end().strip_suffix('e').and_then(|rest| rest.trim_end().strip_suffix('+'));
-    let constants: String = equations.iter().map(|constant| format!("let {constant}; ")).collect();
-    Ok((format!("let pi = PI; {constants}"), without_error.ok_or("the equation does not end in `+ e`")?.to_owned()))
 }
 
 /// A made-up problem in NIST's format, whose residuals at the answer are 0.1, -0.2 and 0.1.
@@ -77,14 +65,14 @@ Data:          1 Response, 1 Predictor
 Model:         Miscellaneous Class
                2 Parameters (b1 and b2)
 
-               two = 2.0E0
-               y = b1**two * exp[0*x]
+               pi = 3.141592653589793E0
+               y = b1**2 * exp[0*x]
                    + 4*b2*x * arctan[1]/pi  +  e
 
           Starting values                  Certified Values
         Start 1     Start 2           Parameter     Standard Deviation
-  b1 =   9           2.5          3.0000000000E+00  1.0E-01
-  b2 =   9           0.4          5.0000000000E-01  1.0E-01
+  b1 =   9           2.5          3.0000000000E+00  6.2360956446E-02
+  b2 =   9           0.4          5.0000000000E-01  1.7320508076E-01
 
 Residual Sum of Squares:                    6.0000000000E-02
 

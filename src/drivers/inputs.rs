@@ -107,7 +107,7 @@ impl<'a> Source<'a> {
 
     pub fn is_array(&self) -> bool {
         match self {
-            Self::Plain(value) => matches!(value.serializable(), Value::Seq(_)),
+            Self::Plain(value) => value.is_array(),
             Self::Serde(value) => matches!(**value, Value::Seq(_)),
             Self::Json(json) => json.trim_start().starts_with('['),
             Self::Column { .. } => true,

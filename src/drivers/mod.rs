@@ -41,6 +41,10 @@ pub use table::{DecimalMark, Table};
 
 use crate::error::{Diagnostic, Error, ErrorKind};
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/fitting.md")]
+struct FittingPage;
+
 fn input(message: impl Into<String>) -> Diagnostic {
     Diagnostic::new(ErrorKind::Input, message)
 }

@@ -55,6 +55,14 @@ fn each_metric_samples_a_correlated_normal() {
 }
 
 #[test]
+fn a_chain_may_start_on_a_plateau() {
+    let posterior = sample(&program("|x| -relu(abs(x) - 2)^2 / 2"), &Inputs::new(), &brief()).unwrap();
+    // Uniform from -2 to 2, with half of a normal on each side.
+    let root = std::f64::consts::TAU.sqrt();
+    assert_moments(&posterior, &[("x", 0.0, (16.0 / 3.0 + 5.0 * root + 8.0) / (4.0 + root))]);
+}
+
+#[test]
 fn a_seed_gives_the_same_draws_on_any_number_of_threads() {
     let draws = |threads, seed| {
         let model = Model::program(Options::new().threads(threads), "|#[len(2)] x: [real]| -dot(x, x)");

@@ -54,6 +54,8 @@ fn every_way_of_saving_gives_the_same_numbers() {
     let wide = "\u{feff}t\ty\n1\t-0.25\n2.5\t1200.5\n".encode_utf16().flat_map(u16::to_le_bytes);
     assert_eq!(read_table(Table::new("a.csv", &Vec::from_iter(wide))).unwrap().0, CLEAN);
     assert_eq!(read_table(Table::new("a.csv", b"t,y (\xb0C)\n1,-0.25\n2.5,1200.5")).unwrap().0, CLEAN);
+    let (in_capitals, remarks) = read_text("```\nT,Y\n1,-0.25\n2.5,1200.5\n```").unwrap();
+    assert!(in_capitals == CLEAN && remarks[0].contains("`T` and `Y`"));
     let (with_units, remarks) = read_text("t,y\ns,V\n1,-0.25\n2.5,1200.5").unwrap();
     assert!(with_units == CLEAN && remarks[0].contains("row 2"));
 }

@@ -49,7 +49,10 @@ impl<'a> Job<'a> {
         fit.scatter =
             Scatter::of_formula(&fit.residuals, &residuals.observed, residuals.weights.as_deref(), xs.as_deref());
         fit.scatter.label(&self.model.source, x_label, y_label);
-        fit.scatter.curve = across.zip(xs).and_then(|(name, xs)| curve(residuals.model, &fit, &identifier(name), &xs));
+        fit.scatter.curve = across
+            .zip(xs)
+            .filter(|_| !fit.interrupted)
+            .and_then(|(name, xs)| curve(residuals.model, &fit, &identifier(name), &xs));
         Ok(fit)
     }
 

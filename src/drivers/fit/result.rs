@@ -26,7 +26,7 @@ pub struct Fit {
     pub on_bound: Vec<bool>,
     /// A row for each name. It is NaN beside a parameter that has no finite error.
     pub covariance: Vec<Vec<f64>>,
-    /// Observed less fitted, or what the program gives, and in either case over sigma. Empty after an interruption.
+    /// Observed less fitted, or what the program gives, and in either case over sigma.
     pub residuals: Vec<f64>,
     /// The sum of their squares, which with uncertainties is χ².
     pub rss: f64,
@@ -57,7 +57,8 @@ impl Fit {
         mut warnings: Vec<String>,
     ) -> Result<Self, Error> {
         let (iterations, points, rss) = (problem.calls, problem.observed.len(), at.norm * at.norm);
-        let residuals = match problem.norm(&at.u) {
+        // A stop that found no call running cancels the next one.
+        let residuals = match problem.norm(&at.u).or_else(|_| problem.norm(&at.u)) {
             Err(error) if error.kind() == ErrorKind::Cancelled => Vec::new(),
             outcome => outcome.map(|_| std::mem::take(&mut problem.latest))?,
         };

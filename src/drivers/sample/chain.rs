@@ -1,6 +1,6 @@
 //! One chain of the No-U-Turn sampler, from `nuts-rs`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use nuts_rs::rand::rngs::ChaCha8Rng;
@@ -48,7 +48,8 @@ pub fn run(density: &mut Density, index: usize, settings: &SampleSettings, monit
     };
     let (faults, mut chain) = (RefCell::default(), Chain::default());
     let shared = density.shared.clone();
-    let math = CpuMath::new(Target { density, faults: &faults });
+    let is_starting = Cell::new(true);
+    let math = CpuMath::new(Target { density, faults: &faults, is_starting: &is_starting });
 
     // The two kinds of chain have statistics of types that share no trait.
     macro_rules! run_with {
@@ -58,7 +59,8 @@ pub fn run(density: &mut Density, index: usize, settings: &SampleSettings, monit
                 (settings.warmup as u64, settings.draws as u64, settings.max_depth);
             tuning.adapt_options.step_size_settings.target_accept = settings.target_accept;
             tuning.new_chain(index as u64, math, &mut random).and_then(|mut sampler| {
-                begin(&start, |position| sampler.set_position(position))?;
+                sampler.set_position(&start)?;
+                is_starting.set(false);
                 for _ in (0..settings.warmup).take_while(|_| !monitor.is_stopped()) {
                     sampler.draw().map(|_| monitor.advance(1))?;
                 }
@@ -88,20 +90,15 @@ pub fn run(density: &mut Density, index: usize, settings: &SampleSettings, monit
     let Faults { rejection, fatal } = faults.take();
     match (outcome, fatal) {
         (_, Some(error)) if error.kind() != ErrorKind::Cancelled => Err(error),
-        (Err(error), None) => Err(input(format!("chain {} failed: {error:#}", index + 1)).into()),
+        (Err(error), None) => Err(input(format!("chain {} failed: {error}", index + 1)).into()),
         _ => Ok(Chain { rejection, ..chain }),
     }
-}
-
-/// The sampler refuses a start at which a slope is exactly zero, as at a mode, so that one is moved a little.
-fn begin<E>(start: &[f64], mut set_position: impl FnMut(&[f64]) -> Result<(), E>) -> Result<(), E> {
-    set_position(start)
-        .or_else(|_| set_position(&Vec::from_iter(start.iter().zip(1..).map(|(u, k)| u + 1e-3 * f64::from(k).sin()))))
 }
 
 struct Target<'t, 'a> {
     density: &'t mut Density<'a>,
     faults: &'t RefCell<Faults>,
+    is_starting: &'t Cell<bool>,
 }
 
 #[derive(Default)]
@@ -146,7 +143,12 @@ impl CpuLogpFunc for Target<'_, '_> {
     }
 
     fn logp(&mut self, u: &[f64], gradient: &mut [f64]) -> Result<f64, Failed> {
-        self.density.call(u, gradient).map_err(|error| {
+        let value = self.density.call(u, gradient);
+        // The sampler takes its first scales from the slopes at the start, and refuses a zero, as on a plateau.
+        if self.is_starting.get() {
+            gradient.iter_mut().filter(|slope| **slope == 0.0).for_each(|slope| *slope = 1.0);
+        }
+        value.map_err(|error| {
             let (faults, rejects_point) = (&mut *self.faults.borrow_mut(), rejects_point(&error));
             if rejects_point { &mut faults.rejection } else { &mut faults.fatal }.get_or_insert(error);
             Failed { rejects_point }

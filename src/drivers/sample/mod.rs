@@ -206,7 +206,7 @@ impl Posterior {
             }),
             self.chains.iter().position(is_stuck).map(|index| format!("chain {} never moved", index + 1)),
             named(&|it| it.rhat > 1.01).map(|names| {
-                format!("the chains disagree, with R-hat above 1.01, on {names}. Do not rely on these draws")
+                format!("the chains disagree, with R-hat above 1.01, on {names}. Take more draws, or reparameterise")
             }),
             named(&|it| it.ess.min(it.ess_tail) < least_size)
                 .map(|names| format!("there are fewer than 100 effective draws for each chain of {names}. Take more")),

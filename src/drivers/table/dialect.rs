@@ -71,7 +71,10 @@ impl Dialect {
         let candidates = sample.iter().enumerate().filter(|(_, row)| has_words(row)).filter_map(|(index, row)| {
             let header = header(text, row, separator, width);
             let spellings: Vec<String> = header.iter().flat_map(|cell| names::spellings(cell)).collect();
-            let matches = wanted.iter().filter(|name| spellings.iter().any(|spelling| spelling == *name)).count();
+            let matches = wanted
+                .iter()
+                .filter(|name| spellings.iter().any(|spelling| names::is_same(spelling, name, true)))
+                .count();
             let fits = header.len() == width || (separator != Separator::Spaces && header.len() > width);
             // Words in a title fit no row. Of two equal headers the first counts, so that no row above is lost.
             let is_plausible =
@@ -226,12 +229,13 @@ impl<'t> Rows<'t> {
         self.cells().all(<[u8]>::is_empty)
     }
 
+    /// Also the fence of a table that was pasted from Markdown.
     #[inline]
     pub fn is_comment(&self) -> bool {
-        self.record.as_slice().trim_ascii_start().starts_with(b"#")
+        matches!(self.record.as_slice().trim_ascii_start(), [b'#' | b'`', ..])
             && matches!(
                 self.text.as_bytes()[self.start()..].trim_ascii_start(),
-                [b'#'] | [b'#', b' ' | b'\t' | b'\r' | b'\n', ..]
+                [b'#'] | [b'`', b'`', b'`', ..] | [b'#', b' ' | b'\t' | b'\r' | b'\n', ..]
             )
     }
 

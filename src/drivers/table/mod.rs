@@ -11,8 +11,8 @@ pub use cells::DecimalMark;
 use cells::{Cell, Numbers};
 use dialect::{Dialect, Rows};
 
-use super::input;
 use super::inputs::Source;
+use super::{input, report};
 use crate::error::{Diagnostic, Error, Outcome};
 use crate::source::{LINE_ENDS, Location, quoted};
 
@@ -72,12 +72,18 @@ impl Table {
     pub(super) fn read_columns(&self, wanted: &[(&str, Element)]) -> Outcome<Reading> {
         let names: Vec<&str> = wanted.iter().map(|(name, _)| *name).collect();
         let dialect = Dialect::detect(&self.text, &names).map_err(|fault| self.about(fault))?;
+        let ignores_case = names.iter().all(|name| matches!(names::find(&dialect.header, name, false), Ok(None)));
         let mut columns = Vec::new();
         for &(name, element) in wanted {
-            let index = names::find(&dialect.header, name).map_err(|fault| self.about(fault))?;
+            let index = names::find(&dialect.header, name, ignores_case).map_err(|fault| self.about(fault))?;
             columns.extend(index.map(|index| Column { name, index, element, numbers: Numbers::default() }));
         }
         let mut remarks = Vec::new();
+        if let Some(headers) =
+            report::listed(columns.iter().map(|it| &dialect.header[it.index])).filter(|_| ignores_case)
+        {
+            remarks.push(format!("{}: no column has a name in the right case, so it reads {headers}", self.name));
+        }
         match columns.is_empty() {
             true => remarks.push(format!("no column of {} is used", self.name)),
             false => self.read_rows(&dialect, &mut columns, &mut remarks)?,

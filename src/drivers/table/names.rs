@@ -13,7 +13,7 @@ fn identifier(text: &str) -> String {
 
 /// Without the unit of `t (s)`, `t [s]`, `t / s` or `t, s`.
 pub fn shortest(header: &str) -> String {
-    let bare = header.split(['(', '[', '/', ',']).next().map(identifier).filter(|bare| !bare.is_empty());
+    let bare = header.split(['(', '[', '/', ',', '（', '［']).next().map(identifier).filter(|bare| !bare.is_empty());
     bare.unwrap_or_else(|| identifier(header))
 }
 
@@ -22,11 +22,16 @@ pub fn spellings(header: &str) -> [String; 3] {
     [header.to_owned(), identifier(header), shortest(header)]
 }
 
+pub fn is_same(a: &str, b: &str, ignores_case: bool) -> bool {
+    a == b || (ignores_case && a.eq_ignore_ascii_case(b))
+}
+
 /// The column that answers to `name` most exactly.
-pub fn find(header: &[String], name: &str) -> Outcome<Option<usize>> {
+pub fn find(header: &[String], name: &str, ignores_case: bool) -> Outcome<Option<usize>> {
     let answering = header.iter().enumerate();
-    let answering =
-        answering.filter_map(|(index, header)| Some((spellings(header).iter().position(|it| it == name)?, index)));
+    let answering = answering.filter_map(|(index, header)| {
+        Some((spellings(header).iter().position(|it| is_same(it, name, ignores_case))?, index))
+    });
     let mut answering: Vec<_> = answering.collect();
     answering.sort_unstable();
     match answering[..] {

@@ -49,6 +49,10 @@ pub trait Plain: Send + Sync {
     }
 
     fn serializable(&self) -> Value;
+
+    fn is_array(&self) -> bool {
+        matches!(self.serializable(), Value::Seq(_))
+    }
 }
 
 impl Plain for f64 {
@@ -121,6 +125,10 @@ impl<T: Plain> Plain for [T] {
     fn serializable(&self) -> Value {
         Value::Seq(self.iter().map(T::serializable).collect())
     }
+
+    fn is_array(&self) -> bool {
+        true
+    }
 }
 
 macro_rules! plain_holders {
@@ -133,6 +141,10 @@ macro_rules! plain_holders {
 
             fn serializable(&self) -> Value {
                 <$held>::serializable(self)
+            }
+
+            fn is_array(&self) -> bool {
+                <$held>::is_array(self)
             }
         }
     )*};
