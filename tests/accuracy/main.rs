@@ -30,7 +30,7 @@ fn scales(measure: &str, f: &Hessian, x: &[f64], exact: &[f64], reals: usize) ->
         scales
             .iter_mut()
             .zip([1.0].into_iter().chain(units.clone()).chain(pairs))
-            .for_each(|(scale, unit)| *scale += unit);
+            .for_each(|(scale, unit)| *scale += unit * exact[0].abs().max(1.0));
     }
     scales
 }
@@ -69,9 +69,9 @@ fn values_and_two_derivatives_are_accurate() {
         let name = source.rsplit("| ").next().unwrap().split('(').next().unwrap();
         println!("| `{name}` | {:.1} | {:.1} | {:.1} |", errors[0].0, errors[1].0, errors[2].0);
         let bounds = match measure {
-            "plain" => [4.0, 32.0, 256.0],
-            "conditioned" => [256.0; 3],
-            _ => [16384.0; 3],
+            "plain" => [4.0, 16.0, 64.0],
+            "conditioned" => [64.0; 3],
+            _ => [4096.0; 3],
         };
         let wrong = errors.iter().zip(bounds).filter(|((error, _), bound)| error > bound);
         faults.extend(wrong.map(|((error, at), _)| format!("{source} is off by {error:.1} at {at:?}")));

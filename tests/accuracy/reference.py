@@ -287,7 +287,7 @@ def main() -> None:
             counts = [words[k] for k in range(1, len(words)) if words[k - 1] == "#"]
             print(f"= {measure} |{', '.join(names + counts)}| {call}")
             for _ in range(points // share):
-                mp.mp.dps, point = 460, sample()
+                mp.mp.dps, point = 700 if "softmax" in call else 460, sample()
                 exact = [float(number) for number in derivatives(f, point, len(names))]
                 print(*(repr(float(number)) for number in point), *map(repr, exact))
 
