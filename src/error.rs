@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::source::{Location, Span};
+use crate::source::{Files, Location, Span};
 
 /// What went wrong, so that a caller can tell a failed `assert` from a bug.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,9 +107,16 @@ impl Excerpt {
 }
 
 impl Error {
-    /// Places a diagnostic in the user's `source`, which messages call `file`. A span in the prelude is not shown.
+    /// Places a diagnostic in a `source` that has no modules, which messages call `file`.
     pub(crate) fn new(diagnostic: Diagnostic, file: &str, source: &str) -> Self {
-        let excerpt = diagnostic.span.filter(|span| !span.in_prelude).map(|span| Excerpt::new(source, span));
+        Self::among(diagnostic, Files::alone(file, source))
+    }
+
+    /// Places a diagnostic in the user's files. A span in the prelude is not shown.
+    pub(crate) fn among(diagnostic: Diagnostic, files: Files) -> Self {
+        let span = diagnostic.span.filter(|span| !span.in_prelude);
+        let (file, source) = files.get(span.map_or(0, |span| span.file));
+        let excerpt = span.map(|span| Excerpt::new(source, span));
         Self(Box::new(Report { diagnostic, file: file.to_owned(), excerpt }))
     }
 
@@ -125,6 +132,11 @@ impl Error {
     /// How to mend it.
     pub fn help(&self) -> Option<&str> {
         self.0.diagnostic.help.as_deref()
+    }
+
+    /// The source or module that it is in, by the name that messages use.
+    pub fn file(&self) -> Option<&str> {
+        self.0.excerpt.as_ref().map(|_| self.0.file.as_str())
     }
 
     /// Counted from 1.

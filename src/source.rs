@@ -1,13 +1,59 @@
-//! Places in source text.
+//! Source text, and places in it.
+
+use std::sync::Arc;
 
 /// A line ends at either of these, or at both in this order.
 pub const LINE_ENDS: [char; 2] = ['\r', '\n'];
 
-/// A range of bytes in the user's source or in the prelude.
+/// What the host supplies for `mod name;`.
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub name: String,
+    /// What messages call it.
+    pub file: String,
+    /// Or why it could not be read.
+    pub text: Result<Arc<str>, String>,
+}
+
+/// The user's files: the source, which is file 0, and then each module.
+#[derive(Clone, Copy)]
+pub struct Files<'a> {
+    /// What messages call the source.
+    pub name: &'a str,
+    pub source: &'a str,
+    pub modules: &'a [Module],
+}
+
+impl<'a> Files<'a> {
+    /// The most modules that a program may have.
+    pub const MOST: usize = 4096;
+
+    pub fn alone(name: &'a str, source: &'a str) -> Self {
+        Self { name, source, modules: &[] }
+    }
+
+    /// Which file a module is.
+    pub fn position(self, module: &str) -> Option<usize> {
+        self.modules.iter().position(|known| known.name == module).map(|index| index + 1)
+    }
+
+    /// The name and the text of a file.
+    pub fn get(self, file: u16) -> (&'a str, &'a str) {
+        let module = (file as usize).checked_sub(1).map(|index| &self.modules[index]);
+        module.map_or((self.name, self.source), |module| (&module.file, module.text.as_deref().unwrap_or_default()))
+    }
+
+    pub fn text(self, span: Span) -> &'a str {
+        span.text(self.get(span.file).1)
+    }
+}
+
+/// A range of bytes in one of the user's [`Files`] or in the prelude.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Span {
     pub start: u32,
     pub end: u32,
+    pub file: u16,
     pub in_prelude: bool,
 }
 

@@ -37,6 +37,18 @@ fn file(name: &str, contents: impl AsRef<[u8]>) -> &str {
 }
 
 #[test]
+fn modules_are_read_from_beside_the_file() {
+    std::fs::create_dir_all(format!("{FOLDER}/project")).unwrap();
+    let source = file("project/main.gl", "mod first;\n|x| first::twice(x)");
+    file("project/first.gl", "\u{feff}mod second;\r\nfn twice(x: real) -> real { second::TWO[int(x)] * x }");
+    file("project/second.gl", "const TWO: [real] = [2, 2];");
+    assert_eq!(printed(&["run", source, "x=1.5"]), "3.0\n");
+    fails(&["run", source, "x=2"], 1, "project/first.gl:2:29: error: index 2");
+    fails(&["run", "-e", "mod first; |x| x", "x=1"], 1, "1:5: error: cannot read first.gl");
+    fails(&["run", source, "x=1", "--max-source", "100"], 1, "limit on bytes of source");
+}
+
+#[test]
 fn prints_results_and_gradients() {
     assert_eq!(printed(&["grad", "-e", "|x| x^2", "x=3"]), "{\"value\": 9.0, \"grad\": {\"x\": 6.0}}\n");
     assert_eq!(printed(&["run", "x=[1, 2]", "-e", "|x: [real]| (len(x), -x)"]), "[2, [-1.0, -2.0]]\n");

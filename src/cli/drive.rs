@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::files::{Output, print};
 use super::usage::{Drive, FitCommand, MinimizeCommand, SampleCommand, Source};
 use super::watch::watch;
-use super::{Failure, read_inputs, read_source, warn};
+use super::{Failure, options_with_modules, read_inputs, read_source, warn};
 
 /// In the name of the output, it asks for a file for each chain.
 const CHAIN: &str = "{chain}";
@@ -63,7 +63,8 @@ pub fn sample(command: &SampleCommand) -> Result<(), Failure> {
 }
 
 fn program(drive: &Drive) -> Result<Model, Failure> {
-    Ok(bounded(Model::program(drive.job.options(), read_source(&drive.job)?), drive))
+    let source = read_source(&drive.job)?;
+    Ok(bounded(Model::program(options_with_modules(&drive.job, &source), source), drive))
 }
 
 fn bounded(model: Model, Drive { lower, upper, fix, .. }: &Drive) -> Model {

@@ -16,7 +16,7 @@ struct Matrix {
 }
 
 pub fn jacobian(arguments: &Arguments, as_table: bool) -> Result<(), Failure> {
-    let (options, source) = (arguments.job.options(), arguments.source);
+    let (options, source) = (arguments.options.clone(), arguments.source);
     let result = arguments.bind(options.program(source)?.context())?.run()?;
     let mut context = arguments.bind(options.jacobian(source)?.context())?;
     let columns = parameter_names(&arguments.model, &context)?;
@@ -26,7 +26,7 @@ pub fn jacobian(arguments: &Arguments, as_table: bool) -> Result<(), Failure> {
 }
 
 pub fn hessian(arguments: &Arguments, as_table: bool) -> Result<(), Failure> {
-    let mut context = arguments.bind(arguments.job.options().hessian(arguments.source)?.context())?;
+    let mut context = arguments.bind(arguments.options.hessian(arguments.source)?.context())?;
     let names = parameter_names(&arguments.model, &context)?;
     let (mut gradient, mut matrix) = (vec![0.0; names.len()], Matrix::new("hessian", names.clone(), names, arguments)?);
     let value = context.call(&context.point()?, &mut gradient, &mut matrix.entries)?;

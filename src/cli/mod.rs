@@ -55,29 +55,29 @@ fn execute(command: &Command) -> Result<(), Failure> {
         Command::Minimize(command) => drive::minimize(command),
         Command::Sample(command) => drive::sample(command),
         Command::Run(job) => call(job, |arguments| {
-            let result = arguments.bind(job.options().program(arguments.source)?.context())?.run()?;
+            let result = arguments.bind(arguments.options.program(arguments.source)?.context())?.run()?;
             print(|output| result.write_json(output))
         }),
         Command::Grad(job) => call(job, |arguments| {
-            let result = arguments.bind(job.options().grad(arguments.source)?.context())?.run()?;
+            let result = arguments.bind(arguments.options.grad(arguments.source)?.context())?.run()?;
             print(|output| result.write_json(output))
         }),
         Command::Jacobian(matrix) => call(&matrix.job, |arguments| matrix::jacobian(arguments, matrix.table)),
         Command::Hessian(matrix) => call(&matrix.job, |arguments| matrix::hessian(arguments, matrix.table)),
         Command::Check(job) => call(job, check),
         Command::Bench(job) => call(job, |arguments| {
-            let timings = bench::measure(&job.options(), arguments.source, arguments, job.limits().memory_bytes)?;
+            let timings = bench::measure(&arguments.options, arguments.source, arguments, job.limits().memory_bytes)?;
             print(|output| Ok(serde_json::to_writer(output, &timings)?))
         }),
         Command::Emit { job, stage } => call(job, |arguments| {
-            let text = job.options().emit(arguments.source, (*stage).into())?;
+            let text = arguments.options.emit(arguments.source, (*stage).into())?;
             print(|output| output.write_all(text.trim_end().as_bytes()))
         }),
     }
 }
 
 fn check(arguments: &Arguments) -> Result<(), Failure> {
-    let (options, source) = (arguments.job.options(), arguments.source);
+    let (options, source) = (arguments.options.clone(), arguments.source);
     let findings = match options.grad(source) {
         Ok(function) => {
             let mut context = arguments.bind(function.context())?;
@@ -101,8 +101,9 @@ fn call(job: &Job, work: impl FnOnce(&Arguments) -> Result<(), Failure>) -> Resu
         ([path], []) => Given::Object(files::read_text(path, job.input_limit())?, words),
         _ => Given::Files(read_inputs(job)?),
     };
-    let model = Model::program(job.options(), &source);
-    let arguments = Arguments { job, source: &source, model, given, spare_keys: OnceCell::new() };
+    let options = options_with_modules(job, &source);
+    let model = Model::program(options.clone(), &source);
+    let arguments = Arguments { job, options, source: &source, model, given, spare_keys: OnceCell::new() };
     work(&arguments).map_err(|failure| arguments.annotate(failure))
 }
 
@@ -111,6 +112,12 @@ fn read_source(job: &Job) -> Result<String, Failure> {
         Source::Text(text) => Ok(text.to_owned()),
         Source::File(path) => files::read_text(&path, (job.limits().source_bytes, "--max-source")),
     }
+}
+
+/// Modules are beside the source's file, or else in the current folder.
+fn options_with_modules(job: &Job, source: &str) -> jit::Options {
+    let file = if let Source::File(path) = job.source() { path } else { Default::default() };
+    job.options().read_modules(file.parent().unwrap_or(&file), source)
 }
 
 fn read_inputs(job: &Job) -> Result<Inputs<'static>, Failure> {
@@ -129,6 +136,7 @@ fn read_inputs(job: &Job) -> Result<Inputs<'static>, Failure> {
 /// A program, and a value for each of its parameters.
 struct Arguments<'job> {
     job: &'job Job,
+    options: jit::Options,
     source: &'job str,
     model: Model,
     given: Given<'job>,

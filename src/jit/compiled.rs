@@ -90,7 +90,7 @@ impl Compiled {
 
     #[cold]
     pub fn error(&self, diagnostic: Diagnostic) -> Error {
-        Error::new(diagnostic, &self.options.file, &self.source)
+        Error::among(diagnostic, self.options.files(&self.source))
     }
 
     /// The index of the parameter called `name`.

@@ -51,7 +51,7 @@ pub struct Finding {
 impl Finding {
     pub(super) fn new(compiled: &Compiled, event: &Event, (span, op): &(Span, Option<Op>)) -> Self {
         // Prelude code has the span of the name that the user called it by.
-        let text = span.text(&compiled.source);
+        let text = compiled.options.files(&compiled.source).text(*span);
         let (name, is_call) = (quoted(text), text.chars().all(unicode_ident::is_xid_continue));
         let operands = event.operands[..op.as_ref().map_or(1, arity)].to_vec();
         let (step, result) = (formula(op.as_ref(), &operands), show(event.result));

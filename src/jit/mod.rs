@@ -33,6 +33,7 @@ mod host;
 #[path = "../ir/host.rs"]
 pub(crate) mod host_call;
 mod lazy;
+mod modules;
 mod native;
 mod options;
 mod runner;

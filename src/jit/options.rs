@@ -27,10 +27,14 @@ use crate::{deadline, pipeline, types};
 pub struct Options {
     entry: Option<String>,
     pub(super) file: String,
+    pub(super) modules: Vec<crate::source::Module>,
     pub(crate) threads: usize,
     pub(crate) limits: Limits,
     specialize: bool,
     gathers_attributes: bool,
+    pub(super) hosts: super::externs::Hosts,
+    /// The entry's parameters that count as `data`, though they are not marked so.
+    pub(super) fixed: Vec<String>,
     optimize: bool,
     verify: bool,
     audit: bool,
@@ -62,10 +66,13 @@ impl Default for Options {
         Self {
             entry: None,
             file: "<source>".into(),
+            modules: Vec::new(),
             threads: usize::MAX,
             limits: Limits::default(),
             specialize: false,
             gathers_attributes: false,
+            hosts: Default::default(),
+            fixed: Vec::new(),
             optimize: true,
             verify: false,
             audit: false,
@@ -234,7 +241,9 @@ impl Options {
 
     fn compile(&self, source: &str, goal: Goal) -> Result<Compiled, Error> {
         self.run(source, |options, typed| {
-            Compiled::new(lower(typed, goal, &options.limits)?, goal, options, self.clone(), source)
+            let lowered = lower(typed, goal, &options.limits)?;
+            self.hosts.link(&lowered, &options.limits)?;
+            Compiled::new(lowered, goal, options, self.clone(), source)
         })
     }
 
@@ -245,14 +254,16 @@ impl Options {
         stages: impl FnOnce(&Options, &types::typed::Program) -> Outcome<T>,
     ) -> Result<T, Error> {
         let compile = |limits| {
-            let mut typed = types::check(source, self.entry.as_deref(), &limits)?;
+            let mut typed = types::check(self.files(source), self.entry.as_deref(), &limits)?;
+            let parameters = typed.entry_mut().into_iter().flat_map(|entry| &mut entry.parameters);
+            parameters.for_each(|parameter| parameter.is_data |= self.fixed.contains(&parameter.name));
             if self.gathers_attributes {
                 typed.entry = typed.attribute_arguments.unwrap_or(typed.entry);
             }
             stages(&self.clone().limits(limits), &typed)
         };
         deadline::within(self.limits.timeout, || run_compiler(&self.limits, compile))
-            .map_err(|diagnostic| Error::new(diagnostic, &self.file, source))
+            .map_err(|diagnostic| Error::among(diagnostic, self.files(source)))
     }
 
     /// Readies a program for the code generator.

@@ -7,7 +7,7 @@ use std::fs;
 
 fn lowered(source: &str, entry: Option<&str>, goal: Goal) -> Outcome<Lowered> {
     let limits = Limits::default();
-    let lowered = lower(&types::check(source, entry, &limits)?, goal, &limits)?;
+    let lowered = lower(&types::check(crate::source::Files::alone("", source), entry, &limits)?, goal, &limits)?;
     ir::verify(&lowered.program, &lowered.roots.all()).unwrap_or_else(|fault| panic!("{source}\n{fault}"));
     Ok(lowered)
 }

@@ -10,7 +10,8 @@ use crate::{Limits, types};
 /// The entry of a program, optimised to the end.
 fn optimized(source: &str) -> Func {
     let limits = Limits::default();
-    let typed = types::check(source, None, &limits).unwrap_or_else(|error| panic!("{}", error.message));
+    let typed = types::check(crate::source::Files::alone("", source), None, &limits)
+        .unwrap_or_else(|error| panic!("{}", error.message));
     let lowered = lower(&typed, Goal::Run, &limits).unwrap_or_else(|error| panic!("{}", error.message));
     let (mut program, root) = (lowered.program, lowered.entry);
     Optimizer::new(true, true, limits).finish(&mut program, &[root]);

@@ -8,7 +8,16 @@ pub struct Name<'source> {
     pub span: Span,
 }
 
-/// `name` or `Qualifier::name`
+/// Takes the name of an item apart, if it is `module::item`.
+pub fn split_module(name: &str) -> (Option<&str>, &str) {
+    let is_gap = |character| !unicode_ident::is_xid_continue(character);
+    match (name.split_once(is_gap), name.rsplit_once(is_gap)) {
+        (Some((module, _)), Some((_, item))) => (Some(module), item),
+        _ => (None, name),
+    }
+}
+
+/// `name` or `Qualifier::name`. The first of them may start with a module.
 #[derive(Clone, Copy, Debug)]
 pub struct Path<'source> {
     pub qualifier: Option<Name<'source>>,
@@ -22,6 +31,16 @@ pub struct Module<'source> {
     pub aliases: Vec<Alias<'source>>,
     /// The closure that the source ends in.
     pub closure: Option<Function<'source>>,
+    /// The name in each `mod name;`.
+    pub modules: Vec<Name<'source>>,
+    pub uses: Vec<Use<'source>>,
+}
+
+#[derive(Debug)]
+pub struct Use<'source> {
+    pub module: Name<'source>,
+    /// An item and what it is called here, or `None` for `*`.
+    pub item: Option<(Name<'source>, Name<'source>)>,
 }
 
 /// A function, a constant or the trailing closure.

@@ -7,7 +7,7 @@ const FUNCTION: &str = "a function is written `fn f(x: real) -> real { ... }`";
 const CLOSURE: &str = "a closure is written `|x| x * x`";
 const COMMENT: &str = "a comment starts with `//`";
 const BRACES: &str = "a block goes in braces: `if c { ... } else { ... }`, `for i in 0..n { ... }`";
-const NO_MODULES: &str = "there are no modules: every prelude name, such as `sqrt` or `PI`, is always in scope";
+const IMPORT: &str = "the prelude is always in scope; for a file of your own, write `mod name;` among the items";
 const NO_REFERENCES: &str = "there are no references: remove it, since passing an array or a struct copies nothing";
 
 /// The mend for an unexpected token, if it or its neighbours show a habit.
@@ -29,7 +29,7 @@ fn word(text: &str) -> Option<&'static str> {
         "as" => "convert with `real(n)` or `int(x)`",
         "then" | "do" | "endif" | "endfor" => BRACES,
         "var" | "val" | "auto" | "double" | "float" => "a local is declared with `let x = ...;` or `let mut x = ...;`",
-        "import" | "use" => NO_MODULES,
+        "import" | "use" => IMPORT,
         "pub" => "remove `pub`: every item is visible",
         "static" => "write `const G: real = 9.81;`",
         "impl" | "trait" | "self" => "write a plain function: `fn area(s: Shape) -> real` can be called as `s.area()`",
@@ -78,7 +78,7 @@ fn symbol(parser: &Parser) -> Option<&'static str> {
         (_, "!") if after_operand && matches!(next, "(" | "[" | "{") => "there are no macros",
         ("::", "<") => "remove `::<...>`: type arguments are inferred",
         (_, "::") if next == "<" => "remove `::<...>`: type arguments are inferred",
-        (_, "::") => NO_MODULES,
+        (_, "::") => IMPORT,
         (_, "=>" | "->") if after_operand && parser.token_at(-2) == Token::Equal => CLOSURE,
         (_, ":") if parser.starts_line(1) || previous == "else" => BRACES,
         (_, ":") if parser.token_at(-1) == Token::Integer => "a range is written `a..b`, or `a..=b` with its end",

@@ -16,6 +16,8 @@ impl<'source> Parser<'source> {
                 Token::Name if self.in_prelude || self.text_at(0) == "extern" => {
                     module.functions.push(self.function()?)
                 }
+                Token::Name if self.text_at(0) == "mod" => module.modules.push(self.module_declaration()?),
+                Token::Name if self.text_at(0) == "use" => module.uses.extend(self.uses()?),
                 Token::Const => module.functions.push(self.constant()?),
                 Token::Struct | Token::Enum => module.definitions.push(self.definition()?),
                 Token::Type => module.aliases.push(self.alias()?),
@@ -70,7 +72,7 @@ impl<'source> Parser<'source> {
             return Err(self.error(name.span, "the only attribute is `#[derivative(rule)]`", help));
         }
         self.expect(Token::OpenParen, "`(`")?;
-        let mut rules = vec![self.name()?];
+        let mut rules = vec![self.item_name()?];
         if self.eat(Token::Comma) && self.in_prelude {
             rules.push(self.name()?);
         }
@@ -186,8 +188,11 @@ impl<'source> Parser<'source> {
         } else if matches!(self.text_at(0), "impl" | "dyn") && self.token_at(1) == Token::Name {
             Err(self.error(start, "there are no traits", "the type of any function or closure is `fn(A, B) -> C`"))
         } else {
-            let name =
-                if self.peek() == Token::Underscore { self.advance() } else { self.expect(Token::Name, "a type")? };
+            let name = match self.peek() {
+                Token::Underscore => self.advance(),
+                Token::Name => self.item_name()?,
+                _ => return Err(self.unexpected("a type")),
+            };
             if matches!(self.peek(), Token::OpenBracket | Token::Dot) {
                 let help = "an array of reals is `[real]`, and a matrix is `[[real]]`";
                 return Err(self.error(name.span.to(self.span()), "this is not a type", help));

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::ast::Name;
-use super::habits;
 use super::lexer::{Lexeme, Token, tokenize};
+use super::{habits, modules};
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::source::{LINE_ENDS, Span, quoted};
 
@@ -13,6 +15,9 @@ pub struct Parser<'source> {
     pub in_prelude: bool,
     /// False in the head of `if`, `while`, `for` and `match`, where `name {` starts the body.
     pub allows_struct: bool,
+    pub file: u16,
+    /// Those that this file declares.
+    pub modules: FxHashSet<&'source str>,
     lexemes: Vec<Lexeme>,
     position: usize,
     nesting_limit: usize,
@@ -24,7 +29,19 @@ pub struct Parser<'source> {
 impl<'source> Parser<'source> {
     pub fn new(source: &'source str, range: Range<usize>, in_prelude: bool, nesting_limit: usize) -> Self {
         let lexemes = tokenize(source, range);
-        Self { source, in_prelude, allows_struct: true, lexemes, position: 0, nesting_limit, depth: 0, lowest: 0 }
+        let modules = modules::declared(source, &lexemes).collect();
+        Self {
+            source,
+            in_prelude,
+            allows_struct: true,
+            file: 0,
+            modules,
+            lexemes,
+            position: 0,
+            nesting_limit,
+            depth: 0,
+            lowest: 0,
+        }
     }
 
     pub fn lexemes(&self) -> &[Lexeme] {
@@ -41,7 +58,7 @@ impl<'source> Parser<'source> {
 
     pub fn span_at(&self, offset: isize) -> Span {
         let Lexeme { start, end, .. } = self.lexeme(offset);
-        Span { start, end, in_prelude: self.in_prelude }
+        Span { start, end, file: self.file, in_prelude: self.in_prelude }
     }
 
     pub fn text_at(&self, offset: isize) -> &'source str {

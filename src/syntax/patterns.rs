@@ -1,6 +1,6 @@
 //! The grammar of patterns.
 
-use super::ast::{Name, Path, Pattern, PatternKind};
+use super::ast::{Name, Path, Pattern, PatternKind, split_module};
 use super::lexer::Token;
 use super::parser::Parser;
 use crate::error::Outcome;
@@ -65,7 +65,9 @@ impl<'source> Parser<'source> {
         let path = self.path()?;
         if self.eat(Token::OpenParen) {
             Ok(PatternKind::Variant(Box::new(path), self.list(Token::CloseParen, Self::pattern)?))
-        } else if path.qualifier.is_some() {
+        } else if path.qualifier.is_some()
+            || split_module(path.name.text).0.is_some() && self.peek() != Token::OpenBrace
+        {
             Ok(PatternKind::Variant(Box::new(path), Vec::new()))
         } else if self.eat(Token::OpenBrace) {
             let fields = self.list(Token::CloseBrace, Self::field_pattern)?;
@@ -89,7 +91,7 @@ impl<'source> Parser<'source> {
     }
 
     pub fn path(&mut self) -> Outcome<Path<'source>> {
-        let first = self.name()?;
+        let first = self.item_name()?;
         Ok(match self.after(Token::ColonColon, Self::name)? {
             Some(name) => Path { qualifier: Some(first), name },
             None => Path { qualifier: None, name: first },

@@ -24,12 +24,12 @@ impl Checker<'_, '_> {
     }
 
     pub fn excerpt(&self, span: Span) -> String {
-        quoted(span.text(self.items.source))
+        quoted(self.items.files.text(span))
     }
 
     /// The expression at `span` as the argument of `function`.
     pub fn converted(&self, function: &str, span: Span) -> String {
-        let text = span.text(self.items.source);
+        let text = self.items.files.text(span);
         // The span of a part of a chain can open or close parentheses that it does not hold.
         let is_plain =
             text.len() <= 30 && !text.contains(LINE_ENDS) && text.matches('(').count() == text.matches(')').count();
@@ -48,7 +48,7 @@ pub fn mismatch(checker: &Checker, expected: Ty, found: Ty, span: Span) -> Diagn
     let convert = |function| format!("convert it with {}", checker.converted(function, span));
     let part = |ty| table.head(table.parts(ty)[0]);
     let is_unit = |ty| table.head(ty) == Head::Tuple && table.parts(ty).is_empty();
-    let text = span.text(checker.items.source);
+    let text = checker.items.files.text(span);
     let began_as_literal = checker.scope.get(text).is_some_and(|name| checker.literal_locals.contains(&name.local));
     let help = match (wanted, given) {
         (Head::Function, Head::Unknown(_)) | (Head::Unknown(_), Head::Function)
@@ -156,8 +156,8 @@ pub fn missing_else(checker: &Checker, body: &ast::Expr, ty: Ty, expected: Ty, s
 
 pub fn not_callable(checker: &Checker, ty: Ty, span: Span) -> Diagnostic {
     let head = checker.table.head(ty);
-    let help = if checker.scope.contains_key(span.text(checker.items.source))
-        && checker.items.global(span.text(checker.items.source)).is_some()
+    let help = if checker.scope.contains_key(checker.items.files.text(span))
+        && checker.globals().global(checker.items.files.text(span)).is_some()
     {
         Some(RENAME_LOCAL)
     } else if head == Head::Array {
@@ -173,8 +173,8 @@ pub fn hidden_function(checker: &Checker, callee: Span) -> Diagnostic {
 }
 
 pub fn wrong_count(checker: &Checker, callee: Span, parameters: &[Ty], given: usize) -> Diagnostic {
-    let name = callee.text(checker.items.source);
-    let is_prelude = !checker.scope.contains_key(name) && !checker.items.functions.contains_key(name);
+    let name = checker.items.files.text(callee);
+    let is_prelude = !checker.scope.contains_key(name) && !checker.globals().is_users(name);
     let help = match (name, given) {
         ("max", 0..=1) if is_prelude => "the largest element of an array is `maximum(a)`".to_owned(),
         ("min", 0..=1) if is_prelude => "the smallest element of an array is `minimum(a)`".to_owned(),

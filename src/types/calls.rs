@@ -3,7 +3,7 @@
 use super::checker::{Binding, Checker, node};
 use super::constraints::{Constraint, Operand};
 use super::expressions::operand;
-use super::items::{Global, TypeName};
+use super::scopes::{Global, TypeName};
 use super::typed::{Bound, DefinitionId, Expr, ExprKind, FunctionId, FunctionRef};
 use super::unify::{Class, Head, Parts, Ty};
 use super::{advice, suggest, type_error};
@@ -50,7 +50,7 @@ impl<'source> Checker<'_, 'source> {
     }
 
     fn lookup_global(&mut self, name: Name, expected: Ty) -> Outcome<Meaning> {
-        match self.items.global(name.text) {
+        match self.globals().global(name.text) {
             Some(Global::Function(id)) => Ok(Meaning::Function(id)),
             Some(Global::Constructor) => self.variant(Path { qualifier: None, name }, expected).map(Meaning::Variant),
             None => Err(self.unknown_name(name)),
@@ -58,11 +58,13 @@ impl<'source> Checker<'_, 'source> {
     }
 
     pub fn unknown_name(&self, name: Name) -> Diagnostic {
-        let globals = self.items.visible(|scope| scope.functions.keys().chain(scope.constructors.keys()));
-        let is_own =
-            |global: &&str| self.items.functions.contains_key(global) || self.items.constructors.contains_key(global);
-        let globals = globals.filter(|global| is_own(global) || suggest::is_slip_for(global, name.text));
-        let help = match self.items.types.get(name.text) {
+        if let Some(error) = self.globals().blame_modules(name) {
+            return error;
+        }
+        let globals = self.globals().visible(|names| names.functions.keys().chain(names.constructors.keys()));
+        let globals =
+            globals.filter(|global| self.globals().is_users(global) || suggest::is_slip_for(global, name.text));
+        let help = match self.globals().type_named(name.text).filter(|(items, _)| items.prelude.is_some()) {
             Some(_) => {
                 Some("this is a type: build a struct with `P { x: 1.0 }`, an enum with a constructor".to_owned())
             }
@@ -74,7 +76,7 @@ impl<'source> Checker<'_, 'source> {
 
     /// The struct or enum that a name or an alias stands for. Its type arguments are taken from `expected` if they can be.
     pub fn named_type(&mut self, name: Name, expected: Ty) -> Outcome<(DefinitionId, Ty)> {
-        let ty = match self.items.type_named(name.text) {
+        let ty = match self.globals().type_named(name.text) {
             Some((_, TypeName::Definition(id))) => self.instance_like(id, expected),
             Some((scope, TypeName::Alias(index))) => {
                 let arguments: Parts = scope.aliases[index].0.generics.iter().map(|_| self.table.fresh()).collect();
@@ -100,7 +102,7 @@ impl<'source> Checker<'_, 'source> {
                 (id, self.instance_like(id, expected))
             }
         };
-        let definition = self.items.definition(id);
+        let (definition, name) = (self.items.definition(id), Name { text: ast::split_module(name.text).1, ..name });
         let variants = definition.variants();
         let Some(&index) = self.items.members.get(&(id, name.text)).filter(|_| !variants.is_empty()) else {
             let help = suggest::choose_among(name.text, variants.iter().map(|variant| variant.name.as_str()));
@@ -114,26 +116,37 @@ impl<'source> Checker<'_, 'source> {
     }
 
     fn qualifier(&mut self, qualifier: Name, name: Name, expected: Ty) -> Outcome<(DefinitionId, Ty)> {
-        if self.items.type_named(qualifier.text).is_some() {
+        if self.globals().type_named(qualifier.text).is_some() {
             return self.named_type(qualifier, expected);
         }
-        let help = match self.items.global(name.text) {
+        let help = match self.globals().global(name.text) {
             Some(Global::Constructor) => return Err(self.items.unknown_type(qualifier)),
             Some(Global::Function(_)) => Some(format!("write {} alone", quoted(name.text))),
             None => suggest::foreign_name(name.text).or(suggest::foreign_type(qualifier.text)).map(str::to_owned),
         };
-        let message = format!("only an enum can stand before `::`, and {} is not one", quoted(qualifier.text));
+        let help = help.or_else(|| {
+            Some(format!("a module is declared with `mod {};`", qualifier.text))
+                .filter(|_| ast::split_module(qualifier.text).0.is_none())
+        });
+        let message =
+            format!("only an enum or a module can stand before `::`, and {} is neither", quoted(qualifier.text));
         Err(type_error(qualifier.span.to(name.span), message).maybe_help(help))
     }
 
     /// The enum that a bare constructor belongs to.
     fn owner(&self, name: Name, expected: Ty) -> Outcome<DefinitionId> {
-        match (self.table.head(expected), self.items.constructors(name.text)) {
+        match (self.table.head(expected), self.globals().constructors(name.text)) {
             (Head::Named(id), [_, ..]) if self.has_variant(id, name.text) => Ok(id),
             (_, &[only]) => Ok(only),
+            (_, [])
+                if ast::split_module(name.text).0.is_some()
+                    && let Some(error) = self.globals().blame_modules(name) =>
+            {
+                Err(error)
+            }
             (Head::Named(id), []) if self.items.definition(id).fields().is_empty() => Ok(id),
             (_, []) => {
-                let help = suggest::nearest(name.text, self.items.visible(|scope| scope.constructors.keys()));
+                let help = suggest::nearest(name.text, self.globals().visible(|scope| scope.constructors.keys()));
                 Err(type_error(name.span, format!("there is no constructor {}", quoted(name.text))).maybe_help(help))
             }
             (_, &[first, second, ..]) => {
@@ -270,7 +283,7 @@ impl<'source> Checker<'_, 'source> {
     ) -> Outcome<(ExprKind, Ty)> {
         if let Meaning::Local(binding) = meaning
             && self.table.head(self.local_type(binding.local)) != Head::Function
-            && let Some(Global::Function(hidden)) = self.items.global(name.text)
+            && let Some(Global::Function(hidden)) = self.globals().global(name.text)
         {
             self.doubtful_call.get_or_insert(name.span);
             if self.calls_hidden_functions {
@@ -330,7 +343,7 @@ impl<'source> Checker<'_, 'source> {
     }
 
     fn is_builtin_assert(&self) -> bool {
-        !self.scope.contains_key("assert") && self.items.global("assert").is_none()
+        !self.scope.contains_key("assert") && self.globals().global("assert").is_none()
     }
 
     fn assertion(&mut self, mut arguments: Arguments<'_, 'source>, is_assumption: bool) -> Outcome<(ExprKind, Ty)> {

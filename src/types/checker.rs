@@ -4,8 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::budget::Budget;
 use super::constraints::Constraint;
-use super::items::{Declaration, Global, Items};
+use super::items::{Declaration, Items};
 use super::patterns::Site;
+use super::scopes::{Global, Scope};
 use super::typed::{
     Closure, DefinitionId, Expr, ExprKind, Function, FunctionId, FunctionRef, Local, LocalId, Parameter, Pattern,
     PatternKind, Rule, Statement, Type,
@@ -196,7 +197,7 @@ impl<'a, 'source> Checker<'a, 'source> {
     fn rule(&mut self, parameters: &[Ty], result: Ty) -> Outcome<Option<Rule>> {
         let Declaration { syntax, ty, .. } = self.declaration;
         let (Some(&name), Some(ty)) = (syntax.rules.first(), ty) else { return Ok(None) };
-        let find = |name: &ast::Name| match self.items.global(name.text) {
+        let find = |name: &ast::Name| match self.globals().global(name.text) {
             Some(Global::Function(id)) if !self.items.declaration(id).syntax.is_constant => Ok(id),
             _ => Err(self.unknown_name(*name)),
         };
@@ -264,6 +265,11 @@ impl<'a, 'source> Checker<'a, 'source> {
     /// Starts on the body of a function or closure.
     pub fn enter(&mut self, result: Ty) {
         self.frames.push(Frame::new(result));
+    }
+
+    /// The items that the function's file sees.
+    pub fn globals(&self) -> Scope<'a, 'source> {
+        self.items.scope(self.declaration.syntax.name.span)
     }
 
     pub fn frame(&mut self) -> &mut Frame {

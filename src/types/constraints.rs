@@ -319,7 +319,8 @@ impl<'source> Checker<'_, 'source> {
             Head::Array if name.text.parse::<usize>().is_ok() => help = Some(format!("write `a[{}]`", name.text)),
             _ => {}
         }
-        let call = || self.items.global(name.text).map(|_| format!("to call the function, write `.{}()`", name.text));
+        let call =
+            || self.globals().global(name.text).map(|_| format!("to call the function, write `.{}()`", name.text));
         let help = help.or_else(call).or_else(|| suggest::foreign_name(name.text).map(str::to_owned));
         let message = format!("{} has no field {}", self.show(base.ty), quoted(name.text));
         Err(type_error(name.span, message).maybe_help(help))

@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::budget::Budget;
-use super::items::{Items, TypeName, defined_twice};
+use super::items::{Items, defined_twice};
+use super::scopes::TypeName;
 use super::type_error;
 use super::typed::{Definition, DefinitionId, Field, Shape, Type, Variant};
 use super::written::Generics;
@@ -14,15 +15,19 @@ use crate::source::{Span, quoted};
 use crate::syntax::ast;
 
 impl<'source> Items<'source> {
-    pub fn define_types(
+    /// Gives types and constructors their names, which [`Self::define_types`] needs.
+    pub fn name_types(
         &mut self,
         definitions: &[ast::Definition<'source>],
         aliases: Vec<ast::Alias<'source>>,
-        budget: &Budget,
     ) -> Outcome<()> {
         let ids = (self.definitions.len() as u32..).map(DefinitionId);
-        for (id, ast::Definition { name, generics, .. }) in ids.clone().zip(definitions) {
+        for (id, ast::Definition { name, generics, shape }) in ids.zip(definitions) {
             self.name_type(*name, TypeName::Definition(id))?;
+            if let ast::Shape::Enum(variants) = shape {
+                let constructors = &mut self.own_names(*name).constructors;
+                variants.iter().for_each(|(variant, _)| constructors.entry(variant.text).or_default().push(id));
+            }
             let (generics, shape) = (Generics::new(generics)?.list, Shape::Struct(Vec::new()));
             self.definitions.push(Definition { name: name.text.to_owned(), generics, shape, span: name.span });
         }
@@ -30,6 +35,11 @@ impl<'source> Items<'source> {
             self.name_type(alias.name, TypeName::Alias(self.aliases.len()))?;
             self.aliases.push((alias, OnceLock::new()));
         }
+        Ok(())
+    }
+
+    pub fn define_types(&mut self, definitions: &[ast::Definition<'source>], budget: &Budget) -> Outcome<()> {
+        let ids = ((self.definitions.len() - definitions.len()) as u32..).map(DefinitionId);
         for alias in 0..self.aliases.len() {
             self.expand(alias, budget)?;
         }
@@ -41,7 +51,7 @@ impl<'source> Items<'source> {
     }
 
     fn name_type(&mut self, name: ast::Name<'source>, meaning: TypeName) -> Outcome<()> {
-        self.types.insert(name.text, meaning).map_or(Ok(()), |_| Err(defined_twice(name)))
+        self.own_names(name).types.insert(name.text, meaning).map_or(Ok(()), |_| Err(defined_twice(name)))
     }
 
     fn name_member(&mut self, id: DefinitionId, name: ast::Name<'source>, index: usize) -> Outcome<String> {
@@ -62,7 +72,6 @@ impl<'source> Items<'source> {
             }
             ast::Shape::Enum(variants) => {
                 let variants = variants.iter().enumerate().map(|(index, (name, fields))| {
-                    self.constructors.entry(name.text).or_default().push(id);
                     let fields = fields.iter().map(|ty| self.resolve(ty, &generics, budget)).collect::<Outcome<_>>()?;
                     Ok(Variant { name: self.name_member(id, *name, index)?, fields })
                 });

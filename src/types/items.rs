@@ -3,26 +3,24 @@
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::budget::Budget;
 use super::prelude::prelude;
+use super::scopes::{FileNames, Names};
 use super::type_error;
 use super::typed::{Definition, DefinitionId, FunctionId, Generic, Type};
 use super::written::Generics;
 use crate::error::{Diagnostic, Outcome};
-use crate::source::quoted;
+use crate::source::{Files, quoted};
 use crate::syntax::ast;
 
-/// The items of the user's source or of the prelude.
+/// The items of the user's files or of the prelude.
 pub struct Items<'source> {
-    pub source: &'source str,
+    pub files: Files<'source>,
     /// Where to look for a name that is not here. `None` in the prelude itself.
     pub prelude: Option<&'source Items<'source>>,
-    pub functions: FxHashMap<&'source str, FunctionId>,
-    /// The enums that have a constructor of each name.
-    pub constructors: FxHashMap<&'source str, SmallVec<[DefinitionId; 2]>>,
-    pub types: FxHashMap<&'source str, TypeName>,
+    /// One for each file.
+    pub names: Vec<FileNames<'source>>,
     /// The position of each field and variant in its definition.
     pub members: FxHashMap<(DefinitionId, &'source str), usize>,
     /// The prelude's, then the user's.
@@ -30,18 +28,6 @@ pub struct Items<'source> {
     pub aliases: Vec<(ast::Alias<'source>, OnceLock<Type>)>,
     /// The user's functions and constants, then the trailing closure.
     pub declarations: Vec<Declaration<'source>>,
-}
-
-#[derive(Clone, Copy)]
-pub enum TypeName {
-    Definition(DefinitionId),
-    Alias(usize),
-}
-
-/// What a name means outside every function.
-pub enum Global {
-    Function(FunctionId),
-    Constructor,
 }
 
 pub struct Declaration<'source> {
@@ -52,13 +38,11 @@ pub struct Declaration<'source> {
 }
 
 impl<'source> Items<'source> {
-    pub fn new(source: &'source str, prelude: Option<&'source Items<'source>>) -> Self {
+    pub fn new(files: Files<'source>, prelude: Option<&'source Items<'source>>) -> Self {
         Self {
-            source,
+            files,
             prelude,
-            functions: FxHashMap::default(),
-            constructors: FxHashMap::default(),
-            types: FxHashMap::default(),
+            names: (0..=files.modules.len()).map(|_| FileNames::default()).collect(),
             members: prelude.map(|prelude| prelude.members.clone()).unwrap_or_default(),
             definitions: prelude.map(|prelude| prelude.definitions.clone()).unwrap_or_default(),
             aliases: Vec::new(),
@@ -66,18 +50,38 @@ impl<'source> Items<'source> {
         }
     }
 
-    pub fn of_user(source: &'source str, module: ast::Module<'source>, budget: &Budget) -> Outcome<Self> {
-        let mut items = Items::new(source, Some(&prelude().items));
-        items.define_types(&module.definitions, module.aliases, budget)?;
-        for (index, function) in module.functions.into_iter().enumerate() {
-            if items.functions.insert(function.name.text, prelude().user_id(index)).is_some() {
-                return Err(defined_twice(function.name));
+    pub fn of_user(files: Files<'source>, mut modules: Vec<ast::Module<'source>>, budget: &Budget) -> Outcome<Self> {
+        let mut items = Items::new(files, Some(&prelude().items));
+        let (mut functions, mut definitions, mut aliases) = (Vec::new(), Vec::new(), Vec::new());
+        for module in &mut modules {
+            functions.append(&mut module.functions);
+            definitions.append(&mut module.definitions);
+            aliases.append(&mut module.aliases);
+        }
+        items.name_types(&definitions, aliases)?;
+        for (index, ast::Function { name, .. }) in functions.iter().enumerate() {
+            if items.own_names(*name).functions.insert(name.text, prelude().user_id(index)).is_some() {
+                return Err(defined_twice(*name));
             }
+        }
+        modules.iter().enumerate().try_for_each(|(file, module)| items.import(file, module))?;
+        items.define_types(&definitions, budget)?;
+        for function in functions {
             items.declarations.push(items.declare(function, budget)?);
         }
-        let closure = module.closure.map(|syntax| Declaration { syntax, generics: Generics::default(), ty: None });
-        items.declarations.extend(closure);
+        // A module's own closure is the entry only where that file is the source.
+        let closure = modules.swap_remove(0).closure;
+        items.declarations.extend(closure.map(|syntax| Declaration {
+            syntax,
+            generics: Generics::default(),
+            ty: None,
+        }));
         Ok(items)
+    }
+
+    /// The items of the file in which a name is written.
+    pub fn own_names(&mut self, name: ast::Name) -> &mut Names<'source> {
+        &mut self.names[name.span.file as usize].own
     }
 
     pub fn declare(&self, syntax: ast::Function<'source>, budget: &Budget) -> Outcome<Declaration<'source>> {
@@ -98,36 +102,6 @@ impl<'source> Items<'source> {
 
     pub fn definition(&self, id: DefinitionId) -> &Definition {
         &self.definitions[id.0 as usize]
-    }
-
-    /// The sets of items in which to look for `name`, in order.
-    fn scopes(&self, name: &str) -> impl Iterator<Item = &Items<'source>> + use<'_, 'source> {
-        std::iter::once(self).chain(self.prelude.filter(|_| !name.starts_with('_')))
-    }
-
-    pub fn global(&self, name: &str) -> Option<Global> {
-        self.scopes(name).find_map(|scope| match scope.functions.get(name) {
-            Some(&id) => Some(Global::Function(id)),
-            None => scope.constructors.contains_key(name).then_some(Global::Constructor),
-        })
-    }
-
-    /// What a type's name stands for, and the items that define it.
-    pub fn type_named(&self, name: &str) -> Option<(&Items<'source>, TypeName)> {
-        self.scopes(name).find_map(|scope| Some((scope, *scope.types.get(name)?)))
-    }
-
-    pub fn constructors(&self, name: &str) -> &[DefinitionId] {
-        self.scopes(name).find_map(|scope| scope.constructors.get(name)).map_or(&[], |constructors| constructors)
-    }
-
-    /// Every visible name of the kind that `names` lists, for suggestions.
-    pub fn visible<'a, Names: Iterator<Item = &'a &'source str>>(
-        &'a self,
-        names: impl Fn(&'a Self) -> Names,
-    ) -> impl Iterator<Item = &'a str> {
-        let inherited = self.prelude.map(&names).into_iter().flatten().filter(|name| !name.starts_with('_'));
-        names(self).chain(inherited).map(|name| &**name)
     }
 }
 

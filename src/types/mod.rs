@@ -17,6 +17,7 @@ mod expressions;
 mod items;
 mod patterns;
 mod prelude;
+mod scopes;
 mod settle;
 mod show;
 pub(crate) mod suggest;
@@ -28,7 +29,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::error::{Diagnostic, Error, ErrorKind, Outcome};
 use crate::limits::Limits;
-use crate::source::{Span, quoted};
+use crate::source::{Files, Span, quoted};
 use crate::syntax;
 use budget::Budget;
 use checker::Checker;
@@ -36,12 +37,12 @@ use items::Items;
 use prelude::prelude;
 use typed::{Function, FunctionId, Program};
 
-/// Parses and checks every item of `source`.
+/// Parses and checks every item of the source, and of the modules that it reaches.
 ///
 /// The entry is the function named `entry`, else the trailing closure, else `main`, else the last function.
-pub(crate) fn check(source: &str, entry: Option<&str>, limits: &Limits) -> Outcome<Program> {
+pub(crate) fn check(files: Files, entry: Option<&str>, limits: &Limits) -> Outcome<Program> {
     let budget = Budget::new(limits);
-    let items = Items::of_user(source, syntax::parse(source, limits)?, &budget)?;
+    let items = Items::of_user(files, syntax::parse(files, limits)?, &budget)?;
     let mut functions = Vec::with_capacity(items.declarations.len());
     let mut uses = Vec::with_capacity(items.declarations.len());
     for declaration in &items.declarations {
@@ -73,7 +74,7 @@ pub(crate) fn check(source: &str, entry: Option<&str>, limits: &Limits) -> Outco
 
 /// The same for the tests, whose errors call the source `file`. It needs a stack with room for the nesting allowed.
 pub fn check_file(file: &str, source: &str, entry: Option<&str>, limits: &Limits) -> Result<Program, Error> {
-    check(source, entry, limits).map_err(|diagnostic| Error::new(diagnostic, file, source))
+    check(Files::alone(file, source), entry, limits).map_err(|diagnostic| Error::new(diagnostic, file, source))
 }
 
 fn type_error(span: Span, message: impl Into<String>) -> Diagnostic {
@@ -82,7 +83,7 @@ fn type_error(span: Span, message: impl Into<String>) -> Diagnostic {
 
 fn choose_entry(items: &Items, name: Option<&str>) -> Outcome<usize> {
     let functions = items.declarations.iter().map(|declaration| &declaration.syntax).enumerate();
-    let mut functions = functions.filter(|(_, function)| !function.is_constant);
+    let mut functions = functions.filter(|(_, function)| !function.is_constant && function.name.span.file == 0);
     // The trailing closure is called `main` and comes last.
     let named = functions.clone().rfind(|(_, function)| function.name.text == name.unwrap_or("main"));
     match (named, name) {

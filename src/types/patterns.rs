@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::checker::Checker;
+use super::scopes::Global;
 use super::typed::{LocalId, Pattern, PatternKind};
 use super::unify::{Head, Parts, Ty};
 use super::{advice, suggest, type_error};
@@ -112,7 +113,7 @@ impl<'source> Walk<'_, '_, 'source> {
 
     fn name(&mut self, name: Name<'source>, is_mutable: bool, ty: Ty) -> Outcome<PatternKind> {
         if self.site == Site::Arm && !is_mutable {
-            if !self.checker.items.constructors(name.text).is_empty() {
+            if !self.checker.globals().constructors(name.text).is_empty() {
                 return self.variant(Path { qualifier: None, name }, &[], ty, name.span);
             }
             self.lookalike(name, ty).map_or(Ok(()), Err)?;
@@ -133,7 +134,9 @@ impl<'source> Walk<'_, '_, 'source> {
         if !name.text.starts_with(char::is_uppercase) {
             return None;
         }
-        if items.functions.get(name.text).is_some_and(|&id| items.declaration(id).syntax.is_constant) {
+        if self.checker.globals().is_users(name.text)
+            && matches!(self.checker.globals().global(name.text), Some(Global::Function(id)) if items.declaration(id).syntax.is_constant)
+        {
             let help = format!("compare in a guard: `n if n == {} => ...`", name.text);
             return Some(type_error(name.span, "a constant cannot be a pattern").help(help));
         }

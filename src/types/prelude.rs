@@ -10,8 +10,10 @@ use super::typed::{Function, FunctionId};
 use crate::error::{Diagnostic, Error, Outcome};
 use crate::limits::Limits;
 use crate::prelude::SOURCE;
-use crate::source::Span;
+use crate::source::{Files, Span};
 use crate::syntax::{self, ast};
+
+const FILES: Files = Files { name: "prelude", source: SOURCE, modules: &[] };
 
 pub struct Prelude {
     pub items: Items<'static>,
@@ -33,20 +35,20 @@ pub fn prelude() -> &'static Prelude {
 fn trusted<T>(step: impl FnOnce(&Budget) -> Outcome<T>) -> T {
     step(&Budget::new(&Limits::default())).unwrap_or_else(|diagnostic| {
         let span = diagnostic.span.map(|span| Span { in_prelude: false, ..span });
-        panic!("{}", Error::new(Diagnostic { span, ..diagnostic }, "prelude", SOURCE))
+        panic!("{}", Error::among(Diagnostic { span, ..diagnostic }, FILES))
     })
 }
 
 impl Prelude {
     fn new(budget: &Budget) -> Outcome<Self> {
         let outline = syntax::outline(SOURCE);
-        let mut items = Items::new(SOURCE, None);
+        let mut items = Items::new(FILES, None);
         let mut functions = Vec::with_capacity(outline.len());
         let mut types = ast::Module::default();
-        items.functions.reserve(outline.len());
+        items.names[0].own.functions.reserve(outline.len());
         for (name, text) in outline {
             if let Some(name) = name {
-                items.functions.insert(name, FunctionId(functions.len() as u32));
+                items.names[0].own.functions.insert(name, FunctionId(functions.len() as u32));
                 functions.push(Lazy { text, declaration: OnceLock::new(), checked: OnceLock::new() });
             } else {
                 let item = syntax::parse_prelude(SOURCE, text)?;
@@ -54,13 +56,18 @@ impl Prelude {
                 types.aliases.extend(item.aliases);
             }
         }
-        items.define_types(&types.definitions, types.aliases, budget)?;
+        items.name_types(&types.definitions, types.aliases)?;
+        items.define_types(&types.definitions, budget)?;
         Ok(Self { items, functions })
     }
 
     /// Where a function stands among the user's, if it is not the prelude's.
     pub fn user_index(&self, id: FunctionId) -> Option<usize> {
         (id.0 as usize).checked_sub(self.functions.len())
+    }
+
+    pub fn function_named(&self, name: &str) -> Option<FunctionId> {
+        self.items.names[0].own.functions.get(name).copied()
     }
 
     pub fn user_id(&self, index: usize) -> FunctionId {
@@ -89,9 +96,9 @@ mod tests {
     #[test]
     fn every_function_is_found_once_and_checks() {
         let whole = trusted(|_| syntax::parse_prelude(SOURCE, 0..SOURCE.len()));
-        assert_eq!(whole.functions.len(), prelude().items.functions.len());
+        assert_eq!(whole.functions.len(), prelude().functions.len());
         for (index, function) in whole.functions.iter().enumerate() {
-            let id = prelude().items.functions[function.name.text];
+            let id = prelude().function_named(function.name.text).unwrap();
             assert_eq!((id.0 as usize, prelude().function(id).name.as_str()), (index, function.name.text));
         }
     }

@@ -36,8 +36,10 @@ fn spread_over_leaves(function: &mut Expr) {
         return;
     }
     let (span, scalar) = (function.span, Type::Function([Type::Real].into(), Type::Real.into()));
-    let wrapper =
-        FunctionRef { id: prelude().items.functions["_leaf_by_leaf"], type_arguments: vec![(**whole).clone()] };
+    let wrapper = FunctionRef {
+        id: prelude().function_named("_leaf_by_leaf").expect("in the prelude"),
+        type_arguments: vec![(**whole).clone()],
+    };
     let ty = Type::Function([scalar.clone()].into(), function.ty.clone().into());
     let arguments = vec![Expr { kind: ExprKind::Function(reference.clone()), ty: scalar, span }];
     function.kind =

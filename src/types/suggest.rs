@@ -94,7 +94,6 @@ pub fn foreign_name(name: &str) -> Option<&'static str> {
         "end" | "last" => "a block ends with `}`, and the last element of an array is `a[len(a) - 1]`",
         "zeros" | "ones" | "zeros_like" => "write `[0.0; n]` or `[1.0; n]`",
         "range" | "arange" => "count with `for i in 0..n`, or make an array with `build(n, |i| ...)`",
-        "linspace" | "eye" => "make an array with `build(n, |i| ...)`",
         "enumerate" => "write `for i in 0..len(a)` or `build(len(a), |i| ...)`",
         "zip" => "write `zip_with(a, b, |x, y| ...)`",
         "rev" | "reversed" | "flip" => "reverse an array with `reverse(a)`, and a loop with `for i in (0..n).rev()`",
@@ -102,29 +101,25 @@ pub fn foreign_name(name: &str) -> Option<&'static str> {
         "pop" => "write `a = a[..len(a) - 1];`",
         "sorted" => "write `sort(a)`",
         "reduce" => "write `fold(a, init, |acc, x| ...)`",
-        "cumsum" => "write `scan(a, 0.0, |total, x| total + x)`",
-        "mean" => "write `sum(a) / real(len(a))`",
         "prod" => "write `product(a)`",
-        "det" | "logdet" | "slogdet" => {
-            "there is no determinant; for a positive definite matrix, square the product of `cholesky(m)`'s diagonal"
-        }
-        "trace" => "write `sum(build(len(m), |i| m[i][i]))`",
-        "outer" => "write `map(a, |x| x * b)`",
+        "logdet" | "slogdet" => "write `log_det(m)`",
+        "average" | "avg" => "write `mean(a)`",
+        "gammainc" | "gammaincc" | "betainc" | "betaln" => "write `gamma_p`, `gamma_q`, `beta_inc` or `lbeta`",
+        "Phi" | "ndtr" | "pnorm" => "write `normal_cdf(z)`",
         "cot" | "sec" | "csc" => "write `1 / tan(x)`, `1 / cos(x)` or `1 / sin(x)`",
         "coth" | "sech" | "csch" => "write `1 / tanh(x)`, `1 / cosh(x)` or `1 / sinh(x)`",
         "rsqrt" => "write `1 / sqrt(x)`",
         "exp2" | "exp10" => "write `2^x` or `10^x`",
-        "logit" => "write `log(p) - log1p(-p)`",
-        "logsubexp" | "logdiffexp" => "write `a + log(-expm1(b - a))`",
+        "logsubexp" | "logdiffexp" => "write `a + log1mexp(b - a)`",
         "softmin" => "write `softmax(-a)`",
         "trigamma" => "write `deriv(digamma, x)`",
-        "inv" | "inverse" => "to apply an inverse, write `solve(m, b)`",
+        "inv" => "write `inverse(m)`, or to apply an inverse, `solve(m, b)`",
         "T" => "write `transpose(m)`",
         "rand" | "randn" | "random" => "write `uniform(seed, i)` or `normal(seed, i)`",
         "unwrap" | "unwrap_or" | "expect" | "is_some" | "is_none" => "take an `Option` apart with `match`",
         "print" | "println" | "disp" | "printf" | "fprintf" => "a program cannot print: return the value instead",
         "np" | "numpy" | "jnp" | "jax" | "math" | "torch" | "scipy" | "Math" => {
-            "there are no modules: write `exp(x)`, `sum(a)` or `PI` alone"
+            "the prelude needs no module: write `exp(x)`, `sum(a)` or `PI` alone"
         }
         "True" | "False" => "write `true` or `false`",
         "null" | "nil" => "an `Option` without a value is `None`",

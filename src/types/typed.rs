@@ -73,7 +73,7 @@ impl Program {
 
     /// Finds any function of the prelude, even one that is invisible to users or hidden by their items.
     pub fn prelude_function(&self, name: &str) -> Option<FunctionId> {
-        prelude().items.functions.get(name).copied()
+        prelude().function_named(name)
     }
 
     /// Finds a struct or enum of the prelude, such as `List`.

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::budget::Budget;
-use super::items::{Items, TypeName, defined_twice};
+use super::items::{Items, defined_twice};
+use super::scopes::TypeName;
 use super::typed::{Bound, Generic, Type};
 use super::{advice, suggest, type_error};
 use crate::error::{Diagnostic, Outcome};
@@ -63,7 +64,10 @@ impl Items<'_> {
     }
 
     pub fn unknown_type(&self, name: ast::Name) -> Diagnostic {
-        let names = self.visible(|scope| scope.types.keys()).chain(["real", "int", "bool"]);
+        if let Some(error) = self.scope(name.span).blame_modules(name) {
+            return error;
+        }
+        let names = self.scope(name.span).visible(|names| names.types.keys()).chain(["real", "int", "bool"]);
         let help = suggest::foreign_type(name.text).map(str::to_owned).or_else(|| suggest::nearest(name.text, names));
         type_error(name.span, format!("there is no type {}", quoted(name.text))).maybe_help(help)
     }
@@ -111,7 +115,7 @@ impl Resolver<'_> {
         if let Some(&index) = generics.indices.get(name.text) {
             return Ok((Type::Generic(index), 0));
         }
-        let found = items.type_named(name.text);
+        let found = items.scope(name.span).type_named(name.text);
         Ok(match (found, name.text) {
             (Some((_, TypeName::Definition(id))), _) => {
                 let count = items.definition(id).generics.len();

@@ -7,6 +7,7 @@ mod cores;
 mod json;
 mod limits;
 mod long_lived;
+mod modules;
 mod native;
 #[cfg(target_os = "linux")]
 mod process;

@@ -56,7 +56,7 @@ fn first_entry(source: &str) -> Option<Option<&str>> {
 
 fn assert_round_trip_at_every_stage(source: &str, entry: Option<&str>) {
     let limits = Limits::default();
-    let typed = types::check(source, entry, &limits).unwrap();
+    let typed = types::check(crate::source::Files::alone("", source), entry, &limits).unwrap();
     let goal = if lower(&typed, Goal::Run, &limits).unwrap().has_gradient { Goal::Gradient } else { Goal::Run };
     let lowered = lower(&typed, goal, &limits).unwrap();
     let roots = lowered.roots.all();
