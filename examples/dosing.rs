@@ -1,7 +1,4 @@
-//! Fits a drug's absorption, elimination and volume through an adaptive ODE solver with dosing events.
-//!
-//! How many steps the solver takes, and which it rejects, depends on the parameters. No fixed trace can hold that, so
-//! the derivative goes through the `while` loop itself.
+//! Fits a drug's absorption, elimination and volume through `ode`, which runs from each dose or sample to the next.
 
 use std::error::Error;
 
@@ -14,29 +11,8 @@ const SOURCE: &str = r#"
     struct Amounts { gut: real, blood: real }
     enum Event { Dose(real), Sample(real) }
 
-    // The Bogacki-Shampine pair: a third-order step, whose gap from a second-order one sizes the next.
-    fn integrate(rates: fn(Amounts) -> Amounts, mut y: Amounts, mut left: real) -> Amounts {
-        let mut step = 0.1;
-        while left > 0 {
-            assert(step > 1e-9, "the step is too small");
-            let h = min(step, left);
-            let k1 = rates(y);
-            let k2 = rates(y + h / 2 * k1);
-            let k3 = rates(y + 3 * h / 4 * k2);
-            let next = y + h / 9 * (2 * k1 + 3 * k2 + 4 * k3);
-            let gap = h / 72 * (-5 * k1 + 6 * k2 + 8 * k3 - 9 * rates(next));
-            let error = stop_gradient(hypot(gap.gut, gap.blood)) / 1e-6;
-            if error <= 1 {
-                y = next;
-                left -= h;
-            }
-            step = h * clamp(0.9 / cbrt(error), 0.2, 5.0);
-        }
-        y
-    }
-
     fn residuals(drug: Drug, data events: [(real, Event)]) -> [real] {
-        let rates = |y: Amounts| Amounts {
+        let rates = |t, y: Amounts| Amounts {
             gut: -drug.absorption * y.gut,
             blood: drug.absorption * y.gut - drug.elimination * y.blood,
         };
@@ -44,7 +20,7 @@ const SOURCE: &str = r#"
         let mut now = 0.0;
         let mut residuals = [];
         for (time, event) in events {
-            y = integrate(rates, y, time - now);
+            y = ode(rates, y, now, [time], 1e-9)[0];
             now = time;
             match event {
                 Dose(amount) => { y.gut += amount; }
@@ -105,7 +81,7 @@ fn recovers_the_drug() {
 }
 
 #[test]
-fn the_gradient_through_the_loop_matches_differences() {
+fn the_gradient_matches_differences() {
     let mut context = gradlift::jit::grad(SOURCE).unwrap().context();
     let x = context.bind_serde("events", &events()).unwrap().flatten("drug", &GUESS).unwrap();
     let mut gradient = [0.0; 3];

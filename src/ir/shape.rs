@@ -126,3 +126,8 @@ pub fn assert_same_shape(program: &mut Program, b: &mut Builder, value: Value, t
     }
     walk(&Same, program, b, &[value, tangent]);
 }
+
+/// The bit that tells a pullback that the cotangent of one of its arguments is wanted. The last serves all after it too.
+pub fn wanted_bit(argument: usize) -> i64 {
+    1 << argument.min(62)
+}

@@ -236,7 +236,7 @@ impl<'a> Instances<'a> {
         let tangent = serve(&rule.tangent, &parameters)?;
         let pullback = rule.pullback.as_ref().map(|pullback| {
             let extra = typed.function(pullback.id).parameters.len() - parameters.len();
-            serve(pullback, &[result, parameters[0]][..extra])
+            serve(pullback, &[result, Node::Plain(TypeId::INT)][..extra])
         });
         let pullback = pullback.transpose()?;
         self.sets.unify(result, self.instances[tangent].result);

@@ -108,6 +108,7 @@ impl Body<'_, '_> {
                 self.unflatten(Flat::Vector, &reals.leaves, vec![&mut a])?;
                 Ok(a.leaves)
             }
+            ("_only_wanted", [a, wanted]) => self.only_wanted(a, wanted.leaves[0], 0),
             ("_is_vector", [a]) => Ok(smallvec![self.b.bool(self.is_vector(a.layout))]),
             ("_flat_function", [x, bound]) => {
                 let func = self.lowering.flat_function.expect("a flat goal");

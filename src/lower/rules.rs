@@ -9,8 +9,10 @@ use super::data::leaves_of;
 use super::functions::Code;
 use super::instances::{Instance, InstanceId};
 use super::jumps::Flow;
+use super::layout::Kind;
 use crate::error::Outcome;
-use crate::ir::{Builder, FuncId, List, Op, Program, Rule, Ty, Value, shape};
+use crate::ir::{Compare, FuncId, IntOp, List, Op, Rule, Ty, Value, shape};
+use smallvec::smallvec;
 use std::sync::Arc;
 
 impl<'a> Body<'a, '_> {
@@ -37,7 +39,7 @@ impl<'a> Body<'a, '_> {
             let mut all: List =
                 leaves.map(|(&ty, is_real)| if is_real { this.b.param(ty) } else { this.b.blank(ty) }).collect();
             if pullback.is_some_and(|id| this.lowering.all.instances[id].parameters.len() > parameters.len() + 1) {
-                all.extend(this.wanted(&parameters[0]));
+                all.push(this.b.param(Ty::INT));
             }
             Ok(all)
         };
@@ -66,16 +68,35 @@ impl<'a> Body<'a, '_> {
         Ok(self.call_func(func, &leaves_of(parameters), &results))
     }
 
-    /// A pullback may take its first parameter once more, with 1 for each real whose cotangent is wanted and else 0.
-    fn wanted(&mut self, first: &Spread) -> List {
-        let mark = |&leaf| {
-            if !self.holds_reals(leaf) {
-                return leaf;
+    /// A pullback may take a last int, with a [bit](shape::wanted_bit) for each leaf whose cotangent is wanted. This
+    /// clears the other leaves of a value that starts at leaf `first`, and empties an array of which none is wanted.
+    pub fn only_wanted(&mut self, value: &Spread, wanted: Value, first: usize) -> Flow<List> {
+        let mut kept = List::new();
+        let is_array = match &self.layout(value.layout).kind {
+            Kind::Array(_) => true,
+            Kind::Tuple(_) | Kind::Struct(_) if self.record_box(value.layout).is_none() => {
+                for field in self.fields(value) {
+                    kept.extend(self.only_wanted(&field, wanted, first + kept.len())?);
+                }
+                return Ok(kept);
             }
-            let flag = self.b.param(Ty::REAL);
-            shape::walk(&Filled, &mut self.lowering.program, &mut self.b, &[leaf, flag])[0]
+            _ => false,
         };
-        first.leaves.iter().map(mark).collect()
+        let mut any = self.b.bool(false);
+        for (k, &leaf) in value.leaves.iter().enumerate() {
+            let [bit, two, one] = [shape::wanted_bit(first + k), 2, 1].map(|int| self.b.int(int));
+            let shifted = self.b.op(Op::Checked(IntOp::Div), &[wanted, bit]);
+            let odd = self.b.op(Op::Checked(IntOp::Rem), &[shifted, two]);
+            let is_wanted = self.b.compare(Compare::Eq, odd, one);
+            any = self.b.op(Op::Or, &[any, is_wanted]);
+            kept.extend(self.branch(is_wanted, |this, is_wanted| {
+                Ok(smallvec![if is_wanted || !this.holds_reals(leaf) { leaf } else { this.zero_like(leaf) }])
+            })?);
+        }
+        if !is_array {
+            return Ok(kept);
+        }
+        self.branch(any, |this, any| Ok(if any { kept.clone() } else { this.blanks(&this.b.values.types(&kept)) }))
     }
 
     /// A function of the current parameters and of what `more` declares, which gives the reals of a rule's result.
@@ -92,23 +113,5 @@ impl<'a> Body<'a, '_> {
             let all = this.call_func(func, &args, &results);
             Ok(this.real_leaves(&all))
         })
-    }
-}
-
-/// Puts one real in the place of each.
-struct Filled;
-
-impl shape::Walk for Filled {
-    const NAME: &'static str = "fill";
-
-    fn output(&self, _: &mut Program, ty: Ty) -> Option<Ty> {
-        Some(ty)
-    }
-
-    fn leaf(&self, program: &mut Program, b: &mut Builder, values: &[Value]) -> Option<List> {
-        match b.ty(values[0]) {
-            Ty::REAL => Some(values[1..].into()),
-            ty => (!program.boxes.holds_reals(ty)).then(|| values[..1].into()),
-        }
     }
 }

@@ -6,7 +6,8 @@
 //! ```
 //!
 //! A function must not call itself, nor be sealed and have loops or calls. It may be larger if the call is its only
-//! one, or is in a loop.
+//! one, or is in a loop. The prelude keeps a function out of line by ending its name in `_apart`, where it is seldom run
+//! or would make a deep nest, whose accesses are slow to prove.
 
 use super::Optimizer;
 use super::edit::rewrite;
@@ -35,7 +36,8 @@ pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId
         let Op::Call(callee) = inst.op else { return editor.b.push(inst) };
         let (body, record) = (&program.funcs[callee], &optimizer.records[callee]);
         let may_inline = |summary: &&Summary| !summary.calls_itself && (summary.is_straight || !body.sealed);
-        let Some(summary) = record.summary.as_ref().filter(may_inline) else {
+        let Some(summary) = record.summary.as_ref().filter(may_inline).filter(|_| !body.name.ends_with("_apart"))
+        else {
             return editor.b.push(inst);
         };
         let limit = match () {

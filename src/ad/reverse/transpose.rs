@@ -367,9 +367,10 @@ impl Sweep<'_, '_, '_> {
                 args.push(seed.unwrap_or_else(|| shape::zero_like(program, b, result)));
             }
             let (Func { values, body, .. }, seeds) = (&program.funcs[pullback], inst.args.len()..args.len());
-            // Any further parameters ask which of the first cotangents are wanted.
-            let wanted = picked(active, &inputs).take(body.params.len() - args.len());
-            args.extend(wanted.map(|is_active| b.real(f64::from(is_active))));
+            if body.params.len() > args.len() {
+                let bits = active.iter().enumerate().filter(|(_, is)| **is).map(|(k, _)| shape::wanted_bit(k));
+                args.push(b.int(bits.fold(0, |all, bit| all | bit)));
+            }
             if inst.args.iter().any(|&arg| b.ty(arg).is_heap()) {
                 self.reverse.evidently_linear = false;
                 return Ok(spread(&inputs, b.inline(Some(values), &mut Renaming::default(), body, &args)));
