@@ -2,6 +2,7 @@
 
 mod ad;
 mod analysis;
+mod chance;
 mod codegen;
 mod deadline;
 #[cfg(feature = "drivers")]

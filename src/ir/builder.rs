@@ -317,7 +317,7 @@ impl Op {
             Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Sqrt | Abs | Floor | Ceil | Min | Max => arg(0),
             Flush | Over => arg(0),
             Unary(_) | Binary(_) | Indexed(_) | And | Or | Not | Slice | Set | Push | StopGradient | Screen => arg(0),
-            Int(_) | Checked(_) | ToInt | Bound | SameLength | Guard(_) | Len | ArgExtreme { .. } => Ty::INT,
+            Int(_) | Checked(_) | ToInt | Bits | Bound | SameLength | Guard(_) | Len | ArgExtreme { .. } => Ty::INT,
             ToReal | Uniform | Normal | Probe | SumLanes | Kernel(super::Kernel::Dot) => Ty::REAL,
             Compare(_) if arg(0) == Ty::REAL_LANES => Ty::BOOL_LANES,
             Compare(_) | IsNull | AnyLane => Ty::BOOL,

@@ -82,7 +82,7 @@ impl Effects {
             | Op::Host(_)
             | Op::FieldCell(_)
             | Op::Kernel(Kernel::Dot) => Effect::Partial,
-            Op::Assert(_) | Op::Endless | Op::Put => Effect::Asserts,
+            Op::Assert(_) | Op::Endless | Op::Chance(_) | Op::Put => Effect::Asserts,
             Op::NewShadow
             | Op::PackShadow
             | Op::Fork
@@ -131,6 +131,7 @@ impl Effects {
             | Op::Indexed(_)
             | Op::Int(IntOp::Add | IntOp::Sub | IntOp::Mul | IntOp::Min | IntOp::Max)
             | Op::ToReal
+            | Op::Bits
             | Op::Compare(_)
             | Op::And
             | Op::Or

@@ -27,7 +27,8 @@ pub use effects::{Effect, Effects};
 pub use extents::Extent;
 pub use linear::find_nonlinearity;
 pub use op::{
-    Certificate, Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, ParallelLoop, Rounding, Rule,
+    Certificate, Chance, Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, ParallelLoop,
+    Rounding, Rule,
 };
 #[cfg(test)]
 pub use parse::{Parsed, parse};

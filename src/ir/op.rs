@@ -3,6 +3,10 @@
 //! Checks pass a value through, and what they protect uses that value. So an unused check can be dropped, and a used
 //! one cannot be lost or overtaken.
 
+mod chance;
+
+pub use chance::Chance;
+
 use super::FuncId;
 use crate::jit::host_call::HostCall;
 use gradlift_runtime::kernels::matrix::Product;
@@ -51,6 +55,8 @@ pub enum Op {
     ToReal,
     /// Toward zero. Fails for NaN or out of range.
     ToInt,
+    /// `(real, tag or bool) -> int`, with the same bits.
+    Bits,
     /// On two reals, ints, tags or bools, or lane by lane.
     Compare(Compare),
     And,
@@ -113,6 +119,8 @@ pub enum Op {
     Host(Arc<HostCall>),
     /// `(estimated cycles, count, captures...) -> sums...`: a loop in blocks, which only `schedule` makes.
     Parallel(Arc<ParallelLoop>),
+
+    Chance(Chance),
 
     // Derivatives. `ad` removes all of these.
     Derive(Arc<Derivative>),
@@ -387,6 +395,7 @@ impl Op {
             Op::Parallel(parallel) => [Some(parallel.func), None, None, None],
             Op::Derive(derivative) => [Some(derivative.func), None, None, None],
             Op::Ruled(rule) => [Some(rule.func), Some(rule.tangent), rule.pullback, rule.jet],
+            Op::Chance(chance) => [chance.handled(), None, None, None],
             _ => [None; 4],
         }
         .into_iter()

@@ -49,6 +49,7 @@ impl<'a> Lowering<'a> {
         let results = write(&mut body).map_err(|stop| stop.into_jump().err().expect("no jump leaves a function"))?;
         body.charge(1)?;
         crate::deadline::check()?;
+        body.keep_labels(func);
         body.lowering.program.funcs[func] = body.b.finish(name, &results);
         Ok(())
     }

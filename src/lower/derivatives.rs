@@ -48,7 +48,7 @@ impl Body<'_, '_> {
                 let (func, results) = self.callee(function)?;
                 Ok(self.b.inst(Op::Checkpoint(func), &leaves_of(arguments), Vec::new(), &results))
             }
-            _ => unreachable!("`{name}` is not an intrinsic"),
+            _ => self.chance(name, arguments),
         }
     }
 
@@ -179,7 +179,7 @@ impl Body<'_, '_> {
     /// Gives the IR its recurrences on series. Their code has the span of the first jet.
     fn provide_series(&mut self) -> Outcome<()> {
         if self.lowering.program.series.is_empty() {
-            for (name, key) in prelude::series() {
+            for (name, key) in prelude::family("_series_") {
                 let id = self.lowering.typed.prelude_function(name).expect("in the prelude");
                 let instance = self.lowering.all.root(Use { id, generics: TypeId::UNIT, site: Some(self.b.span) })?;
                 let func = self.func(Code::Instance(instance));

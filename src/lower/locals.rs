@@ -1,6 +1,6 @@
 //! The current leaves of each local, with a journal so that a branch or a loop can be undone.
 
-use crate::ir::List;
+use crate::ir::{List, Value};
 use crate::types::typed::LocalId;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -15,6 +15,8 @@ pub struct Locals {
     leaves: FxHashMap<LocalId, List>,
     /// Each local that was set, with what it held before.
     journal: Vec<(LocalId, Option<List>)>,
+    /// Each leaf that a local has held, in order.
+    pub history: Vec<(Value, LocalId)>,
 }
 
 impl Locals {
@@ -27,6 +29,7 @@ impl Locals {
     }
 
     pub fn set(&mut self, local: LocalId, leaves: List) {
+        self.history.extend(leaves.iter().map(|&leaf| (leaf, local)));
         self.journal.push((local, self.leaves.insert(local, leaves)));
     }
 

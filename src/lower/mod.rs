@@ -18,6 +18,7 @@ mod arithmetic;
 mod arrange;
 mod body;
 mod budget;
+mod chance;
 mod control;
 mod data;
 mod derivatives;
@@ -147,6 +148,7 @@ fn lower_with_rules(typed: &typed::Program, goal: Goal, limits: &Limits, rule_de
         (instance, all) = infer(true)?;
     }
     let mut lowering = Lowering::new(all, limits);
+    lowering.labels = lowering.makes_choices().then(FxHashMap::default);
     let entry = lowering.entry(instance)?;
     let (scratch, mut roots) = (lowering.program.reserve(), None);
     lowering.define(scratch, "roots", (instance, typed.function(typed.entry).span), |body| {
@@ -160,6 +162,7 @@ fn lower_with_rules(typed: &typed::Program, goal: Goal, limits: &Limits, rule_de
     if rule_depth < nesting::DEEPEST_RULE && lowering.needs_deeper_rules(&roots.all()) {
         return lower_with_rules(typed, goal, limits, rule_depth + 1);
     }
+    lowering.handle_choices(entry, &parameters)?;
     let Lowering { program, layouts, .. } = lowering;
     Ok(Lowered { program, roots, entry, has_gradient, layouts, parameters, result, input, output })
 }
@@ -186,6 +189,8 @@ struct Lowering<'a> {
     /// What the prelude's `_flat_function` calls.
     flat_function: Option<FuncId>,
     has_derivatives: bool,
+    /// The names of each function's values, if the program makes random choices.
+    labels: Option<FxHashMap<FuncId, crate::chance::Labels>>,
     user_rules: FxHashSet<FuncId>,
     /// The bodies of the instances whose rules were left out.
     past_rule_depth: FxHashSet<FuncId>,
@@ -209,6 +214,7 @@ impl<'a> Lowering<'a> {
             helpers: FxHashMap::default(),
             flat_function: None,
             has_derivatives: false,
+            labels: None,
             user_rules: FxHashSet::default(),
             past_rule_depth: FxHashSet::default(),
         }

@@ -43,7 +43,6 @@ mod tail_calls;
 mod tests;
 mod unswitching;
 
-#[cfg(test)]
 pub use dce::remove_dead_code;
 pub use destination_passing::{Delivery, deliver};
 pub use edit::{gather, spread};

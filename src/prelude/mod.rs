@@ -20,10 +20,15 @@ pub const SOURCE: &str = concat!(
     include_str!("ode.gl"),
     include_str!("ode_steps.gl"),
     include_str!("series.gl"),
+    include_str!("chance.gl"),
+    include_str!("chance_tables.gl"),
+    include_str!("chance_equations.gl"),
+    include_str!("chance_solver.gl"),
 );
 
-/// The functions that jets are made from: the name of each, and the part of it that follows `_series_`.
-pub fn series() -> impl Iterator<Item = (&'static str, &'static str)> {
+/// The functions that the compiler calls for one purpose, such as `_series_` for jets: the name of each, and the part of
+/// it that follows the prefix.
+pub fn family(prefix: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     let names = SOURCE.lines().filter_map(|line| Some(line.strip_prefix("fn ")?.split_once('(')?.0));
-    names.filter_map(|name| Some((name, name.strip_prefix("_series_")?)))
+    names.filter_map(move |name| Some((name, name.strip_prefix(prefix)?)))
 }

@@ -2,10 +2,10 @@
 
 use super::{Emitter, Word};
 use crate::codegen::failure::Cause;
-use crate::ir::{Inst, IntOp, Op};
+use crate::ir::{Inst, IntOp, Op, Ty};
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I64};
-use cranelift_codegen::ir::{InstBuilder, InstructionData};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData};
 
 impl Emitter<'_, '_> {
     pub(super) fn integer(&mut self, inst: &Inst) -> Word {
@@ -14,6 +14,11 @@ impl Emitter<'_, '_> {
             (&Op::Int(op), &[a, b]) => self.unchecked(op, a, b),
             (&Op::Checked(op), &[a, b]) => self.checked(op, a, b),
             (Op::ToReal, &[int]) => self.b.ins().fcvt_from_sint(F64, int),
+            (Op::Bits, &[word]) => match self.ty(inst.subject()) {
+                Ty::REAL => self.b.ins().bitcast(I64, MemFlagsData::new(), word),
+                Ty::BOOL => self.b.ins().uextend(I64, word),
+                _ => word,
+            },
             (Op::ToInt, &[real]) => {
                 let [lowest, beyond] = [i64::MIN as f64, -(i64::MIN as f64)].map(f64::to_bits);
                 for (relation, bound) in [(FloatCC::GreaterThanOrEqual, lowest), (FloatCC::LessThan, beyond)] {

@@ -112,7 +112,7 @@ impl Emitter<'_, '_> {
             Compare(_) | And | Or | Not | Select => smallvec![self.logic(inst)],
             // A loop may have counted this already.
             Int(_) if !self.bindings[inst.result()].is_empty() => return,
-            Int(_) | Checked(_) | ToReal | ToInt => smallvec![self.integer(inst)],
+            Int(_) | Checked(_) | ToReal | ToInt | Bits => smallvec![self.integer(inst)],
             Bound | SameLength | Guard(_) | Assert(_) | Screen => self.check(inst),
             Array | Alloc | Len | Index | Load | LoadPairs | Slice | Store | Put | StorePairs | Accumulate | Set
             | Take | Push | Own => self.array(inst),
@@ -123,7 +123,7 @@ impl Emitter<'_, '_> {
             Probe => self.probe(inst),
             Hold | Track | Endless => Words::new(),
             If | For(_) | While | Call(_) | Parallel(_) | Derive(_) | Ruled(_) | Checkpoint(_) | StopGradient
-            | Over => {
+            | Chance(_) | Over => {
                 unreachable!("{:?} is not a plain operation", inst.op)
             }
         };

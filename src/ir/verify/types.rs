@@ -157,6 +157,7 @@ impl Verifier<'_> {
             (Int(_) | Checked(_) | Bound | SameLength, [INT, INT], [INT])
             | (ToReal, [INT], [REAL])
             | (ToInt, [REAL], [INT])
+            | (Bits, [REAL | BOOL | Ty::TAG], [INT])
             | (Uniform | Normal, [INT, INT], [REAL])
             | (ArgExtreme { .. }, [REAL_ARRAY, INT], [INT])
             | (NewShadow, [INT], [SHADOW])
