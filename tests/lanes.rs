@@ -186,5 +186,5 @@ fn a_check_in_one_iteration_gets_no_loop_of_tests() {
 #[test]
 fn the_transpose_of_a_stencil_carries_what_reaches_into_the_next_group() {
     let source = "fn f(x: [real]) -> real { sum(build(len(x) - 2, |i| x[i] * x[i + 1] * x[i + 2])) }";
-    assert_has(source, &["0.0:reals, -1, 0.0:reals, -1"]);
+    assert_has(source, &["0.0:reals, -1"]);
 }

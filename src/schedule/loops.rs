@@ -62,16 +62,19 @@ pub struct Scheduler<'a> {
     pub verdicts: Vec<(Value, Verdict)>,
     /// The index of each loop that is known to have fewer iterations than the lanes.
     short: FxHashSet<Value>,
+    /// Whether only the verdicts are wanted.
+    is_trial: bool,
 }
 
 impl<'a> Scheduler<'a> {
     pub fn new(b: &'a mut Builder, callees: &'a mut Callees, reach: Reach) -> Self {
         let costs = callees.costs.for_another_function();
-        Scheduler { b, reach, costs, callees, verdicts: Vec::new(), short: FxHashSet::default() }
+        Scheduler { b, reach, costs, callees, verdicts: Vec::new(), short: FxHashSet::default(), is_trial: false }
     }
 
     /// Schedules a block, and gives the index of each loop whose sums are best taken in [`Order::Lanes`].
     pub fn vector_loops(mut self, block: &mut Block) -> Vec<Value> {
+        self.is_trial = true;
         self.block(block);
         let adds_in_lanes =
             |verdict| matches!(verdict, Verdict::Vectorized | Verdict::MatrixKernel { in_lane_order: true });
@@ -253,7 +256,8 @@ impl<'a> Scheduler<'a> {
         let zero = self.b.int(0);
         let any_group = self.b.compare(Compare::Lt, zero, covered);
         self.b.open();
-        let results = vector.write(self.b, &mut self.costs, covered, apart, &inst);
+        let in_pairs = self.reach == Reach::Any && !self.is_trial && likely >= 2.0 * LANES as f64;
+        let results = vector.write(self.b, &mut self.costs, covered, apart, (&inst, in_pairs));
         let in_lanes = self.b.close(&results);
         let untouched =
             inst.carries().map(|carry| carry.initial).chain(inst.sums().map(|_| self.b.real(0.0))).collect();

@@ -9,6 +9,7 @@ mod flushes;
 mod holds;
 mod idioms;
 mod indices;
+mod interleave;
 mod loops;
 mod parallelize;
 mod products;

@@ -96,6 +96,9 @@ impl Emitter<'_, '_> {
                 Op::Call(callee) if self.unit.calls.is_tail_call(inst) => return self.tail_call(callee, inst),
                 Op::Call(callee) => self.call(callee, inst),
                 Op::Parallel(ref parallel) => self.parallel_loop(parallel, inst),
+                _ if inst.op.is_special() && self.ty(inst.result()).is_lanes() => {
+                    self.special_functions(inst, &mut rest)
+                }
                 _ => self.operation(inst),
             }
             self.count(Point::After(inst));

@@ -12,6 +12,7 @@ use super::{Attempt, Callees, Obstacle, Vectorizer};
 use crate::analysis::{Stride, Window, windows};
 use crate::ir::{Block, Builder, Compare, Inst, IntOp, LANES, List, Op, Order, Renaming, Ty, Value, Values, Yields};
 use crate::schedule::cost::Costs;
+use crate::schedule::interleave;
 use crate::schedule::terms::{Term, is_free};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
@@ -136,7 +137,7 @@ impl VectorLoop {
         costs: &mut Costs,
         count: Value,
         apart: Option<Value>,
-        scalar: &Inst,
+        (scalar, may_pair): (&Inst, bool),
     ) -> List {
         b.current().insts.append(&mut self.before);
         let (combine, lanes) = (std::mem::take(&mut self.combine), b.int(LANES as i64));
@@ -154,6 +155,9 @@ impl VectorLoop {
             b.current().insts.extend(self.body.insts);
             let yields = Yields { carries: self.body.results, ..Yields::default() };
             let last = b.close_for(groups, &initial, Order::Any, yields).carries;
+            if may_pair {
+                interleave::pair_groups(b, costs);
+            }
             add_overhangs(b, &self.overhangs, last, self.descends)
         };
         let combined = |(lanes, combine)| match combine {
