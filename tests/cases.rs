@@ -25,6 +25,9 @@ use gradlift::jit::{CpuLevel, Options};
 use gradlift::{Error, ErrorKind, Limits};
 use serde_json::Value;
 
+/// These run the same scheduled IR, in vectors of each width.
+const SAME_BITS: [&str; 3] = ["optimised", "narrow", "avx2"];
+
 struct Case {
     file: String,
     /// A block of the docs is preceded by blank lines, so that line numbers are those of its file.
@@ -110,6 +113,7 @@ fn builds() -> Vec<(String, Options)> {
     let mut builds = vec![("optimised".into(), optimised.clone()), ("plain".into(), optimised.clone().optimize(false))];
     builds.push(("audited".into(), optimised.clone().audit(true)));
     builds.push(("threaded".into(), optimised.clone().eager(true)));
+    builds.push(("narrow".into(), optimised.clone().narrow(true)));
     for level in CpuLevel::available().filter(|&level| level < CpuLevel::detect()) {
         builds.push((format!("{level:?}").to_lowercase(), optimised.clone().cpu_level(level)));
     }
@@ -174,8 +178,8 @@ fn mentions(case: &Case, message: &str, word: &str) -> Result<(), String> {
     needed.find(|part| !message.contains(part)).map_or(Ok(()), |part| Err(format!("no `{part}` in {message}")))
 }
 
-fn judge(case: &Case, call: &Call, options: &Options) -> Result<(), String> {
-    match (perform(case, call, options)?, &call.expected) {
+fn judge(case: &Case, call: &Call, outcome: Result<String, Error>) -> Result<(), String> {
+    match (outcome, &call.expected) {
         (Ok(found), Expected::Result { json, .. }) if call.mode == "check" => {
             if found.is_empty() && json.trim() == "clean" { Ok(()) } else { Err(format!("wanted {json}, got {found}")) }
         }
@@ -223,7 +227,16 @@ fn faults(case: &Case) -> Vec<String> {
         Err(fault) => return vec![format!("{file}: {fault}")],
     };
     let fault = |call: &Call| {
-        let failed = |(name, options): (String, Options)| Some((name, judge(case, call, &options.file(file)).err()?));
+        let mut exact = None;
+        let failed = |(name, options): (String, Options)| {
+            let verdict = perform(case, call, &options.file(file)).and_then(|outcome| {
+                let found = outcome.as_ref().ok().filter(|_| SAME_BITS.contains(&&*name)).cloned();
+                judge(case, call, outcome)?;
+                let differs = found.filter(|found| exact.get_or_insert_with(|| found.clone()) != found);
+                differs.map_or(Ok(()), |found| Err(format!("other bits than with the widest vectors: {found:.300}")))
+            });
+            Some((name, verdict.err()?))
+        };
         let (names, faults): (Vec<_>, Vec<_>) = builds().into_iter().filter_map(failed).unzip();
         faults.first().map(|fault| format!("{file}:{} ({}): {fault}", call.line, names.join(", ")))
     };

@@ -198,6 +198,13 @@ impl Calls {
         })
     }
 
+    fn bits(&self) -> Vec<u64> {
+        let gradient = self.gradient.iter().flat_map(|(value, gradient)| [value].into_iter().chain(gradient));
+        let tangent = self.tangent.iter().flat_map(|(outputs, tangents)| outputs.iter().chain(tangents));
+        let reals = self.value.iter().chain(gradient).chain(tangent);
+        reals.map(|&real| if real.is_nan() { f64::NAN } else { real }.to_bits()).collect()
+    }
+
     fn agree(self, who: &str, wanted: &Answers, program: &Program, case: &Case) -> Result<Verdict, Error> {
         let (weighted, (with_gradient, gradient), (outputs, tangents)) = (self.value?, self.gradient?, self.tangent?);
         Ok(if weighted.to_bits() == with_gradient.to_bits() {
@@ -266,6 +273,12 @@ fn judge(source: &str, case: &Case, builds: &[(String, Options)]) -> Verdict {
     let compiled = builds.iter().map(|(who, options)| {
         let options = if wanted.is_some() { options.clone() } else { options.clone().audit(true) };
         let verdict = Calls::make(&options, source, case).and_then(|calls| match &wanted {
+            Some(_)
+                if who.starts_with("optimised Avx")
+                    && calls.bits() != Calls::make(&options.clone().narrow(true), source, case)?.bits() =>
+            {
+                Ok(Verdict::Fails(format!("{who}: width"), "Cranelift's 128-bit code gives other bits".into()))
+            }
             Some(wanted) => calls.agree(who, wanted, &program, case),
             None => Ok(calls.report(who, needs_bad_access(&program, case))),
         });
@@ -380,6 +393,7 @@ fn every_kernel_and_kind_of_group_is_in_a_program_that_agrees() {
             "= fork",
             ".lanes#",
             "kernel.lane_extremes ",
+            "0.0:reals, -1",
         ];
         let mut missing = Vec::from_iter(others.into_iter().chain(products));
         missing.retain(|name| CpuLevel::detect().has_fma() || !name.contains("mul_add"));

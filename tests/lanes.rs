@@ -188,3 +188,9 @@ fn the_transpose_of_a_stencil_carries_what_reaches_into_the_next_group() {
     let source = "fn f(x: [real]) -> real { sum(build(len(x) - 2, |i| x[i] * x[i + 1] * x[i + 2])) }";
     assert_has(source, &["0.0:reals, -1"]);
 }
+
+#[test]
+fn two_groups_share_an_inner_loop_that_waits_for_its_carry() {
+    let horner = "fn f(data c: [real], ts: [real]) -> real { sum(map(ts, |t| fold(c, 0.0, |p, k| p * t + k))) }";
+    assert_has(horner, &["0.0:reals, 0.0:reals |"]);
+}

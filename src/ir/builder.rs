@@ -318,7 +318,7 @@ impl Op {
             Flush | Over => arg(0),
             Unary(_) | Binary(_) | Indexed(_) | And | Or | Not | Slice | Set | Push | StopGradient | Screen => arg(0),
             Int(_) | Checked(_) | ToInt | Bits | Bound | SameLength | Guard(_) | Len | ArgExtreme { .. } => Ty::INT,
-            ToReal | Uniform | Normal | Probe | SumLanes | Kernel(super::Kernel::Dot) => Ty::REAL,
+            ToReal | Uniform | Normal | Probe | SumLanes => Ty::REAL,
             Compare(_) if arg(0) == Ty::REAL_LANES => Ty::BOOL_LANES,
             Compare(_) | IsNull | AnyLane => Ty::BOOL,
             Select => arg(1),

@@ -80,8 +80,7 @@ impl Effects {
             | Op::While
             | Op::Screen
             | Op::Host(_)
-            | Op::FieldCell(_)
-            | Op::Kernel(Kernel::Dot) => Effect::Partial,
+            | Op::FieldCell(_) => Effect::Partial,
             Op::Assert(_) | Op::Endless | Op::Chance(_) | Op::Put => Effect::Asserts,
             Op::NewShadow
             | Op::PackShadow
@@ -100,16 +99,7 @@ impl Effects {
             | Op::Accumulate
             | Op::Probe
             | Op::Parallel(_)
-            | Op::Kernel(
-                Kernel::AddScaled
-                | Kernel::AddInto
-                | Kernel::LaneDots { .. }
-                | Kernel::AddToLanes { .. }
-                | Kernel::AddFromLanes
-                | Kernel::LaneExtremes { .. }
-                | Kernel::Normals
-                | Kernel::Matrix { .. },
-            ) => Effect::Memory,
+            | Op::Kernel(Kernel::LaneExtremes { .. } | Kernel::Normals | Kernel::Matrix { .. }) => Effect::Memory,
             Op::Add
             | Op::Sub
             | Op::Mul

@@ -1,6 +1,6 @@
 //! The memory that each operation touches without a test. The verifier proves it to be there, and an audit tests it.
 
-use super::{Inst, Kernel, LANES, Op, Ty, Value, Values};
+use super::{Inst, Kernel, LANES, Op, Value, Values};
 use smallvec::{SmallVec, smallvec};
 
 /// `count * scale` elements from `start` on, where `start` is not negative and `count` is `least` or more.
@@ -38,16 +38,7 @@ impl Inst {
                 let vectors = vectors.map(|(vector, count)| prefix(vector, count, scale(interleaved)));
                 vectors.into_iter().chain([prefix(rows, height, 1)]).collect()
             }
-            (Op::Kernel(kernel), [operands @ .., count]) => {
-                let interleaved = match kernel {
-                    Kernel::AddToLanes { .. } | Kernel::LaneExtremes { .. } => Some(0),
-                    Kernel::LaneDots { .. } => Some(1),
-                    Kernel::AddFromLanes => Some(2),
-                    _ => None,
-                };
-                let arrays = operands.iter().enumerate().filter(|&(_, &array)| values.ty(array) == Ty::REAL_ARRAY);
-                arrays.map(|(k, &array)| prefix(array, *count, scale(interleaved == Some(k)))).collect()
-            }
+            (Op::Kernel(Kernel::LaneExtremes { .. }), &[array, count]) => smallvec![prefix(array, count, scale(true))],
             (Op::For(_), &[count, ..]) => {
                 smallvec![Extent { array: None, start: None, count: Some(count), scale: 1, least: 0 }]
             }

@@ -250,23 +250,11 @@ impl Compare {
     }
 }
 
-/// Routines of the runtime that work on whole strips with the widest vectors of the host.
+/// Routines of the runtime that work on whole arrays, or on all lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
-    /// `(reals, reals, length) -> real`: the lanes of [`Order::Lanes`], without the last terms.
-    Dot,
-    /// `(target, real, source, length)`: `target += real * source`, with the product of [`Op::Scale`].
-    AddScaled,
-    /// `(target, source, length)`
-    AddInto,
-    /// `(reals, interleaved, length) -> lanes`: a dot product in sequence for each lane. Element `j` of lane `l` of an
-    /// interleaved array is at `j * LANES + l`. With `absorbing`, the product is that of [`Op::Scale`].
-    LaneDots { absorbing: bool },
-    /// `(interleaved target, lanes, source, length)`: adds to each lane its own multiple of the source, unfused.
-    AddToLanes { absorbing: bool },
-    /// `(target, lanes, interleaved source, length)`: adds a multiple of each lane, with the product of [`Op::Scale`].
-    AddFromLanes,
-    /// `(interleaved, length) -> lanes`: [`Op::ArgExtreme`] of each lane, as a real.
+    /// `(interleaved, length) -> lanes`: [`Op::ArgExtreme`] of each lane, as a real. Element `j` of lane `l` of an
+    /// interleaved array is at `j * LANES + l`.
     LaneExtremes { largest: bool },
     /// `(a seed per lane..., an index per lane...) -> lanes`: [`Op::Normal`] of each lane.
     Normals,

@@ -40,6 +40,7 @@ pub struct Options {
     audit: bool,
     eager: bool,
     small_parts: bool,
+    narrow: bool,
     level: Level,
 }
 
@@ -78,6 +79,7 @@ impl Default for Options {
             audit: false,
             eager: false,
             small_parts: false,
+            narrow: false,
             level: Level::detect(),
         }
     }
@@ -143,6 +145,12 @@ impl Options {
     #[doc(hidden)]
     pub fn small_parts(self, small_parts: bool) -> Self {
         Self { small_parts, ..self }
+    }
+
+    /// Leaves all code to Cranelift, in vectors of 128 bits. The results must have the same bits.
+    #[doc(hidden)]
+    pub fn narrow(self, narrow: bool) -> Self {
+        Self { narrow, ..self }
     }
 
     #[doc(hidden)]
@@ -282,7 +290,7 @@ impl Options {
     }
 
     pub(super) fn codegen(&self) -> codegen::Options {
-        let Self { level, threads, small_parts, verify: frees_all, .. } = *self;
-        codegen::Options { level, threads, frees_all, small_parts, ..codegen::Options::default() }
+        let Self { level, threads, small_parts, narrow, verify: frees_all, .. } = *self;
+        codegen::Options { level, threads, frees_all, small_parts, narrow, ..codegen::Options::default() }
     }
 }

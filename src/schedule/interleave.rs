@@ -15,8 +15,8 @@ use crate::ir::{Block, Builder, Inst, IntOp, List, Op, Order, Renaming, Ty, Valu
 const MAX_SIZE: usize = 80;
 const MAX_SPECIAL_FUNCTIONS: usize = 2;
 
-/// Whether a loop over groups is bound by the latency of a special function or of an inner loop's carry. It must not
-/// depend on reference counts, which the two groups would share.
+/// Whether a loop over groups is bound by the latency of an inner loop's carry. It must not depend on reference counts,
+/// which the two groups would share.
 fn gains(b: &Builder, the_loop: &Inst) -> bool {
     let (body, mut specials, mut chains) = (the_loop.body(), 0, 0);
     let is_barred = body.any(&mut |inst| {
@@ -26,8 +26,7 @@ fn gains(b: &Builder, the_loop: &Inst) -> bool {
         counts || matches!(inst.op, Op::While | Op::Join | Op::Kernel(_)) || inst.op.callees().next().is_some()
     });
     let is_recurrence = the_loop.carries().any(|carry| b.ty(carry.param) == Ty::REAL);
-    let waits = chains > 0 || specials > 0;
-    waits && specials <= MAX_SPECIAL_FUNCTIONS && !is_barred && !is_recurrence && body.size() <= MAX_SIZE
+    chains > 0 && specials <= MAX_SPECIAL_FUNCTIONS && !is_barred && !is_recurrence && body.size() <= MAX_SIZE
 }
 
 /// Rewrites the loop over groups that was just written, if it gains.

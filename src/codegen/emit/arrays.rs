@@ -289,9 +289,3 @@ impl Emitter<'_, '_> {
         self.call_math("has_nan", kernels::has_nan_address(self.unit.target.level), &[data, length], &[I8])[0]
     }
 }
-
-// No pass writes these any more.
-const _: [Kernel; 6] = {
-    use Kernel::*;
-    [Dot, AddScaled, AddInto, AddFromLanes, LaneDots { absorbing: true }, AddToLanes { absorbing: true }]
-};

@@ -143,10 +143,10 @@ pub(super) fn plain_ops() -> Vec<Op> {
 
 fn kernels() -> Vec<Kernel> {
     use {Kernel::*, Product::*};
-    let mut kernels = vec![Dot, AddScaled, AddInto, AddFromLanes, Normals];
+    let mut kernels = vec![Normals];
     let mut products = vec![ColumnDots];
     for flag in [false, true] {
-        kernels.extend([LaneDots { absorbing: flag }, AddToLanes { absorbing: flag }, LaneExtremes { largest: flag }]);
+        kernels.push(LaneExtremes { largest: flag });
         products.extend([Dots { sequential: flag }, Combination { fused: flag }, Outer { shadows: flag }]);
     }
     for (interleaved, absorbing) in [(false, false), (false, true), (true, false), (true, true)] {

@@ -91,10 +91,7 @@ pub fn written(inst: &Inst) -> Option<(Value, Write)> {
             Product::Combination { .. } => (per_column, Write::Adds),
             Product::Outer { .. } => (rows, Write::AddsToRows),
         },
-        (
-            Op::Kernel(Kernel::AddScaled | Kernel::AddInto | Kernel::AddToLanes { .. } | Kernel::AddFromLanes),
-            &[target, ..],
-        ) => (target, Write::Adds),
+
         _ => return None,
     })
 }

@@ -42,9 +42,7 @@ fn every_kind_of_write_needs_an_owned_buffer() {
         "put mine, 0, 1.0",
         "accumulate mine, 0, 1.0",
         "store_pairs mine, 0, 0, 0, 0, lanes",
-        "kernel.add_into mine, x, 1",
-        "kernel.add_scaled mine, 2.0, x, 1",
-        "kernel.add_from_lanes mine, lanes, x, 1",
+        "kernel.matrix { product: column_dots, interleaved: false, absorbing: false } x, mine, m, 1, 1, 0",
     ] {
         let text = format!(
             "fn f(x: [real], m: [[real]], lanes: reals) -> () {{

@@ -37,6 +37,10 @@ impl Selector<'_> {
             InstructionData::NullAry { opcode: Opcode::GetStackPointer } => {
                 self.push(Code::Mov_r64_rm64, &[defined, Arg::Fixed(Register::RSP)])
             }
+            InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. } => {
+                let real = self.used(arg, Xmm);
+                self.push(TO_BITS, &[defined, real]);
+            }
             InstructionData::Unary { opcode, arg } => self.unary(opcode, result, arg)?,
             InstructionData::Binary { opcode, args } => self.binary(opcode, result, args)?,
             InstructionData::Ternary { opcode: Opcode::Select, args: [condition, yes, no] } => {

@@ -27,7 +27,6 @@ fn every_kind_of_access_needs_its_check() {
         "accumulate mine, i, 1.0",
         "b: [real] = slice a, i, 1",
         "b: [real] = slice a, 0, i",
-        "kernel.add_into mine, a, i",
     ] {
         let text = format!(
             "fn f(a: [real], other: [real], k: int) -> () {{
