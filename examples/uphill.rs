@@ -1,4 +1,5 @@
-//! Gradient descent walks uphill on a parabola that is written with branches, and `check` names the line to blame.
+//! Following the branches of this parabola gives a slope that points uphill at 0, -1, -2 and so on. The true derivative
+//! takes gradient descent down through those very points.
 
 const SOURCE: &str = "\
 // Equal to x^2 / (2 rate) everywhere.
@@ -10,25 +11,25 @@ fn parabola(x: real, n: real, rate: real) -> real {
 fn main(x: real) -> real { parabola(x, 0, 0.125) }";
 
 fn main() -> Result<(), gradlift::Error> {
-    let f = gradlift::jit::Options::new().file("parabola.gl").grad(SOURCE)?;
-    let (mut x, mut gradient) = ([0.0], [0.0]);
+    let f = gradlift::jit::grad(SOURCE)?;
+    let (mut x, mut gradient) = ([-8.0], [0.0]);
     for step in 0..5 {
         let value = f.call(&x, &mut gradient)?;
-        println!("step {step}: x = {:>2}, value = {value:>2}, slope = {}", x[0], gradient[0]);
-        x[0] -= 0.125 * gradient[0];
-    }
-
-    println!("\nIt started at the minimum, and every step climbs. At x = {}:", x[0]);
-    for finding in f.check(&x)? {
-        println!("\n{finding}");
+        println!(
+            "step {step}: x = {:>4}, value = {value:>3}, slope = {:>3} (the branch taken has 8)",
+            x[0], gradient[0]
+        );
+        x[0] = (x[0] - gradient[0] / 16.0).ceil();
     }
     Ok(())
 }
 
 #[test]
-fn every_step_climbs_and_check_names_the_branch() -> Result<(), gradlift::Error> {
+fn every_tie_has_the_slope_of_the_parabola() -> Result<(), gradlift::Error> {
     let (f, mut gradient) = (gradlift::jit::grad(SOURCE)?, [0.0]);
-    assert!(f.call(&[-1.0], &mut gradient)? < f.value(&[-1.0 - 0.125 * gradient[0]])?);
-    assert!(f.check(&[-1.0])?.iter().any(|finding| finding.line() == 4));
+    for x in [-8.0, -4.0, -2.0, -1.0, 0.0] {
+        assert_eq!((f.call(&[x], &mut gradient)?, gradient), (4.0 * x * x, [8.0 * x]));
+        assert!(f.check(&[x])?.is_empty());
+    }
     main()
 }

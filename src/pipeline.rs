@@ -1,5 +1,10 @@
 //! From first-order IR to the IR that code is generated from.
 
+mod careful;
+
+pub use careful::{run_carefully, run_on_series};
+
+use crate::ad::Watches;
 use crate::ad::check::Probes;
 use crate::error::{Diagnostic, ErrorKind, Outcome};
 use crate::ir::{self, Effects, FuncId, Program};
@@ -51,7 +56,16 @@ pub fn run(
     destination: Option<Destination>,
     settings: &Settings,
 ) -> Outcome<Finished> {
-    let mut passes = Passes::new(*settings);
+    run_with(program, roots, destination, Passes::new(*settings))
+}
+
+fn run_with(
+    program: &mut Program,
+    roots: &[FuncId],
+    destination: Option<Destination>,
+    mut passes: Passes,
+) -> Outcome<Finished> {
+    let settings = passes.settings;
     let mut looping = optimize(program, roots, &mut passes)?;
     schedule::schedule(program, &mut looping, settings.optimize);
     if settings.optimize {
@@ -61,6 +75,7 @@ pub fn run(
             .into_iter()
             .for_each(|func| schedule::batch_special_functions(&mut program.funcs[func]));
     }
+    program.reachable(roots).into_iter().for_each(|func| ad::singular::lower_watches(program, func));
     opt::cut_long_functions(program, roots, settings.small_parts);
     if settings.audit {
         program.reachable(roots).into_iter().for_each(|func| ir::audit_all(&mut program.funcs[func]));
@@ -72,7 +87,7 @@ pub fn run(
 
 /// Splits each function into a primal and a transposed block, with nothing inlined or joined.
 pub fn split(program: &mut Program, roots: &[FuncId], settings: &Settings) -> Outcome<()> {
-    differentiate(program, roots, &mut Passes::new(Settings { optimize: false, ..*settings }))?;
+    differentiate(program, roots, &mut Passes::unwatched(Settings { optimize: false, ..*settings }))?;
     clean_up(program, roots, &program.reachable(roots));
     Ok(())
 }
@@ -126,7 +141,7 @@ pub fn instrument(
     // The optimiser would fold away the very operations that are to be watched.
     let settings = Settings { optimize: false, ..*settings };
     let (root, probes) =
-        ad::check::instrument(program, root, moving, &mut Passes::new(settings), settings.limits.operations)?;
+        ad::check::instrument(program, root, moving, &mut Passes::unwatched(settings), settings.limits.operations)?;
     run(program, &[root], None, &settings).map(|_| (root, probes))
 }
 
@@ -146,12 +161,22 @@ struct Passes {
     optimizer: Optimizer,
     parallelizer: schedule::Parallelizer,
     settings: Settings,
+    watches: Watches,
 }
 
 impl Passes {
+    fn unwatched(settings: Settings) -> Passes {
+        Passes { watches: Watches::None, ..Passes::new(settings) }
+    }
+
     fn new(settings: Settings) -> Passes {
         let optimizer = Optimizer::new(settings.optimize, settings.verify, settings.limits);
-        Passes { optimizer, parallelizer: schedule::Parallelizer::new(settings.eager), settings }
+        Passes {
+            optimizer,
+            parallelizer: schedule::Parallelizer::new(settings.eager),
+            settings,
+            watches: Watches::Kept,
+        }
     }
 }
 
@@ -172,6 +197,10 @@ impl ad::Passes for Passes {
 
     fn verify_transposed(&self, program: &Program, transposed: FuncId) -> Outcome<()> {
         self.settings.check("after transposing", || ir::verify_linear(program, transposed))
+    }
+
+    fn watches(&self) -> Watches {
+        self.watches
     }
 
     fn joins_sweeps(&self) -> bool {

@@ -1,5 +1,9 @@
 //! What a call of generated code runs in: its memory, its stack and its limits.
 
+mod assistant;
+
+pub use assistant::{Assistant, Leader};
+
 use crate::memory::Heap;
 use crate::memory::pool::Counters;
 use crate::memory::stack::{LargeStack, map_stack};
@@ -108,7 +112,9 @@ impl State {
     /// A context for one thread's share of this one's loops.
     pub fn new_helper(&self) -> Context {
         let helper = Context::new(Budget { timeout: None, threads: 1, ..self.budget });
-        lock(&self.helpers).push(helper.canceller());
+        let mut helpers = lock(&self.helpers);
+        helpers.retain(|other| other.0.strong_count() > 0);
+        helpers.push(helper.canceller());
         helper
     }
 

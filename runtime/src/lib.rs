@@ -4,13 +4,16 @@ pub mod check;
 mod context;
 pub mod fork;
 pub mod kernels;
+pub mod limit;
 pub mod math;
 mod memory;
 pub mod probe;
 pub mod split;
 mod watchdog;
 
-pub use context::{Budget, Canceller, Context, Entry, Failure, Interruption, Native, Status, offsets};
+pub use context::{
+    Assistant, Budget, Canceller, Context, Entry, Failure, Interruption, Leader, Native, Status, offsets,
+};
 pub use memory::pages::prefer_huge_pages;
 pub use memory::pool::{self, Counters};
 pub use memory::stack::{LargeStack, map_stack};

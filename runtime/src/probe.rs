@@ -27,7 +27,7 @@ pub fn listen<T>(listener: &mut Listener, run: impl FnOnce() -> T) -> T {
     run()
 }
 
-extern "C" fn probe(index: i64, word: u64, a: f64, b: f64, c: f64, d: f64, e: f64, f: f64, g: f64) -> f64 {
+pub(crate) extern "C" fn probe(index: i64, word: u64, a: f64, b: f64, c: f64, d: f64, e: f64, f: f64, g: f64) -> f64 {
     let Some(listener) = LISTENER.take() else { return f64::NAN };
     // SAFETY: `listen` has the listener borrowed, and it is out of reach while it runs.
     let answer = unsafe { (*listener)(index, word, &[a, b, c, d, e, f, g]) };

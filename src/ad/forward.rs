@@ -13,6 +13,7 @@ use smallvec::smallvec;
 /// The function that does what [`Mode::Forward`](crate::ir::Mode::Forward) says.
 pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> Outcome<FuncId> {
     expander.prepare(derivative.func)?;
+    expander.watch(derivative);
     let source = &expander.program.funcs[derivative.func];
     let (name, param_types, result_types) =
         (format!("{}.jvp", source.name), source.param_types(), source.result_types());

@@ -62,6 +62,7 @@ pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> O
 /// A forward derivative whose primal code has the same bits wherever it is copied to, and is not optimised further.
 fn fixed_tangent(expander: &mut Expander, derivative: &Derivative) -> Outcome<FuncId> {
     expander.fix_rounding(derivative.func)?;
+    expander.watch(derivative);
     let known = std::mem::take(&mut expander.tangents);
     let tangent = forward::with_tangents(expander, Request::new(derivative.func, derivative.wrt.clone(), vec![true]))?;
     let written: FxHashSet<_> = std::mem::replace(&mut expander.tangents, known).into_values().collect();

@@ -13,6 +13,7 @@ mod jacobian;
 mod jet;
 mod nested;
 mod reverse;
+pub mod singular;
 mod slopes;
 
 use crate::deadline;
@@ -21,7 +22,7 @@ use crate::ir::{self, Block, BoxId, Derivative, Func, FuncId, Inst, Mode, Op, Pr
 use crate::source::Span;
 use activity::{Demands, Request};
 use cranelift_entity::EntitySet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -37,16 +38,34 @@ pub trait Passes {
     /// Whether primal and transposed code may run together, where that spares the tape.
     fn joins_sweeps(&self) -> bool;
 
+    fn watches(&self) -> Watches;
+
     fn verify_transposed(&self, program: &Program, transposed: FuncId) -> Outcome<()>;
+}
+
+/// What becomes of the tests for ties.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Watches {
+    Kept,
+    /// They are there until rounding is fixed, so that it is fixed just as it is with them.
+    Removed,
+    None,
 }
 
 /// Removes every derivative operation from what `roots` run, and gives the functions that this changed last.
 pub fn expand(program: &mut Program, roots: &[FuncId], passes: &mut dyn Passes, budget: usize) -> Outcome<Vec<FuncId>> {
     check_rules(program, roots)?;
+    let differentiating = singular::differentiating(program, roots);
     let mut expander = Expander::new(program, passes, budget);
     let funcs = expander.expand_all(roots)?;
     let copied = expander.copied_expansions();
-    let mut changed: Vec<_> = funcs.into_iter().filter(|&func| expander.remove_markers(func)).collect();
+    let mut changed: Vec<_> = funcs.iter().copied().filter(|&func| expander.remove_markers(func)).collect();
+    let gives_up = |root: &FuncId| differentiating.contains(*root) && expander.passes.watches() == Watches::Kept;
+    let watched: FxHashSet<_> =
+        expander.program.reachable(&roots.iter().copied().filter(gives_up).collect::<Vec<_>>()).into_iter().collect();
+    let unwatched =
+        funcs.into_iter().filter(|func| expander.passes.watches() != Watches::None && !watched.contains(func));
+    changed.extend(unwatched.filter(|&func| singular::remove_watches(expander.program, func)));
     if expander.passes.joins_sweeps() {
         for (expansion, varying) in std::mem::take(&mut expander.swept).into_iter().rev() {
             expander.share_primal(expansion, &varying, copied.contains(&expansion))?;
@@ -213,6 +232,13 @@ impl<'a> Expander<'a> {
             self.passes.fix_rounding(self.program, func, self.in_lanes);
         }
         Ok(funcs)
+    }
+
+    /// Comes between preparing the function of a derivative and copying it.
+    fn watch(&mut self, derivative: &Derivative) {
+        if self.passes.watches() != Watches::None {
+            singular::watch(self.program, derivative);
+        }
     }
 
     /// The function that does what a derivative operation says.

@@ -17,6 +17,11 @@ impl Inst {
         *self.args.first_chunk().expect("the operation has that many operands")
     }
 
+    /// Whether this is an [`Op::Screen`] with a condition of its own.
+    pub fn is_watch(&self) -> bool {
+        self.op == Op::Screen && self.args.len() == 2
+    }
+
     pub fn set_subject(&mut self, subject: Value) {
         self.args[0] = subject;
     }

@@ -1,25 +1,34 @@
 //! Finds where a gradient may be wrong, by running an instrumented build that is compiled at the first check.
 
+mod model;
+mod quotients;
+
 use std::sync::Arc;
 
 use gradlift_runtime::check::{self, Event, Probe};
 
+use super::build::careful::Careful;
 use super::compiled::{Compiled, Root};
 use super::context::State;
-use super::finding::Finding;
+use super::finding::{Finding, FindingKind};
 use super::lazy::Lazy;
 use super::runner::{Runner, flat_words};
-use super::{Context, Function, Grad, Hessian, Hvp, Jacobian};
+use super::{Context, Function, Grad, Hessian, Hvp, Jacobian, Options};
 use crate::codegen::{self, Code};
-use crate::error::Error;
+use crate::error::{Error, Outcome};
 use crate::ir::Op;
-use crate::lower::{Flat, Goal, lower};
+use crate::lower::{Flat, Goal, Lowered, lower};
 use crate::pipeline;
 use crate::source::Span;
+use crate::types::typed;
 
-/// The instrumented builds of the value and of the gradient.
 #[derive(Default)]
-pub struct Builds([Lazy<Result<Build, Error>>; 2]);
+pub struct Builds {
+    /// Of the value and of the gradient.
+    instrumented: [Lazy<Result<Build, Error>>; 2],
+    /// Of the first derivative, which the entry may not have been compiled for.
+    careful: Lazy<Result<Careful, Error>>,
+}
 
 struct Build {
     code: Code,
@@ -31,7 +40,7 @@ impl Build {
     fn new(compiled: &Compiled, root: Root) -> Result<Build, Error> {
         compiled.options.run(&compiled.source, |options, typed| {
             let goal = if root == Root::Value { Goal::Jacobian } else { Goal::Gradient };
-            let mut lowered = lower(typed, goal, &options.limits)?;
+            let mut lowered = lower_linked(options, typed, goal)?;
             let width = if lowered.input == Flat::Vector { 1 } else { flat_words(lowered.input) };
             let (entry, span) = (lowered.roots.all()[root as usize], typed.function(typed.entry).span);
             let moving = (root == Root::Value).then_some(width);
@@ -45,9 +54,30 @@ impl Build {
     }
 }
 
+fn instrumented(compiled: &Compiled, root: Root) -> Result<&Build, Error> {
+    let build = compiled.instrumented.instrumented[root as usize].get_or_init(|| Build::new(compiled, root));
+    build.as_ref().map_err(Error::clone)
+}
+
+/// Whether the limits at `x` have met its ties, and show that every derivative exists all the same.
+fn is_mended(runner: &mut Runner, compiled: &Compiled, x: &[f64], has_gradient: bool) -> Result<bool, Error> {
+    let make = || {
+        compiled.options.run(&compiled.source, |options, typed| {
+            let lowered = lower_linked(options, typed, if has_gradient { Goal::Gradient } else { Goal::Jacobian })?;
+            Ok(Careful::new(lowered.program, &lowered.roots.all()))
+        })
+    };
+    let careful = compiled.instrumented.careful.get_or_init(make).as_ref().map_err(Error::clone)?;
+    runner.examine(compiled, careful, x).map(|limits| limits.has_met_a_corner && !limits.is_rough)
+}
+
+fn lower_linked(options: &Options, typed: &typed::Program, goal: Goal) -> Outcome<Lowered> {
+    let lowered = lower(typed, goal, &options.limits)?;
+    options.hosts.link(&lowered, &options.limits).map(|()| lowered)
+}
+
 fn findings(runner: &mut Runner, compiled: &Compiled, x: &[f64], root: Root) -> Result<Vec<Finding>, Error> {
-    let build = compiled.instrumented.0[root as usize].get_or_init(|| Build::new(compiled, root));
-    let build = build.as_ref().map_err(Error::clone)?;
+    let build = instrumented(compiled, root)?;
     let (outcome, events) = check::record(&build.probes, || runner.run_instrumented(compiled, &build.code, x));
     let place = |event: &Event| build.probes[event.probe].place;
 
@@ -70,13 +100,18 @@ fn findings(runner: &mut Runner, compiled: &Compiled, x: &[f64], root: Root) -> 
 
 fn check(runner: &mut Runner, compiled: &Compiled, x: &[f64], has_gradient: bool) -> Result<Vec<Finding>, Error> {
     let mut found = findings(runner, compiled, x, Root::Value)?;
+    let is_mendable = |finding: &Finding| finding.kind() != FindingKind::NotFinite;
+    if found.iter().any(is_mendable) && is_mended(runner, compiled, x, has_gradient)? {
+        found.clear();
+    }
     if has_gradient && found.is_empty() {
         // The reverse sweep multiplies in another order than the tangents do, and may overflow where they do not.
         let mut gradient = vec![0.0; x.len()];
         runner.objective(compiled, x, Some(&mut gradient))?;
         if !gradient.iter().all(|slope| slope.is_finite()) {
-            found = findings(runner, compiled, x, Root::First)?;
+            return findings(runner, compiled, x, Root::First);
         }
+        found = model::findings(runner, compiled, x, &gradient)?;
     }
     Ok(found)
 }

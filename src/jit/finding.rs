@@ -22,6 +22,14 @@ pub enum FindingKind {
     ZeroTimesInfinity,
     /// The first operation to make a NaN or infinity that reaches the value or the gradient.
     NotFinite,
+    /// A loop stopped on a tolerance before its derivative had converged.
+    Unconverged,
+    /// The outcome of a comparison moves with `x` in steps too small for the slope to see, as the time of an event does.
+    Event,
+    /// A narrow branch has the right value and the wrong slope.
+    FlatBand,
+    /// The rounding that a cancellation leaves swamps the slope.
+    Cancellation,
 }
 
 /// A place where the derivative at one point may be wrong. It displays with `FILE:LINE:COLUMN` and the source line.
@@ -31,7 +39,7 @@ pub enum FindingKind {
 /// ```
 /// use gradlift::jit::FindingKind;
 ///
-/// let f = gradlift::jit::grad("|x| if x == 0 { 0 } else { 2 * x }")?;
+/// let f = gradlift::jit::grad("|x| if x > 0 { x } else { 0 }")?;
 /// assert!(f.check(&[1.0])?.is_empty());
 ///
 /// let findings = f.check(&[0.0])?;
@@ -53,7 +61,7 @@ impl Finding {
         // Prelude code has the span of the name that the user called it by.
         let text = compiled.options.files(&compiled.source).text(*span);
         let (name, is_call) = (quoted(text), text.chars().all(unicode_ident::is_xid_continue));
-        let operands = event.operands[..op.as_ref().map_or(1, arity)].to_vec();
+        let operands = event.operands[..op.as_ref().filter(|_| text != "relu").map_or(1, arity)].to_vec();
         let (step, result) = (formula(op.as_ref(), &operands), show(event.result));
         let whose = if event.echo { format!("the derivative of {name}") } else { name.clone() };
 
@@ -61,7 +69,7 @@ impl Finding {
             Cause::Tie if !is_call => (
                 FindingKind::Tie,
                 format!("{name} is a tie between sides that move apart: both are {}", show(operands[0])),
-                "the derivative is that of the branch taken, which may differ from that of the function",
+                "the function has a kink or a jump here, so the slope is that of the branch taken",
             ),
             Cause::Indeterminate if text == "norm" => kink(&name, "0".into()),
             Cause::Tie => kink(&name, show(operands[0])),
@@ -69,7 +77,7 @@ impl Finding {
             Cause::Indeterminate => (
                 FindingKind::ZeroTimesInfinity,
                 format!("a zero met the infinite slope of {name}, at {step}"),
-                "their product was taken to be 0; rewrite the formula, or give it a `#[derivative]` rule",
+                "the slope has no limit here, so their product was taken to be 0; start a little way off this point",
             ),
             Cause::Slope if op.is_none() => {
                 not_finite(format!("the rule of {name} gives a tangent that is not finite"))
@@ -79,9 +87,45 @@ impl Finding {
             Cause::Given => not_finite(format!("{whose} is given an operand that is not finite: {step} is {result}")),
             Cause::Pole | Cause::NotFinite => not_finite(format!("{whose} is not finite: {step} is {result}")),
         };
-        let times = if event.count == 1 { "once".into() } else { format!("{} times; the first is shown", event.count) };
+        // `sign` compares twice.
+        let count = if text == "sign" { event.count.div_ceil(2) } else { event.count };
+        let times = if count == 1 { "once".into() } else { format!("{count} times; the first is shown") };
         let diagnostic = Diagnostic::new(ErrorKind::Runtime, format!("{what} ({times})")).at(*span).help(help);
-        Self { kind, operands, count: event.count, span: *span, report: compiled.error(diagnostic) }
+        Self { kind, operands, count, span: *span, report: compiled.error(diagnostic) }
+    }
+
+    /// For a slope that the difference quotients contradict.
+    pub(super) fn of_model(
+        compiled: &Compiled,
+        kind: FindingKind,
+        span: Span,
+        operands: [f64; 2],
+        count: u64,
+        slopes: [f64; 2],
+    ) -> Self {
+        let name = quoted(span.text(&compiled.source));
+        let (what, help) = match kind {
+            FindingKind::Unconverged => (
+                "stops a loop before its derivative has converged",
+                "use `root`, `find_root`, `fixpoint` or `ode`, whose derivatives do not depend on the start",
+            ),
+            FindingKind::Event => (
+                "finds an event that moves with the input, which the slope does not see",
+                "use `ode_until` or `root` for the time of an event, and `flip` under `estimate` for a random draw",
+            ),
+            FindingKind::FlatBand => (
+                "picks a narrow branch that has the wrong slope",
+                "use `exprel`, `log1prel` or `sinc`, or give the branch the next term of its series",
+            ),
+            _ => (
+                "cancels, and the rounding that is left swamps the slope",
+                "use `exprel`, `log1prel` or `sinc` for a quotient that is 0/0 nearby, or `expm1` and `log1p`",
+            ),
+        };
+        let [slope, quotient] = slopes.map(|real| show(format!("{real:.2e}").parse().unwrap_or(real)));
+        let message = format!("{name} {what}: the slope is {slope}, but difference quotients give about {quotient}");
+        let report = compiled.error(Diagnostic::new(ErrorKind::Runtime, message).at(span).help(help));
+        Self { kind, operands: operands.to_vec(), count, span, report }
     }
 
     pub(super) fn repeats(&self, other: &Self) -> bool {

@@ -1,4 +1,4 @@
-//! Makes calls: lays out the arguments, runs a root, tries again guarded if it must, and copies out the results.
+//! Makes calls: lays out the arguments, runs a root, tries again with more care if it must, and copies out the results.
 
 use gradlift_runtime::layout::ARRAY_WORDS;
 use gradlift_runtime::{Budget, Entry, Failure};
@@ -6,17 +6,19 @@ use gradlift_runtime::{Budget, Entry, Failure};
 use super::bindings::{Binding, Bindings};
 use super::buffer::Buffer;
 use super::build::Build;
+use super::build::careful::{Careful, Findings, Request};
 use super::builds::BuildId;
 use super::compiled::{Compiled, Root};
 use super::host::{Datum, Reader, array_words, elements, input};
 use super::stack::on_large_stack;
+use crate::ad::singular::Care;
 use crate::codegen::Code;
 use crate::error::{Diagnostic, Error, ErrorKind, Outcome};
 use crate::lower::Flat;
 use crate::opt::Delivery;
 
-/// How many calls start in the guarded code after one needed it. A point that meets a NaN is seldom alone.
-const GUARDED_CALLS: u32 = 64;
+/// The most calls that start in careful code after one needed it. A start at zero is alone, but a dead unit is not.
+const MOST_CAREFUL_CALLS: u32 = 64;
 
 /// All that changes from call to call. Every method takes the program that the runner was made for.
 pub struct Runner {
@@ -32,7 +34,11 @@ pub struct Runner {
     build: BuildId,
     shortcut: Option<Shortcut>,
     results: Vec<u64>,
-    guarded_calls: u32,
+    /// The root that last needed care.
+    troubled: Root,
+    careful_calls: u32,
+    /// How many there will be after the next call that needs care. It doubles for each in a row.
+    setbacks: u32,
     /// The length of the last result that was given a new vector.
     last_outputs: usize,
     /// Of the last call through the native pointer that failed, with its thread.
@@ -60,7 +66,9 @@ impl Runner {
             build: BuildId::default(),
             shortcut: None,
             results: vec![0; compiled.returns.iter().map(|returns| returns.words).max().unwrap_or(0)],
-            guarded_calls: 0,
+            troubled: Root::Value,
+            careful_calls: 0,
+            setbacks: 0,
             last_outputs: 0,
             error: None,
         }
@@ -84,11 +92,11 @@ impl Runner {
         compiled.builds.get(self.build)
     }
 
-    /// Compiles the plain code of every root, for the bindings and an `x` of this length.
+    /// Compiles the fast code of every root, for the bindings and an `x` of this length.
     pub fn compile(&mut self, compiled: &Compiled, x: &[f64]) -> Result<(), Error> {
         let prepared = if compiled.builds.take_x() { self.prepare(compiled, x) } else { self.prepare_whole(compiled) };
         prepared.map_err(|fault| compiled.error(fault))?;
-        compiled.roots().try_for_each(|root| self.build(compiled).code(compiled, root, false).map(drop))
+        compiled.roots().try_for_each(|root| self.build(compiled).code(compiled, root).map(drop))
     }
 
     /// The real that the entry gives, with its gradient if there is room for one.
@@ -120,8 +128,7 @@ impl Runner {
                 .cast::<[u64; ARRAY_WORDS]>()
                 .write(array_words(buffer.start, buffer.length));
             if let Err(failure) = self.runtime.call(&shortcut.entry, args, results) {
-                buffer.clear();
-                self.recover(compiled, Root::First, &failure)?;
+                self.recover(compiled, Root::First, Some(buffer), &failure)?;
             }
             let [value, owner, first, _] = results.cast::<[u64; 1 + ARRAY_WORDS]>().read();
             buffer.receive(std::ptr::with_exposed_provenance(first as usize));
@@ -141,11 +148,11 @@ impl Runner {
             // SAFETY: `gradient` is not used again.
             unsafe { results.deliver(compiled.input, "gradient", buffer) }.map(|()| value)
         })?;
-        if compiled.input == Flat::Vector && self.guarded_calls == 0 {
+        if compiled.input == Flat::Vector && self.setbacks == 0 {
             let clears = self.build(compiled).delivery(Root::First) == Some(Delivery::Accumulates);
             self.shortcut = Some(Shortcut {
                 length: x.len(),
-                entry: *self.build(compiled).code(compiled, Root::First, false)?.entry(0),
+                entry: *self.build(compiled).code(compiled, Root::First)?.entry(0),
                 clears,
             });
         }
@@ -240,7 +247,17 @@ impl Runner {
     pub fn run_instrumented(&mut self, compiled: &Compiled, code: &Code, x: &[f64]) -> Result<(), Error> {
         self.prepare(compiled, x)?;
         pass(compiled.input, x, &mut self.args);
-        self.enter_guarded(compiled, code)
+        self.enter(code).map_err(|failure| {
+            let bug = || Diagnostic::new(ErrorKind::Internal, "guarded code asked to be run again");
+            self.report(compiled, code.diagnose(&failure).unwrap_or_else(bug))
+        })
+    }
+
+    /// Takes the limit of every derivative in the first derivative of a flat goal, to learn whether they exist.
+    pub fn examine(&mut self, compiled: &Compiled, careful: &Careful, x: &[f64]) -> Result<Findings, Error> {
+        self.prepare(compiled, x)?;
+        pass(compiled.input, x, &mut self.args);
+        Ok(self.enter_carefully(compiled, careful, (Root::First, None, Care::Thorough))?.unwrap_or_default())
     }
 
     #[inline(always)]
@@ -303,13 +320,17 @@ impl Runner {
         cleared: Option<Buffer>,
         read: impl FnOnce(&mut Results) -> Outcome<T>,
     ) -> Result<T, Error> {
-        cleared.into_iter().for_each(Buffer::clear);
-        if self.guarded_calls > 0 {
-            self.guarded_calls -= 1;
-            self.call_guarded(compiled, root)?;
-        } else if let Err(failure) = self.enter(self.build(compiled).code(compiled, root, false)?) {
+        let is_troubled = root == self.troubled;
+        if self.careful_calls > 0 && is_troubled {
+            self.careful_calls -= 1;
+            self.call_carefully(compiled, root, cleared)?;
+        } else {
             cleared.into_iter().for_each(Buffer::clear);
-            self.recover(compiled, root, &failure)?;
+            match self.enter(self.build(compiled).code(compiled, root)?) {
+                Ok(()) if is_troubled => self.setbacks = 0,
+                Ok(()) => {}
+                Err(failure) => self.recover(compiled, root, cleared, &failure)?,
+            }
         }
         let outcome = read(&mut Results(&self.results));
         for &reference in &compiled.returns[root as usize].references {
@@ -327,24 +348,45 @@ impl Runner {
     }
 
     #[cold]
-    fn recover(&mut self, compiled: &Compiled, root: Root, failure: &Failure) -> Result<(), Error> {
-        if let Some(fault) = self.build(compiled).code(compiled, root, false)?.diagnose(failure) {
+    fn recover(
+        &mut self,
+        compiled: &Compiled,
+        root: Root,
+        cleared: Option<Buffer>,
+        failure: &Failure,
+    ) -> Result<(), Error> {
+        if let Some(fault) = self.build(compiled).code(compiled, root)?.diagnose(failure) {
             return Err(self.report(compiled, fault));
         }
-        (self.guarded_calls, self.shortcut) = (GUARDED_CALLS, None);
-        self.call_guarded(compiled, root)
+        (self.troubled, self.careful_calls, self.shortcut) = (root, self.setbacks, None);
+        self.setbacks = (2 * self.setbacks + 1).min(MOST_CAREFUL_CALLS);
+        self.call_carefully(compiled, root, cleared)
     }
 
     #[inline(never)]
-    fn call_guarded(&mut self, compiled: &Compiled, root: Root) -> Result<(), Error> {
-        self.enter_guarded(compiled, self.build(compiled).code(compiled, root, true)?)
+    fn call_carefully(&mut self, compiled: &Compiled, root: Root, cleared: Option<Buffer>) -> Result<(), Error> {
+        let build = self.build(compiled);
+        for care in [Care::Wary, Care::Exact] {
+            cleared.into_iter().for_each(Buffer::clear);
+            if self.enter_carefully(compiled, &build.careful, (root, build.delivery(root), care))?.is_some() {
+                break;
+            }
+        }
+        Ok(())
     }
 
-    fn enter_guarded(&mut self, compiled: &Compiled, code: &Code) -> Result<(), Error> {
-        self.enter(code).map_err(|failure| {
-            let bug = || Diagnostic::new(ErrorKind::Internal, "guarded code asked to be run again");
-            self.report(compiled, code.diagnose(&failure).unwrap_or_else(bug))
-        })
+    fn enter_carefully(
+        &mut self,
+        compiled: &Compiled,
+        careful: &Careful,
+        what: Request,
+    ) -> Result<Option<Findings>, Error> {
+        let (args, results) = (self.args.as_ptr(), self.results.as_mut_ptr());
+        // SAFETY: as in `enter`, since careful code takes the same arguments and gives no other results.
+        let enter = |runtime: &mut gradlift_runtime::Context, code: &Code| unsafe {
+            runtime.call(code.entry(0), args, results)
+        };
+        careful.call(&compiled.options, what, &mut self.runtime, enter).map_err(|fault| self.report(compiled, fault))
     }
 
     fn report(&mut self, compiled: &Compiled, fault: Diagnostic) -> Error {

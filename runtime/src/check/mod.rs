@@ -6,9 +6,13 @@
 
 mod events;
 mod judge;
+mod path;
+mod rounding;
 
 pub use crate::probe::address as probe_address;
 pub use events::{Cause, Event};
+pub use path::Path;
+pub use rounding::Rounding;
 
 use judge::{Judge, Operand};
 use std::sync::Arc;
@@ -58,13 +62,13 @@ pub enum Action {
 }
 
 /// Runs instrumented code on this thread, and gives the events to report, in the order that they first happened.
-///
-/// A probe passes the value, the companion and the slope of each of two operands, and then the result.
 pub fn record<T>(probes: &Arc<[Probe]>, run: impl FnOnce() -> T) -> (T, Vec<Event>) {
     let mut judge = Judge::new(probes.clone());
-    let mut listener = |index: i64, _, reals: &[f64; 7]| {
-        let operand = |k: usize| Operand { value: reals[k], companion: reals[k + 1], slope: reals[k + 2] };
-        judge.probe(index as usize, [0, 3].map(operand), reals[6])
-    };
+    let mut listener = |index: i64, _, reals: &[f64; 7]| judge.probe(index as usize, operands(reals), reals[6]);
     (crate::probe::listen(&mut listener, run), judge.finish())
+}
+
+/// A probe passes the value, the companion and the slope of each of two operands, and then the result.
+fn operands(reals: &[f64; 7]) -> [Operand; 2] {
+    [0, 3].map(|k| Operand { value: reals[k], companion: reals[k + 1], slope: reals[k + 2] })
 }

@@ -20,6 +20,8 @@ pub(crate) struct Heap {
     /// What the last routine made. The owner is null if memory ran out.
     pub made: Array,
     pub pool: Pool,
+    /// Whether cells may hold the handles of series.
+    pub adds_by_probe: bool,
 }
 
 /// The functions that generated code calls, in the C convention. Each takes the context and then the words shown, and
@@ -152,7 +154,7 @@ unsafe fn was_last(object: *mut Header) -> bool {
 /// Every `unsafe` method needs its objects to be immortal or live in this heap, and its arrays to be of the kind given.
 impl Heap {
     pub fn new(limit: usize) -> Heap {
-        Heap { made: Array::EMPTY, pool: Pool::new(limit) }
+        Heap { made: Array::EMPTY, pool: Pool::new(limit), adds_by_probe: false }
     }
 
     #[inline]
@@ -327,7 +329,10 @@ impl Heap {
                 }
                 let target = std::slice::from_raw_parts_mut(elements::<f64>(self.cells(origin)?).add(offset), length);
                 let source = std::slice::from_raw_parts(elements::<f64>(cells), length);
-                kernels::add_into(Level::detect(), target, source);
+                match self.adds_by_probe {
+                    true => crate::limit::add_into(target, source),
+                    false => kernels::add_into(Level::detect(), target, source),
+                }
             }
             self.release(cells.cast());
         }

@@ -9,6 +9,7 @@ mod shadows;
 mod tasks;
 mod threads;
 
+pub(crate) use pins::Pins;
 pub(crate) use tasks::Team;
 
 use crate::context::{Entry, State, Status};

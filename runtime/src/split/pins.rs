@@ -72,6 +72,20 @@ impl Pins {
         }
     }
 
+    /// Pins a live box and all that it holds, which is no shadow.
+    pub(crate) unsafe fn pin_all(&mut self, whole: *mut Header) {
+        self.objects.clear();
+        // SAFETY: what a live object holds is live.
+        unsafe {
+            self.add(whole);
+            let mut next = 0;
+            while let Some(&(object, _)) = self.objects.get(next) {
+                next += 1;
+                visit_references(object, |place| self.add(*place));
+            }
+        }
+    }
+
     unsafe fn add(&mut self, object: *mut Header) {
         // SAFETY: the object is null or live.
         if let Some(header) = unsafe { object.as_ref() }.filter(|header| header.count() != 0 && !is_pinned(header)) {
@@ -80,7 +94,7 @@ impl Pins {
         }
     }
 
-    unsafe fn restore(&self, extra: usize) {
+    pub(crate) unsafe fn restore(&self, extra: usize) {
         // SAFETY: a pinned object cannot have been freed.
         self.objects.iter().for_each(|&(object, count)| unsafe { (*object).set_count(count + extra) });
     }

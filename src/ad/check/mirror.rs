@@ -33,7 +33,7 @@ pub(super) fn function(checker: &mut Checker, func: FuncId, manner: Manner) -> O
 }
 
 /// Turns the sums of a loop into carries, so that each addition has a probe.
-fn carry_sums(inst: &mut Inst, values: &mut Values) {
+pub fn carry_sums(inst: &mut Inst, values: &mut Values) {
     let Op::For(shape) = &mut inst.op else { return };
     let sums = shape.carries..shape.carries + std::mem::take(&mut shape.sums);
     shape.carries = sums.end;

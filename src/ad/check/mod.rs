@@ -14,6 +14,7 @@ use crate::ir::{Base, BoxId, Builder, Func, FuncId, List, Op, Program, Ty, Value
 use crate::source::Span;
 use cranelift_entity::{EntitySet, PrimaryMap};
 use gradlift_runtime::check::Action;
+pub(super) use mirror::carry_sums;
 pub use probes::Probes;
 use rustc_hash::FxHashMap;
 

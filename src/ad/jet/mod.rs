@@ -22,6 +22,7 @@ pub use convert::Converters;
 /// The function that does what [`Mode::Jet`](crate::ir::Mode::Jet) says.
 pub fn expand(expander: &mut Expander, derivative: &Derivative, span: Span) -> Outcome<FuncId> {
     expander.prepare(derivative.func)?;
+    expander.watch(derivative);
     let source = &expander.program.funcs[derivative.func];
     let (name, param_types, result_types) =
         (format!("{}.jet", source.name), source.param_types(), source.result_types());

@@ -34,6 +34,7 @@ use std::sync::Arc;
 pub fn sweep(expander: &mut Expander, derivative: &Derivative, span: Span) -> Outcome<FuncId> {
     let Mode::Reverse { seeded } = &derivative.mode else { unreachable!("only reverse mode has sweeps") };
     let mut funcs = expander.fix_rounding(derivative.func)?;
+    expander.watch(derivative);
     expander.reversed.push(derivative.func);
     let program = &mut *expander.program;
     let source = &program.funcs[derivative.func];

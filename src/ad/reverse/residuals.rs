@@ -17,7 +17,7 @@ const LONGEST_CHAIN: usize = 3;
 pub fn is_cheap(op: &Op) -> bool {
     use Op::*;
     matches!(op, Add | Sub | Mul | Div | Neg | MulAdd | Scale | ScaleAdd | Abs | Floor | Ceil | Min | Max | Select)
-        || matches!(op, Over | Int(_) | Checked(_) | ToReal | ToInt | Compare(_) | And | Or | Not)
+        || matches!(op, Over | Screen | Int(_) | Checked(_) | ToReal | ToInt | Compare(_) | And | Or | Not)
         || matches!(op, Bound | SameLength | Guard(_) | Len | Index | Slice | Field(_) | IsNull | SliceShadow)
 }
 

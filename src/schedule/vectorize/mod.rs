@@ -200,6 +200,7 @@ impl<'a> Vectorizer<'a> {
                 self.uniform(inst);
                 return Ok(());
             }
+            (Screen, _) if inst.is_watch() => self.watch(inst)?,
             (Index | Array | Set | Take | Push, _) => return self.memory(inst),
             (_, [Form::Interleaved(_), ..]) => return self.memory(inst),
             (Pack, _) => return Err(Obstacle::UnevenBox.into()),
@@ -270,12 +271,26 @@ impl<'a> Vectorizer<'a> {
         }
     }
 
+    /// One test serves all the lanes that are on.
+    fn watch(&mut self, inst: &Inst) -> Attempt<Form> {
+        let [value, tied] = inst.operands();
+        let tied = self.vector(tied);
+        let tied = self.mask.map_or(tied, |mask| self.b.op(Op::And, &[mask.lanes, tied]));
+        if self.b.ty(value) == Ty::REAL {
+            let reals = self.vector(value);
+            return Ok(Form::Vector(self.b.op(Op::Screen, &[reals, tied])));
+        }
+        let mut ints = self.each(value)?;
+        ints[0] = self.b.op(Op::Screen, &[ints[0], tied]);
+        Ok(Form::Each(ints))
+    }
+
     fn works_on_vectors(&self, inst: &Inst, forms: &[Form]) -> bool {
         let all = |types: &[Ty]| inst.args.iter().all(|&arg| types.contains(&self.b.ty(arg)));
         match inst.op {
             Op::And | Op::Or | Op::Not => forms.iter().any(|form| matches!(form, Form::Vector(_))),
             Op::Select => all(&[Ty::REAL, Ty::BOOL]),
-            Op::ToInt => false,
+            Op::ToInt | Op::Bits => false,
             _ => all(&[Ty::REAL]),
         }
     }
