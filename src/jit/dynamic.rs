@@ -6,7 +6,7 @@ use serde_value::Value;
 
 use super::compiled::Compiled;
 use super::host::{Decoder, Expected, Plain, Typed};
-use super::{Grad, Program};
+use super::{Grad, Options, Program};
 use crate::error::{Diagnostic, Error, ErrorKind};
 
 pub use super::externs::{Answer, Request};
@@ -71,6 +71,15 @@ impl Signature {
     pub fn refusal(&self, index: usize, reason: &str, help: &str) -> Error {
         let Parameter { name, span, .. } = &self.parameters()[index];
         self.0.error(Diagnostic::new(ErrorKind::Input, format!("argument `{name}`: {reason}")).at(*span).help(help))
+    }
+}
+
+impl Options {
+    /// Compiles the entry as if this parameter were marked `data`.
+    #[doc(hidden)]
+    pub fn fix(mut self, name: impl Into<String>) -> Self {
+        self.fixed.push(name.into());
+        self
     }
 }
 

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_value::Value;
 use smallvec::SmallVec;
 
+use super::Options;
 use super::host::{Datum, Decoder, Image, Numbers, Reader, Source, Typed, array_words, count_words};
 use super::stack::panic_reason;
 use crate::error::{Diagnostic, Error, ErrorKind, Outcome};
@@ -116,6 +117,28 @@ fn unfit(fault: Diagnostic) -> HostError {
     fault.message.replacen("argument ", "its ", 1).into()
 }
 
+impl Options {
+    /// Supplies the program's `extern fn` of this name. It must give the same result for the same arguments.
+    ///
+    /// ```
+    /// let options = gradlift::jit::Options::new().host("cube_root", |x: f64| Ok(x.cbrt()));
+    /// let f = options.function("extern fn cube_root(x: real) -> real;  |x| cube_root(x) + 1")?;
+    /// assert_eq!(f.evaluate(&[8.0])?, [3.0]);
+    /// # Ok::<(), gradlift::Error>(())
+    /// ```
+    pub fn host<A>(mut self, name: impl Into<String>, function: impl HostFunction<A>) -> Self {
+        self.hosts.insert(name.into(), 0, function);
+        self
+    }
+
+    /// Supplies the slopes of an `extern fn` that has no rule. The closure takes the same arguments, and gives a number or
+    /// nested sequences of them: a row for each real of the result, with a column for each real of the arguments.
+    pub fn host_slopes<A>(mut self, name: impl Into<String>, slopes: impl HostFunction<A>) -> Self {
+        self.hosts.insert(name.into(), 1, slopes);
+        self
+    }
+}
+
 type Supplied = dyn Fn(&Request) -> Result<Answer, HostError> + Send + Sync;
 
 /// By name and [order](HostCall::order), with their arities.
@@ -123,7 +146,7 @@ type Supplied = dyn Fn(&Request) -> Result<Answer, HostError> + Send + Sync;
 pub struct Hosts(BTreeMap<(String, usize), (Option<usize>, Arc<Supplied>)>);
 
 impl Hosts {
-    pub fn insert<A, F: HostFunction<A>>(&mut self, name: String, order: usize, function: F) {
+    fn insert<A, F: HostFunction<A>>(&mut self, name: String, order: usize, function: F) {
         self.0.insert((name, order), (F::ARITY, Arc::new(move |request: &Request| function.answer(request))));
     }
 
@@ -217,3 +240,7 @@ impl Link {
         Ok(())
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/host-functions.md")]
+struct HostFunctionsPage;

@@ -25,7 +25,6 @@ mod compiled;
 mod context;
 #[doc(hidden)]
 pub mod dynamic;
-#[allow(dead_code)]
 mod externs;
 mod finding;
 mod functions;

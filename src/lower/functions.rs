@@ -91,8 +91,8 @@ impl<'a> Body<'a, '_> {
     }
 
     pub fn call_instance(&mut self, instance: InstanceId, arguments: &[Spread]) -> Flow<List> {
-        let Instance { function, result, .. } = self.lowering.all.instances[instance];
-        if function.body.is_none() && !self.lowering.all.nudged_fields.contains_key(&instance) {
+        let Instance { function, result, of, .. } = self.lowering.all.instances[instance];
+        if function.body.is_none() && of.site.is_some() && !self.lowering.all.nudged_fields.contains_key(&instance) {
             return self.intrinsic(&function.name, arguments);
         }
         let (func, results) = (self.func(Code::Instance(instance)), self.leaf_types(result)?);
@@ -139,10 +139,12 @@ impl<'a> Body<'a, '_> {
     fn instance_body(&mut self, is_ruled: bool) -> Flow<List> {
         let function = self.lowering.all.instances[self.instance].function;
         let parameters = self.parameters()?;
-        let Some(body) = &function.body else { return self.intrinsic(&function.name, &parameters) };
-        if is_ruled {
-            return self.ruled_call(&parameters);
-        }
+        let body = match &function.body {
+            None if self.site.is_some() => return self.intrinsic(&function.name, &parameters),
+            _ if is_ruled => return self.ruled_call(&parameters),
+            None => return self.external(&parameters),
+            Some(body) => body,
+        };
         (0..).zip(parameters).for_each(|(local, parameter)| self.locals.set(LocalId(local), parameter.leaves));
         let results = self.result_types()?;
         self.whole(body, results)

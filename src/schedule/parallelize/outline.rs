@@ -47,7 +47,8 @@ impl Outliner<'_> {
         b.span = the_loop.span;
         let touches = self.calls.touches(the_loop.body(), Touches::default());
         let captures = Captures::new(b, &self.program.boxes, &self.shadows, &mut the_loop, touches);
-        let work = match captures.suit_threads {
+        // Fusion may have brought a call of the host into a loop that has blocks.
+        let work = match captures.suit_threads && !self.calls.calls_host(the_loop.body()) {
             true if block == super::EAGER_BLOCK => b.real(f64::MAX),
             true => self.calls.work(the_loop.body()).write(b, &the_loop),
             false => b.real(0.0),
