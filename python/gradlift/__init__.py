@@ -7,19 +7,37 @@
 """
 
 from gradlift._compile import compile, load
-from gradlift._errors import AssertError, CompileError, Error, InputError, InternalError, LimitError, RunError
+from gradlift._drivers import fit, minimize, sample
+from gradlift._errors import (
+    AssertError,
+    CompileError,
+    Error,
+    InputError,
+    InternalError,
+    LimitError,
+    ResultWarning,
+    RunError,
+)
 from gradlift._native import Function, __version__
+from gradlift._results import Fit, Minimum, Posterior
 
 __all__ = [
     "AssertError",
     "CompileError",
     "Error",
+    "Fit",
     "Function",
     "InputError",
     "InternalError",
     "LimitError",
+    "Minimum",
+    "Posterior",
+    "ResultWarning",
     "RunError",
     "__version__",
     "compile",
+    "fit",
     "load",
+    "minimize",
+    "sample",
 ]

@@ -41,6 +41,10 @@ class InternalError(Error):
     """A bug in gradlift."""
 
 
+class ResultWarning(UserWarning):
+    """A reason to doubt the result of `fit`, `minimize` or `sample`."""
+
+
 _BY_KIND = {
     "Syntax": CompileError,
     "Type": CompileError,
@@ -50,10 +54,16 @@ _BY_KIND = {
     "Internal": InternalError,
 }
 
-for _class in (Error, RunError, *_BY_KIND.values()):
+for _class in (Error, RunError, ResultWarning, *_BY_KIND.values()):
     _class.__module__ = "gradlift"
 
 
-def exception(kind: str, text: str, message: str, line: int | None, column: int | None) -> Error:
-    """The exception for one of the library's errors."""
-    return _BY_KIND.get(kind, RunError)(text, message, line, column)
+def exception(
+    kind: str, text: str, message: str, line: int | None, column: int | None, from_host: BaseException | None
+) -> BaseException:
+    """The exception for one of the library's errors. That of a host function is its own, with a note."""
+    if from_host is None:
+        return _BY_KIND.get(kind, RunError)(text, message, line, column)
+    # As `add_note` does, which Python 3.10 lacks.
+    vars(from_host).setdefault("__notes__", []).append(text)
+    return from_host

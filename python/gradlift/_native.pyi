@@ -3,7 +3,14 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+__all__ = ["Function", "__version__", "fit", "minimize", "sample"]
 __version__: str
+
+_Answer = tuple[dict[str, Any], BaseException | None]
+
+def fit(job: dict[str, Any], sigma: str | None, absolute_sigma: bool, max_iterations: int | None) -> _Answer: ...
+def minimize(job: dict[str, Any], seed: int, max_iterations: int | None) -> _Answer: ...
+def sample(job: dict[str, Any], sampling: dict[str, Any]) -> _Answer: ...
 
 @final
 class Function:
@@ -21,3 +28,5 @@ class Function:
     def x0(self) -> NDArray[np.float64]: ...
     @property
     def parameters(self) -> tuple[str, ...]: ...
+    @property
+    def _names(self) -> list[str]: ...

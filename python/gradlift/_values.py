@@ -32,8 +32,9 @@ def simplify(value: Any, wanted: str) -> Any:
     is_record = isinstance(value, Mapping) or dataclasses.is_dataclass(value)
     if (is_record or wanted == "struct") and (named := fields(value)) is not None:
         return named
-    if wanted in ("structs", "tuples") and hasattr(value, "columns"):
-        columns = {name: np.asarray(value[name], object).tolist() for name in _column_names(value)}
+    is_table = hasattr(value, "columns") or isinstance(value, np.ndarray) and value.ndim == 1
+    if wanted in ("structs", "tuples") and is_table and (named := fields(value)) is not None:
+        columns = {name: np.asarray(column, object).tolist() for name, column in named.items()}
         rows = zip(*columns.values(), strict=True)
         return [dict(zip(columns, row, strict=True)) if wanted == "structs" else row for row in rows]
     if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
@@ -52,6 +53,16 @@ def array(value: Any) -> NDArray[Any]:
     if plain.dtype.kind in "cmM":
         raise InputError(f"no type of the language holds a `{plain.dtype}`")
     return plain
+
+
+def reals(slopes: Any) -> NDArray[np.float64]:
+    """The numbers in any nesting of sequences, depth first."""
+    if isinstance(slopes, list | tuple):
+        return np.concatenate([np.empty(0), *map(reals, slopes)])
+    plain = array(slopes)
+    if plain.dtype.kind not in "fiub":
+        raise InputError(f"slopes are numbers, and not a `{type(slopes).__name__}`")
+    return plain.astype(np.float64).flatten()
 
 
 def fields(value: Any) -> dict[Any, Any] | None:

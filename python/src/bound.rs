@@ -37,13 +37,14 @@ impl Value {
     /// For any number of calls. The arrays that it came from are read-only until it is dropped.
     pub fn keep(signature: &Signature, index: usize, object: &Bound<PyAny>) -> Outcome<Self> {
         let (py, mut value) = (object.py(), Self::read(signature, index, Some(object))?);
-        for given in std::mem::take(&mut value.loans.given) {
-            let mut next = given.into_bound(py);
-            while let Ok(array) = next.cast_into::<PyUntypedArray>() {
-                next = array.getattr(intern!(py, "base"))?;
-                value.frozen.push(Frozen::new(array)?);
-            }
+        let chains = std::mem::take(&mut value.loans.given).into_iter().map(|array| with_bases(array.into_bound(py)));
+        let chains = chains.collect::<PyResult<Vec<_>>>()?;
+        // The owner of such a view, as pandas gives one, has kept the right to write for itself.
+        let is_lent = |chain: &Vec<_>| !is_writable(&chain[0]) && chain.iter().any(is_writable);
+        if chains.iter().any(is_lent) {
+            return Ok(value.copy());
         }
+        value.frozen = chains.into_iter().flatten().map(Frozen::new).collect::<PyResult<_>>()?;
         Ok(value)
     }
 
@@ -68,6 +69,16 @@ impl Value {
     }
 }
 
+/// An array, and then each that it is a view of.
+fn with_bases(mut next: Bound<PyAny>) -> PyResult<Vec<Bound<PyUntypedArray>>> {
+    let mut chain = Vec::new();
+    while let Ok(array) = next.cast_into::<PyUntypedArray>() {
+        next = array.getattr(intern!(array.py(), "base"))?;
+        chain.push(array);
+    }
+    Ok(chain)
+}
+
 /// One of the holds that keep an array read-only.
 struct Frozen {
     array: Py<PyUntypedArray>,
@@ -81,7 +92,8 @@ static HOLDS: Mutex<BTreeMap<usize, (usize, bool)>> = Mutex::new(BTreeMap::new()
 impl Frozen {
     fn new(array: Bound<PyUntypedArray>) -> PyResult<Self> {
         let pin = PyWeakrefReference::new(&array)?.unbind();
-        let was_writable = set_writable(&array, false);
+        let was_writable = is_writable(&array);
+        set_writable(&array, false);
         HOLDS.lock().expect("no holder panics").entry(array.as_ptr().addr()).or_insert((0, was_writable)).0 += 1;
         Ok(Self { array: array.unbind(), _pin: pin })
     }
@@ -101,11 +113,14 @@ impl Drop for Frozen {
     }
 }
 
-/// Gives the old setting. NumPy's own setter would refuse a view whose base another function still holds.
-fn set_writable(array: &Bound<PyUntypedArray>, writable: bool) -> bool {
+fn is_writable(array: &Bound<PyUntypedArray>) -> bool {
     // SAFETY: the array is alive, and the GIL guards its flags.
+    unsafe { (*_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags & NPY_ARRAY_WRITEABLE != 0 }
+}
+
+/// NumPy's own setter would refuse a view whose base another function still holds.
+fn set_writable(array: &Bound<PyUntypedArray>, writable: bool) {
+    // SAFETY: as for `is_writable`.
     let flags = unsafe { &mut (*_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags };
-    let was_writable = *flags & NPY_ARRAY_WRITEABLE != 0;
     *flags = *flags & !NPY_ARRAY_WRITEABLE | if writable { NPY_ARRAY_WRITEABLE } else { 0 };
-    was_writable
 }

@@ -1,5 +1,7 @@
 //! The library's errors as Python's exceptions.
 
+use std::error::Error;
+
 use gradlift::jit::dynamic::input;
 use pyo3::prelude::*;
 
@@ -27,8 +29,9 @@ impl From<gradlift::Error> for Failure {
 }
 
 fn exception<'py>(py: Python<'py>, error: &gradlift::Error) -> PyResult<Bound<'py, PyAny>> {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<PyErr>()).map(|cause| cause.clone_ref(py));
     let (kind, text) = (format!("{:?}", error.kind()), error.to_string());
-    let arguments = (kind, text, error.message(), error.line(), error.column());
+    let arguments = (kind, text, error.message(), error.line(), error.column(), cause);
     py.import("gradlift._errors")?.call_method1("exception", arguments)
 }
 

@@ -224,6 +224,13 @@ impl Function {
         PyTuple::new(py, self.program.differentiated.iter().map(|&k| &self.program.signature.parameters()[k].name))
     }
 
+    /// The names of all the parameters that are not bound.
+    #[getter]
+    fn _names(&self) -> Vec<&str> {
+        let parameters = self.program.signature.parameters().iter().enumerate();
+        parameters.filter(|&(index, _)| !self.is_bound(index)).map(|(_, it)| it.name.as_str()).collect()
+    }
+
     fn __repr__(&self) -> String {
         let signature = &self.program.signature;
         let open = signature.parameters().iter().enumerate().filter(|&(index, _)| !self.is_bound(index));

@@ -4,9 +4,11 @@ mod arguments;
 mod arrays;
 mod bound;
 mod caller;
+mod drivers;
 mod error;
 mod form;
 mod function;
+mod host;
 mod input;
 mod interrupt;
 mod program;
@@ -18,5 +20,8 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     interrupt::prepare(module)?;
     module.add_class::<function::Function>()?;
+    module.add_function(wrap_pyfunction!(drivers::fit, module)?)?;
+    module.add_function(wrap_pyfunction!(drivers::minimize, module)?)?;
+    module.add_function(wrap_pyfunction!(drivers::sample, module)?)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

@@ -1,6 +1,7 @@
 //! A source with its options, and what has been compiled from it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -12,15 +13,25 @@ use pyo3::types::PyDict;
 
 use crate::caller::{Callers, Pool};
 use crate::error::{Outcome, misuse};
+use crate::host::Callable;
 
 /// The arguments of `gradlift.compile`. A pickle has only those of its own release.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Recipe {
-    source: String,
+pub struct Recipe {
+    pub source: String,
     file: String,
     #[pyo3(default)]
     entry: Option<String>,
+    #[pyo3(default)]
+    modules: BTreeMap<String, String>,
+    /// Where to read the other modules from.
+    #[pyo3(default)]
+    folder: Option<PathBuf>,
+    #[pyo3(default)]
+    host: BTreeMap<String, Callable>,
+    #[pyo3(default)]
+    slopes: BTreeMap<String, Callable>,
     #[pyo3(default)]
     threads: Option<usize>,
     #[pyo3(default)]
@@ -32,7 +43,7 @@ struct Recipe {
 }
 
 impl Recipe {
-    fn options(&self) -> Outcome<Options> {
+    pub fn options(&self) -> Outcome<Options> {
         let (usual, seconds) = (Limits::default(), self.timeout.map(Duration::try_from_secs_f64));
         let limits = Limits {
             timeout: seconds.transpose().map_err(|_| misuse("`timeout` must be a number of seconds, or None"))?,
@@ -41,6 +52,10 @@ impl Recipe {
             ..usual
         };
         let options = Options::new().file(&self.file).threads(self.threads.unwrap_or(usize::MAX)).limits(limits);
+        let options = self.host.iter().fold(options, |options, (name, it)| options.host(name, it.clone()));
+        let options = self.slopes.iter().fold(options, |options, (name, it)| options.host_slopes(name, it.clone()));
+        let options = self.modules.iter().fold(options, |options, (name, source)| options.module(name, source));
+        let options = self.folder.iter().fold(options, |options, folder| options.read_modules(folder, &self.source));
         Ok(self.entry.iter().fold(options, Options::entry))
     }
 }
@@ -65,7 +80,11 @@ pub struct Program {
 impl Program {
     pub fn new(recipe: &Bound<PyDict>) -> Outcome<Self> {
         let parsed: Recipe = recipe.extract()?;
-        Self::compile(recipe, parsed.options()?, parsed.source.into())
+        let (options, stored) = (parsed.options()?, recipe.copy()?);
+        // Whoever unpickles it may not have the files.
+        stored.set_item("folder", None::<&str>)?;
+        stored.set_item("modules", BTreeMap::from_iter(options.modules()))?;
+        Self::compile(&stored, options, parsed.source.into())
     }
 
     /// Compiles the gradient if there is one, and else the entry as it is written.
@@ -97,7 +116,7 @@ impl Program {
         } else if let Some(known) = variants().get(&names) {
             return Ok(known.clone());
         }
-        let options = Err(misuse("a differentiated parameter cannot be bound"))?;
+        let options = names.iter().fold(self.options.clone(), Options::fix);
         let variant = Arc::new(Self::compile(self.recipe.bind(py), options, self.source.clone())?);
         Ok(variants().entry(names).or_insert(variant).clone())
     }
