@@ -1,8 +1,7 @@
 //! The places where generated code can fail, and their messages.
 
 use crate::error::{Diagnostic, ErrorKind};
-use crate::ir::{Fault, IntOp};
-use crate::jit::host_call::HostCall;
+use crate::ir::{Fault, HostCall, IntOp};
 use crate::source::Span;
 use gradlift_runtime::{Failure, Interruption, Status};
 use rustc_hash::FxHashMap;

@@ -11,6 +11,7 @@ mod builder;
 mod edit;
 mod effects;
 mod extents;
+mod host;
 mod linear;
 mod op;
 #[cfg(test)]
@@ -25,6 +26,7 @@ pub use audit::{audit_all, audit_unproved};
 pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
 pub use effects::{Effect, Effects};
 pub use extents::Extent;
+pub use host::HostCall;
 pub use linear::find_nonlinearity;
 pub use op::{
     Certificate, Chance, Compare, Derivative, Fault, IntOp, Kernel, Loop, Mask, Mode, Op, Order, ParallelLoop,

@@ -7,8 +7,7 @@ mod chance;
 
 pub use chance::Chance;
 
-use super::FuncId;
-use crate::jit::host_call::HostCall;
+use super::{FuncId, HostCall};
 use gradlift_runtime::kernels::matrix::Product;
 use gradlift_runtime::math::{Binary, Indexed, Unary};
 use gradlift_runtime::split::Capture;

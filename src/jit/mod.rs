@@ -29,8 +29,6 @@ mod externs;
 mod finding;
 mod functions;
 mod host;
-#[path = "../ir/host.rs"]
-pub(crate) mod host_call;
 mod lazy;
 mod modules;
 mod native;

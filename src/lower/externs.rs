@@ -1,12 +1,11 @@
 //! Functions that the host supplies. One that has no rule is given one, which applies the host's slopes.
 
-use crate::ir::{Base, Compare, Fault, FuncId, IntOp, List, Op, Rule, Ty, Value, Yields};
-use crate::jit::host_call::HostCall;
-use crate::lower::Flat;
-use crate::lower::body::{Body, Spread};
-use crate::lower::data::leaves_of;
-use crate::lower::jumps::Flow;
-use crate::lower::layout::LayoutId;
+use super::Flat;
+use super::body::{Body, Spread};
+use super::data::leaves_of;
+use super::jumps::Flow;
+use super::layout::LayoutId;
+use crate::ir::{Base, Compare, Fault, FuncId, HostCall, IntOp, List, Op, Rule, Ty, Value, Yields};
 use smallvec::smallvec;
 use std::sync::Arc;
 

@@ -25,6 +25,7 @@ mod derivatives;
 mod distance;
 mod equality;
 mod expressions;
+mod externs;
 mod flat;
 mod flow;
 mod functions;

@@ -1,9 +1,5 @@
 //! Functions that have a derivative by hand. Their rules are adapted to take and give only the leaves that hold reals.
 
-#[allow(dead_code)]
-#[path = "externs.rs"]
-mod externs;
-
 use super::body::{Body, Spread};
 use super::data::leaves_of;
 use super::functions::Code;

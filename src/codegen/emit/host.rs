@@ -2,8 +2,7 @@
 
 use super::{Emitter, Place, Words};
 use crate::codegen::failure::Cause;
-use crate::ir::Inst;
-use crate::jit::host_call::HostCall;
+use crate::ir::{HostCall, Inst};
 use cranelift_codegen::ir::types::I64;
 use gradlift_runtime::Routine;
 use gradlift_runtime::layout::Kind;
