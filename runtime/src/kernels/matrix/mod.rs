@@ -76,10 +76,10 @@ pub fn address(level: Level, product: Product, interleaved: bool, guarded: bool)
         (Product::Combination { fused: false }, true) => either!(combination::add_rows[8, false], 8, slice, slice_mut),
         (Product::Combination { fused: true }, false) => either!(combination::add_rows[1, true], 1, slice, slice_mut),
         (Product::Combination { fused: true }, true) => either!(combination::add_rows[8, true], 8, slice, slice_mut),
-        (Product::Outer { shadows: true }, false) => either!(outer::add_products[Shadow, 1, 4], 1, slice, slice),
-        (Product::Outer { shadows: true }, true) => either!(outer::add_products[Shadow, 8, 2], 8, slice, slice),
-        (Product::Outer { shadows: false }, false) => either!(outer::add_products[Array, 1, 4], 1, slice, slice),
-        (Product::Outer { shadows: false }, true) => either!(outer::add_products[Array, 8, 2], 8, slice, slice),
+        (Product::Outer { shadows: true }, false) => either!(outer::plain[Shadow], 1, slice, slice),
+        (Product::Outer { shadows: true }, true) => either!(outer::interleaved[Shadow], 8, slice, slice),
+        (Product::Outer { shadows: false }, false) => either!(outer::plain[Array], 1, slice, slice),
+        (Product::Outer { shadows: false }, true) => either!(outer::interleaved[Array], 8, slice, slice),
     };
     entry as *const u8
 }
