@@ -46,6 +46,8 @@ pub enum Capture {
     Added,
     /// A shadow that each adds to only at its own index.
     AddedInStep,
+    /// The cells of such a shadow, where it has been replaced by the host's buffer.
+    CellsInStep,
     /// An array of shadows, of which each has the sole use of its own.
     Drained,
 }

@@ -32,7 +32,7 @@ impl Pins {
         unsafe {
             split.captured(args, Capture::Filled).for_each(|(_, array)| self.add(array));
             let mut next = self.objects.len();
-            for kind in [Capture::Read, Capture::AddedInStep, Capture::Drained] {
+            for kind in [Capture::Read, Capture::AddedInStep, Capture::CellsInStep, Capture::Drained] {
                 split.captured(args, kind).for_each(|(_, object)| self.add(object));
             }
             split

@@ -91,7 +91,7 @@ impl Parser<'_> {
     fn parallel(&mut self) -> Outcome<ParallelLoop> {
         use Capture::*;
         let block = self.required("block", Self::number)?;
-        let capture = |this: &mut Self| this.variant([Read, Filled, Added, AddedInStep, Drained]);
+        let capture = |this: &mut Self| this.variant([Read, Filled, Added, AddedInStep, CellsInStep, Drained]);
         let captures = self.required("captures", |this| this.list("(", ")", capture))?;
         self.expect("]")?;
         Ok(ParallelLoop { func: self.func_id()?, block, captures })

@@ -91,7 +91,7 @@ fn misuse<'a>(block: &'a Block, kind: Capture, is_shared: &dyn Fn(Value) -> bool
 
 /// The operand that must not come from a capture of this kind.
 fn forbidden(inst: &Inst, kind: Capture) -> Option<Value> {
-    let is_added = matches!(kind, Capture::Added | Capture::AddedInStep);
+    let is_added = matches!(kind, Capture::Added | Capture::AddedInStep | Capture::CellsInStep);
     let (operand, is_allowed) = match (written(inst), &inst.op) {
         (Some((array, Write::Stores)), _) => (array, kind == Capture::Filled),
         (Some((array, Write::StoresOrAdds)), _) => (array, kind != Capture::Read),
