@@ -4,6 +4,7 @@ mod call;
 mod compare;
 mod evals;
 mod latency;
+mod posteriors;
 mod protocol;
 mod tool;
 mod width;
@@ -34,6 +35,8 @@ enum Command {
     Latency(Latency),
     /// Is one of gradlift's processes for `latency`.
     FirstGradient,
+    /// Times the gradients of models from posteriordb beside other tools, and checks that all agree.
+    Posteriors(posteriors::Posteriors),
     /// Prints the arguments of a program of `width`, for `gradlift --input`.
     Generate { program: String, size: Size },
     /// Prints the source of an eval or of a program of `width`, for the `gradlift` command.
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
         Command::Tool { threads } => protocol::serve(Gradlift::new(threads))?,
         Command::Compare(compare) => compare.run()?,
         Command::Width(width) => width.run()?,
+        Command::Posteriors(posteriors) => posteriors.run()?,
         Command::ByHand => protocol::serve(ByHand)?,
         Command::Latency(latency) => latency.run()?,
         Command::FirstGradient => latency::first_gradient()?,
