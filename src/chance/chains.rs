@@ -108,12 +108,6 @@ impl Writer<'_, '_> {
         Ok((links[..2].into(), [links[2], links[3]]))
     }
 
-    /// Whether some code that passes nothing on can end, and its weight.
-    fn weight_of(&mut self, code: &[Inst]) -> Outcome<(Value, Weight)> {
-        let code = self.reduce([code, &[self.goto(0, &[])]].concat())?;
-        self.total(code, &[]).map(|(ends, weight, _)| (ends, weight))
-    }
-
     fn steady_steps(
         &mut self,
         parts: &Parts,

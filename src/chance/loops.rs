@@ -1,10 +1,10 @@
 //! Counted loops with effects. A carry that no choice changes stays a plain carry, and the others make the state.
 
-use super::paths::Table;
+use super::paths::{Table, Weight};
 use super::reduce::Sequence;
 use super::writer::Writer;
 use crate::error::Outcome;
-use crate::ir::{Carry, Compare, Inst, List, Value, Yields};
+use crate::ir::{Carry, Chance, Compare, Inst, IntOp, List, Op, Value, Yields};
 use rustc_hash::FxHashSet;
 
 /// The states that a loop starts from, where the choices before it matter to it.
@@ -103,12 +103,12 @@ impl Writer<'_, '_> {
             Some(Start { table, held, .. }) => {
                 parts.state.extend(held.into_iter().map(|it| Carry { initial: it, param: it, next: it, last: it }));
                 let any = self.has_rows(&table);
-                self.effect(crate::ir::Chance::Observe, &[any]);
+                self.effect(Chance::Observe, &[any]);
                 table
             }
             None => {
                 let row = [&each(&parts.state, |carry| carry.initial)[..], &self.unit_weight()].concat();
-                Table(row.iter().map(|&it| self.b.typed(crate::ir::Op::Array, &[it], self.b.ty(it).array())).collect())
+                Table(row.iter().map(|&it| self.b.typed(Op::Array, &[it], self.b.ty(it).array())).collect())
             }
         };
         let initial = [plain, first.0].concat();
@@ -136,19 +136,47 @@ impl Writer<'_, '_> {
     /// For iterations that pass on no choice. Gives the plain carries, whether any path ends, and their weight.
     fn independent_steps(&mut self, parts: &Parts, count: Value) -> Outcome<List> {
         self.extend(&parts.invariant);
+        // A plain sum needs no tape. The rare weights of zero are then found again, unless that would repeat much code.
+        let keeps = parts.open.iter().any(|inst| self.is_heavy(inst));
+        let all = self.weigh_steps(parts, count, |this, weight| {
+            let elements = if keeps { weight[..1].into() } else { List::new() };
+            Yields { terms: this.call("term", &weight), elements, carries: List::new() }
+        })?;
+        let (zero, one) = (self.b.real(0.0), self.b.real(1.0));
+        let has_zeros = self.b.compare(Compare::Lt, zero, all.terms[1]);
+        let digits = self.only_if(has_zeros, &[one], |this| {
+            let keep = |_: &mut Self, weight: Weight| Yields { elements: weight[..1].into(), ..Yields::default() };
+            let digits = if keeps { all.elements.clone() } else { this.weigh_steps(parts, count, keep)?.elements };
+            Ok(this.call("zeros", &digits))
+        })?;
+        Ok([&all.carries[..], &digits, &all.terms[..1]].concat().into())
+    }
+
+    /// A loop that carries the plain carries and whether any path is left, and yields what `take` makes of each weight.
+    fn weigh_steps(
+        &mut self,
+        parts: &Parts,
+        count: Value,
+        take: impl FnOnce(&mut Self, Weight) -> Yields,
+    ) -> Outcome<Yields> {
         let (yes, plain) = (self.b.bool(true), parts.plain.len());
         let initial = [&each(&parts.plain, |carry| carry.initial)[..], &[yes]].concat();
-        let last = self.counted(count, &initial, |this, index, carries| {
+        self.counted(count, &initial, |this, index, carries| {
             let (goes_on, unit) = (if parts.may_drop { carries[plain] } else { yes }, this.unit_weight());
             let next = this.only_if(goes_on, &[&carries[..], &unit].concat(), |this| {
                 let next = this.begin_step(parts, index, &carries[..plain]);
-                let code = this.reduce([&parts.open[..], &[this.goto(0, &[])]].concat())?;
-                let (ends, weight, _) = this.total(code, &[])?;
+                let (ends, weight) = this.weight_of(&parts.open)?;
                 Ok([&next[..], &[ends], &weight].concat().into())
             })?;
-            Ok(Yields { carries: next[..=plain].into(), elements: next[plain + 1..].into(), terms: List::new() })
-        })?;
-        Ok([last.carries, self.call("product", &last.elements)].concat().into())
+            let (carries, &weight) = next.split_last_chunk().expect("a weight");
+            Ok(Yields { carries: carries.into(), ..take(this, weight) })
+        })
+    }
+
+    /// Whether some code that passes nothing on can end, and its weight.
+    pub fn weight_of(&mut self, code: &[Inst]) -> Outcome<(Value, Weight)> {
+        let code = self.reduce([code, &[self.goto(0, &[])]].concat())?;
+        self.total(code, &[]).map(|(ends, weight, _)| (ends, weight))
     }
 
     /// Takes the plain carries and a table through `count` iterations, from `first` on.
@@ -158,7 +186,7 @@ impl Writer<'_, '_> {
             let table = Table(table.into());
             let goes_on = if parts.may_drop { this.has_rows(&table) } else { this.b.bool(true) };
             let carries = this.only_if(goes_on, &carries, |this| {
-                let index = this.b.int_op(crate::ir::IntOp::Add, first, step);
+                let index = this.b.int_op(IntOp::Add, first, step);
                 let (next, state) = (this.begin_step(parts, index, plain), each(&parts.state, |carry| carry.param));
                 this.b.open();
                 this.draw(&table, &state, false);

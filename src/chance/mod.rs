@@ -141,7 +141,7 @@ impl Expander<'_> {
         }
         if self.helpers.is_empty() {
             for (name, key) in crate::prelude::family("_chance_") {
-                self.helpers.insert(key, self.host.prelude(name, span)?);
+                self.helpers.insert(key.trim_end_matches("_apart"), self.host.prelude(name, span)?);
             }
         }
         let id = self.host.program().reserve();

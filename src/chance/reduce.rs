@@ -244,11 +244,9 @@ impl Writer<'_, '_> {
             return Ok(());
         }
         let (position, state) = self.narrowest(sequence, is_live);
-        let is_heavy =
-            next.any(&mut |inst| matches!(inst.op, Op::For(_) | Op::While | Op::Call(_)) && self.has_effects(inst));
         let mut made = sequence.open[..position].iter().flat_map(|inst| &inst.results);
         let forgets = made.any(|&value| self.choices.contains(value) && !state.contains(&value));
-        let may_merge = forgets && (forks > 1 || is_heavy);
+        let may_merge = forgets && (forks > 1 || self.is_heavy(next));
         if is_deep || forks >= MAX_FORKS || state.is_empty() || may_merge {
             let mut code = sequence.close();
             let rest = code.split_off(position);

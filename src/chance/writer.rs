@@ -118,6 +118,11 @@ impl<'a, 'h> Writer<'a, 'h> {
         inst.any(&mut |inner| matches!(inner.op, Op::While | Op::Call(_)) && self.has_effects(inner))
     }
 
+    /// Whether an instruction holds any loop or call with effects.
+    pub fn is_heavy(&self, inst: &Inst) -> bool {
+        inst.any(&mut |inner| inner.op.is_loop_or_call() && self.has_effects(inner))
+    }
+
     /// Whether an instruction can go on in more than one way.
     pub fn may_fork(&self, inst: &Inst) -> bool {
         let forks = |op: &Op| matches!(op, Op::Chance(Chance::Flip | Chance::Choose | Chance::Fork));
