@@ -144,7 +144,7 @@ impl Writer<'_, '_> {
             Op::Chance(Chance::Flip) => {
                 let (two, zero) = (self.b.int(2), self.b.int(0));
                 let side = self.b.typed(Op::Chance(Chance::Fork), &[two], Ty::INT);
-                self.b.push(self.b.defining(inst.result(), Op::Compare(Compare::Eq), &[side, zero]));
+                self.b.push(self.b.defining(inst.result(), Op::Compare(Compare::Ne), &[side, zero]));
                 self.branch_of("side", &inst);
             }
             Op::Chance(Chance::Choose) => {
