@@ -27,7 +27,7 @@ const WORKLOADS: &[Workload] = &[
             sum(build(div(len(units), 4), |i| max(max(units[4 * i], units[4 * i + 1]), max(units[4 * i + 2], units[4 * i + 3]))^2))
         }",
         |i| 2.0 + wave(i),
-        wave,
+        |i| if i < 8 { 1.0 } else { wave(i / 16) + 0.01 * wave(i) },
     ),
     (
         "a solver that lands on its end time",

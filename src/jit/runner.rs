@@ -36,6 +36,8 @@ pub struct Runner {
     results: Vec<u64>,
     /// The root that last needed care.
     troubled: Root,
+    /// Whether the last careful call ended in the sided build, which also serves harmless ties.
+    took_sides: bool,
     careful_calls: u32,
     /// How many there will be after the next call that needs care. It doubles for each in a row.
     setbacks: u32,
@@ -67,6 +69,7 @@ impl Runner {
             shortcut: None,
             results: vec![0; compiled.returns.iter().map(|returns| returns.words).max().unwrap_or(0)],
             troubled: Root::Value,
+            took_sides: false,
             careful_calls: 0,
             setbacks: 0,
             last_outputs: 0,
@@ -366,9 +369,10 @@ impl Runner {
     #[inline(never)]
     fn call_carefully(&mut self, compiled: &Compiled, root: Root, cleared: Option<Buffer>) -> Result<(), Error> {
         let build = self.build(compiled);
-        for care in [Care::Wary, Care::Exact] {
+        for care in [Care::Wary, Care::Sided, Care::Exact].into_iter().skip(usize::from(self.took_sides)) {
             cleared.into_iter().for_each(Buffer::clear);
             if self.enter_carefully(compiled, &build.careful, (root, build.delivery(root), care))?.is_some() {
+                self.took_sides = care == Care::Sided;
                 break;
             }
         }

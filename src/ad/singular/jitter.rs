@@ -13,6 +13,8 @@ const GOLDEN: f64 = 0.618_033_988_749_894_9;
 pub enum Amount {
     /// A small share of each real, or of 1 if it is zero.
     Finite,
+    /// The same share, in the opposite direction.
+    Opposite,
     /// A multiple of [`NUDGE`].
     Infinitesimal,
     /// Makes each real NaN.
@@ -30,6 +32,11 @@ impl Jitter {
         self.seeds += 1;
         let seed = b.real((f64::from(self.seeds) * GOLDEN).fract());
         self.part(program, b, value, seed, amount)
+    }
+
+    /// Makes the next amounts those from the start, so that a move can be repeated or reversed.
+    pub fn rewind(&mut self) {
+        self.seeds = 0;
     }
 
     fn part(&mut self, program: &mut Program, b: &mut Builder, value: Value, seed: Value, amount: Amount) -> Value {
@@ -56,9 +63,12 @@ impl Jitter {
         }
         let [zero, one] = [0.0, 1.0].map(|real| b.real(real));
         let unit = match amount {
-            Amount::Finite => {
+            Amount::Finite | Amount::Opposite => {
                 let is_zero = b.compare(Compare::Eq, value, zero);
-                let size = [b.op(Op::Select, &[is_zero, one, value]), b.real(SHARE)];
+                let size = [
+                    b.op(Op::Select, &[is_zero, one, value]),
+                    b.real(if amount == Amount::Finite { SHARE } else { -SHARE }),
+                ];
                 b.op(Op::Mul, &size)
             }
             Amount::Infinitesimal => b.real(NUDGE),

@@ -1,23 +1,25 @@
 //! Derivatives at ties and singular points.
 //!
 //! Following the path that the value took gives the derivative, unless a comparison ties or a zero meets an infinity.
-//! A call goes through up to three builds, each made at first need:
+//! A call goes through up to four builds, each made at first need:
 //!
 //! | [`Care`] | adds | gives up |
 //! |---|---|---|
 //! | `Fast` | a test of each comparison that a derivative follows (`watch`) | on any tie, or a NaN in a derivative |
 //! | `Wary` | guarded products, and a run of the function beside a twin at a nearby point (`twin`) | if the sides of a tie part there |
+//! | `Sided` | where they part, the derivative with ties settled to each of two sides (`sides`) | unless that shows a real kink or jump |
 //! | `Exact` | for each derivative whose ties part, its limit from nearby points (`sites`, `limit`) | never |
 
 mod corners;
 mod jitter;
 pub mod limit;
 mod motion;
+mod sides;
 mod sites;
 mod twin;
 mod watch;
 
-pub use sites::{Site, take_care};
+pub use sites::{Site, has_sides, take_care};
 pub(super) use watch::watch;
 pub use watch::{lower_watches, remove_watches};
 
@@ -30,6 +32,7 @@ pub enum Care {
     #[default]
     Fast,
     Wary,
+    Sided,
     Exact,
     /// Takes the limit of every derivative, to learn for `check` whether it exists. Its root gives nothing.
     Thorough,

@@ -5,12 +5,14 @@
 //! => (y, dy) = derive f(x);  if alarms(f, x) > 0 { show y, dy;  resolve x;  dy = take }
 //! ```
 
+use super::jitter::Amount;
 use super::limit::{Signal, each_real, probe};
+use super::sides::{can_take_sides, count_doubts};
 use super::twin::Twins;
 use super::{Care, differentiating, rewrite};
 use crate::ad::Passes;
 use crate::error::Outcome;
-use crate::ir::{Builder, Compare, Derivative, Fault, FuncId, Inst, List, Op, Program, Rule, Ty};
+use crate::ir::{Builder, Compare, Derivative, Fault, FuncId, Inst, List, Op, Program, Rule, Ty, Value};
 use crate::source::Span;
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
@@ -44,20 +46,28 @@ pub fn take_care(
         });
     }
     derivatives.iter().for_each(|derivative| passes.optimize(program, derivative.func, &[]));
-    let twins = Twins::new(program, &derivatives.iter().collect::<Vec<_>>());
+    let [twins, sided] = [false, true].map(|sided| Twins::new(program, &Vec::from_iter(&derivatives), sided));
     let (copies, pending, sites) = Default::default();
-    let mut carer = Carer { care, differentiating, rehearsed, twins, copies, pending, sites };
+    let mut carer = Carer { care, differentiating, rehearsed, twins, sided, copies, pending, sites };
     let mut root = carer.copy(program, root);
     while let Some(copy) = carer.pending.pop() {
         rewrite(program, copy, |program, b, inst| carer.inst(program, b, inst));
     }
     carer.twins.finish(program)?;
+    carer.sided.finish(program)?;
     if care == Care::Thorough {
         let mut silent = program.funcs[root].clone();
         silent.body.results.clear();
         root = program.funcs.push(silent);
     }
     Ok((root, carer.sites))
+}
+
+/// Whether the sided build of a root can do more than the wary one.
+pub fn has_sides(program: &Program, root: FuncId) -> bool {
+    let mut is_sided = |inst: &Inst| matches!(&inst.op, Op::Derive(derivative) if can_take_sides(program, derivative));
+    let funcs = program.reachable_through(&[root], |op| !matches!(op, Op::Derive(_)));
+    funcs.into_iter().any(|func| program.funcs[func].body.any(&mut is_sided))
 }
 
 fn renamed(derivative: &Derivative, names: &FxHashMap<FuncId, FuncId>) -> Derivative {
@@ -89,6 +99,7 @@ struct Carer {
     differentiating: EntitySet<FuncId>,
     rehearsed: FxHashMap<FuncId, FuncId>,
     twins: Twins,
+    sided: Twins,
     copies: FxHashMap<FuncId, FuncId>,
     pending: Vec<FuncId>,
     sites: Vec<Site>,
@@ -117,11 +128,35 @@ impl Carer {
         b.push(inst);
     }
 
+    fn sided_site(&mut self, program: &mut Program, b: &mut Builder, of: &Derivative, alarms: Value, inst: Inst) {
+        let (is_soft, zero) = (b.compare(Compare::Eq, alarms, alarms), b.real(0.0));
+        b.effect(Op::Assert(Fault::Tie), &[is_soft]);
+        b.push(inst.clone());
+        let has_ties = b.compare(Compare::Lt, zero, alarms);
+        b.branch(has_ties, |b, has_ties| {
+            if has_ties {
+                let [above, below] = [Amount::Finite, Amount::Opposite].map(|side| {
+                    let sided = Derivative { func: self.sided.sided(program, of, side, inst.span), ..of.clone() };
+                    b.inst(Op::Derive(Arc::new(sided)), &inst.args, Vec::new(), &b.values.types(&inst.results))
+                });
+                let doubts =
+                    count_doubts(b, [&inst.results, &above, &below], program.funcs[of.func].body.results.len());
+                let stands = b.compare(Compare::Eq, doubts, zero);
+                b.effect(Op::Assert(Fault::Tie), &[stands]);
+            }
+            List::new()
+        });
+    }
+
     fn site(&mut self, program: &mut Program, b: &mut Builder, derivative: &Arc<Derivative>, mut inst: Inst) {
-        let alarms = self.twins.alarms(program, b, &renamed(derivative, &self.rehearsed), [&inst.args, &inst.args]);
+        let rehearsed = renamed(derivative, &self.rehearsed);
+        let alarms = self.twins.alarms(program, b, &rehearsed, [&inst.args, &inst.args]);
         let zero = b.real(0.0);
         let is_quiet = if self.care == Care::Thorough { b.bool(false) } else { b.compare(Compare::Eq, alarms, zero) };
-        if self.care == Care::Wary {
+        if self.care == Care::Sided && can_take_sides(program, &rehearsed) {
+            return self.sided_site(program, b, &rehearsed, alarms, inst);
+        }
+        if self.care <= Care::Sided {
             b.effect(Op::Assert(Fault::Tie), &[is_quiet]);
             return b.push(inst);
         }

@@ -12,8 +12,9 @@ use crate::ad::companions::Companions;
 use crate::ad::{picked, real_mask};
 use crate::error::Outcome;
 use crate::ir::{
-    Block, Builder, Compare, Derivative, Func, FuncId, Inst, List, Mask, Op, Program, Rounding, Ty, Value,
+    Block, Builder, Compare, Derivative, Fault, Func, FuncId, Inst, List, Mask, Op, Program, Rounding, Ty, Value,
 };
+use crate::source::Span;
 use cranelift_entity::EntitySet;
 use gradlift_runtime::math::{Binary, Indexed};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -30,16 +31,26 @@ pub struct Twins {
     copies: FxHashMap<FuncId, FuncId>,
     pending: Vec<FuncId>,
     jitter: Jitter,
+    /// Whether the function leaves its own path at a tie, for that of its twin.
+    takes_sides: bool,
 }
 
 impl Twins {
-    pub fn new(program: &Program, derivatives: &[&Derivative]) -> Twins {
+    pub fn new(program: &Program, derivatives: &[&Derivative], takes_sides: bool) -> Twins {
         let roots: Vec<_> = derivatives.iter().map(|derivative| derivative.func).collect();
         let (motions, differentiating) = (motion::find(program, derivatives), differentiating(program, &roots));
-        Twins { motions, differentiating, copies: FxHashMap::default(), pending: Vec::new(), jitter: Jitter::default() }
+        Twins {
+            motions,
+            differentiating,
+            copies: FxHashMap::default(),
+            pending: Vec::new(),
+            jitter: Jitter::default(),
+            takes_sides,
+        }
     }
 
-    /// Writes a count of the ties that may matter to one of the derivatives, at its point and the twins of that.
+    /// Writes a count of the ties that may matter to one of the derivatives, at its point and the twins of that. It is NaN
+    /// if one of them cannot be settled to a side.
     pub fn alarms(
         &mut self,
         program: &mut Program,
@@ -50,6 +61,26 @@ impl Twins {
         let moved = |(&twin, &wrt)| if wrt { self.jitter.moved(program, b, twin, Amount::Finite) } else { twin };
         let twins: List = twins.iter().zip(&of.wrt).map(moved).collect();
         self.call(program, b, of.func, [&point[..twins.len()], &twins]).1
+    }
+
+    /// The function of a derivative, with its ties settled to one side.
+    pub fn sided(&mut self, program: &mut Program, of: &Derivative, side: Amount, span: Span) -> FuncId {
+        let (mut b, count) = (Builder::new(span).trusted(), program.funcs[of.func].body.results.len());
+        let point = b.params(&program.funcs[of.func].param_types());
+        self.jitter.rewind();
+        let twin = |(&value, &wrt): (&Value, &bool)| match wrt {
+            true => {
+                let still = b.op(Op::StopGradient, &[value]);
+                self.jitter.moved(program, &mut b, still, side)
+            }
+            false => value,
+        };
+        let twins: List = point.iter().zip(&of.wrt).map(twin).collect();
+        let (results, alarms) = self.call(program, &mut b, of.func, [&point, &twins]);
+        // The other path may have poles of its own.
+        let is_soft = b.compare(Compare::Eq, alarms, alarms);
+        b.effect(Op::Assert(Fault::Tie), &[is_soft]);
+        program.funcs.push(b.finish("sided", &results[..count]))
     }
 
     /// Writes the functions that have been called.
@@ -98,6 +129,7 @@ struct Writer<'a> {
     closed: Vec<Option<Value>>,
     /// Sums of squares, whose roots are as `hypot` is.
     squares: FxHashSet<Value>,
+    has_while: bool,
 }
 
 impl Companions for Writer<'_> {
@@ -144,6 +176,9 @@ impl Companions for Writer<'_> {
             &(Op::Call(func) | Op::Checkpoint(func)) if self.concerns(func, &inst) => self.call(func, inst),
             Op::Derive(_) | Op::Ruled(_) => self.opaque(inst),
             _ if !self.motion().moves_any(&inst.args) => self.b.push(inst),
+            Op::Compare(_) if self.all.takes_sides => self.compare_to_side(inst),
+            Op::Abs | Op::Min | Op::Max if self.all.takes_sides => return self.kink_to_side(inst),
+            &Op::ArgExtreme { largest } if self.all.takes_sides => self.search_to_side(inst, largest),
             Op::ArgExtreme { .. } => self.contest(inst),
             Op::Array | Op::Index | Op::Slice | Op::Set | Op::Take | Op::Push | Op::Pack | Op::Field(_)
                 if self.motion().moves_any(&inst.results) =>
@@ -162,8 +197,9 @@ impl Writer<'_> {
         let Func { name, values, body, .. } = program.funcs[func].clone();
         let reals = real_mask(program, &values.types(&body.results));
         let b = Builder::over(values, body.insts.first().map_or(Default::default(), |inst| inst.span)).trusted();
+        let has_while = body.any(&mut |inst| inst.op == Op::While);
         let (twins, closed, squares) = Default::default();
-        let mut writer = Writer { all, program, func, b, twins, alarms: None, closed, squares };
+        let mut writer = Writer { all, program, func, b, twins, alarms: None, closed, squares, has_while };
         let twins: List = picked(&body.params, &moving).map(|param| writer.declare(param)).collect();
         writer.b.current().params = body.params.iter().copied().chain(twins).collect();
         body.insts.into_iter().try_for_each(|inst| writer.mirror(inst))?;
@@ -189,9 +225,61 @@ impl Writer<'_> {
         self.alarms = Some(self.alarms.map_or(alarms, |before| self.b.op(Op::Add, &[before, alarms])));
     }
 
-    fn ones_where(&mut self, condition: Value) -> Value {
-        let args = [condition, self.b.real(1.0), self.b.real(0.0)];
+    fn alarm_where(&mut self, condition: Value, weight: f64) -> Value {
+        let args = [condition, self.b.real(weight), self.b.real(0.0)];
         self.b.op(Op::Select, &args)
+    }
+
+    /// One for a tie that can be settled to a side, and NaN if that is being done but the twins do not tell.
+    fn soft_alarm_where(&mut self, condition: Value, twins: [Value; 2]) -> Value {
+        if !self.all.takes_sides {
+            return self.alarm_where(condition, 1.0);
+        }
+        let (gap, [zero, one]) = (self.b.op(Op::Sub, &twins), [0.0, 1.0].map(|real| self.b.real(real)));
+        let nan_or_zero = self.b.op(Op::Mul, &[gap, zero]);
+        let weight = self.b.op(Op::Add, &[nan_or_zero, one]);
+        self.b.op(Op::Select, &[condition, weight, zero])
+    }
+
+    /// A comparison that looks at the twins if it ties and they part.
+    fn compare_to_side(&mut self, mut inst: Inst) {
+        let (sides, twins) = (inst.operands(), inst.operands().map(|side| self.companion(side)));
+        let parts = self.parts(sides, twins);
+        let alarms = self.soft_alarm_where(parts, twins);
+        self.count(alarms);
+        inst.args = (0..2).map(|k| self.b.op(Op::Select, &[parts, twins[k], sides[k]])).collect();
+        self.b.push(inst);
+    }
+
+    /// A kink as a comparison and a choice. Its mean slope would be wrong beside a factor that has taken a side.
+    fn kink_to_side(&mut self, inst: Inst) -> Outcome<()> {
+        let (x, zero, is_less) = (inst.args[0], self.b.real(0.0), self.b.values.fresh(Ty::BOOL));
+        let (sides, if_less, otherwise) = match inst.op {
+            Op::Min => ([x, inst.args[1]], x, inst.args[1]),
+            Op::Max => ([inst.args[1], x], x, inst.args[1]),
+            _ => {
+                let [negated, twin] = [x, self.companion(x)].map(|real| self.b.op(Op::Neg, &[real]));
+                self.bind(negated, twin);
+                ([x, zero], negated, x)
+            }
+        };
+        self.compare_to_side(self.b.defining(is_less, Op::Compare(Compare::Lt), &sides));
+        self.inst(self.b.defining(inst.result(), Op::Select, &[is_less, if_less, otherwise]))
+    }
+
+    /// The position, among those that tie for the extreme, of the most extreme twin.
+    fn search_to_side(&mut self, mut inst: Inst, largest: bool) {
+        let (mut plain, [array, length]) = (inst.clone(), inst.operands());
+        plain.renew_results(&mut self.b.values);
+        let (twins, first) = (self.companion(array), plain.result());
+        self.contest(plain);
+        let (extreme, last) = (self.b.op(Op::Index, &[array, first]), if largest { f64::MIN } else { f64::MAX });
+        inst.args[0] = self.b.build(length, |b, index| {
+            let [element, twin] = [array, twins].map(|array| b.op(Op::Index, &[array, index]));
+            let args = [b.compare(Compare::Eq, element, extreme), twin, b.real(last)];
+            [b.op(Op::Select, &args)][..].into()
+        })[0];
+        self.b.push(Inst { certificate: self.b.certificate, ..inst });
     }
 
     fn region(&mut self, inst: Inst) -> Outcome<()> {
@@ -250,7 +338,12 @@ impl Writer<'_> {
             }
             _ => {}
         }
-        alarms.into_iter().for_each(|alarms| self.count(alarms));
+        for alarms in alarms {
+            let zero = self.b.real(0.0);
+            let any = self.b.compare(Compare::Ne, alarms, zero);
+            let alarms = self.alarm_where(any, f64::NAN);
+            self.count(alarms);
+        }
         self.b.push(inst.clone());
         self.move_results(&inst);
     }
@@ -278,7 +371,10 @@ impl Writer<'_> {
         let [position, best] = [index, best].map(|int| self.b.op(Op::ToReal, &[int]));
         let both = [self.parts([element, extreme], [twin, its_twin]), self.b.compare(Compare::Ne, position, best)];
         let matters = self.b.op(Op::And, &both);
-        let yields = crate::ir::Yields { terms: [self.ones_where(matters)][..].into(), ..Default::default() };
+        let yields = crate::ir::Yields {
+            terms: [self.soft_alarm_where(matters, [twin, its_twin])][..].into(),
+            ..Default::default()
+        };
         let total = self.b.close_for(length, &[], crate::ir::Order::Any, yields).terms[0];
         self.count(total);
     }
@@ -286,6 +382,10 @@ impl Writer<'_> {
     /// Whether two sides are equal and finite, but their twins are not equal.
     fn parts(&mut self, [x, y]: [Value; 2], twins: [Value; 2]) -> Value {
         let b = &mut self.b;
+        if b.values.as_real(y) == Some(0.0) {
+            let both = [b.compare(Compare::Eq, x, y), b.compare(Compare::Ne, twins[0], y)];
+            return b.op(Op::And, &both);
+        }
         let distance = |b: &mut Builder, from, to| {
             let difference = b.op(Op::Sub, &[to, from]);
             b.op(Op::Abs, &[difference])
@@ -322,7 +422,7 @@ impl Writer<'_> {
                 [&inst.args, &twins].map(|args| corners::sides(&mut self.b, &inst.op, args, inst.args[0]));
             let mut alarm = self.parts(sides, twin_sides);
             let condition = match (corner, twin) {
-                (Corner::Kink, Some(plain)) if order == 1 => {
+                (Corner::Kink, Some(plain)) if order == 1 && !self.all.takes_sides => {
                     let nan = self.b.real(f64::NAN);
                     twin = Some(self.b.op(Op::Select, &[alarm, nan, plain]));
                     let gap = self.b.op(Op::Sub, &twin_sides);
@@ -331,7 +431,10 @@ impl Writer<'_> {
                 _ => self.is_singular_power(&inst),
             };
             alarm = condition.map_or(alarm, |condition| self.b.op(Op::And, &[alarm, condition]));
-            let alarms = self.ones_where(alarm);
+            let alarms = match inst.op {
+                Op::Compare(_) | Op::Abs | Op::Min | Op::Max => self.soft_alarm_where(alarm, twin_sides),
+                _ => self.alarm_where(alarm, f64::NAN),
+            };
             self.count(alarms);
         }
         self.twins.extend(twin.map(|twin| (result, twin)));
@@ -347,10 +450,10 @@ impl Writer<'_> {
             _ => {
                 let twin = b.values.fresh(b.ty(inst.result()));
                 b.push(Inst { args: twins.into(), results: [twin][..].into(), ..inst.clone() });
-                if inst.op != Op::Sub || inst.rounding == Rounding::Relaxed {
+                if inst.op != Op::Sub || inst.rounding == Rounding::Relaxed || !self.has_while {
                     return twin;
                 }
-                // What is left to the end of an interval may be zero here, and rounding there.
+                // What a solver has left of its interval may be zero here, and rounding there.
                 let share = b.real(OF_VALUE);
                 let rounding = b.op(Op::Mul, &[twins[0], share]);
                 (b.op(Op::Abs, &[twin]), b.op(Op::Abs, &[rounding]), b.real(0.0), twin)

@@ -221,6 +221,11 @@ impl Court<'_> {
         true
     }
 
+    fn is_between(&self, k: usize, one: Limit, other: Limit) -> bool {
+        let usual = self.usual.slopes[k];
+        (one.value < usual) != (other.value < usual) || self.is_usual(k, one) || self.is_usual(k, other)
+    }
+
     fn is_usual(&self, k: usize, limit: Limit) -> bool {
         let usual = self.usual.slopes[k];
         let is_rounding = |still: Limit| agree(still, limit) && usual.is_finite() == limit.value.is_finite();
@@ -307,7 +312,9 @@ impl Court<'_> {
             | [(Side::Outside, _), (Side::Continuous, Some(limit))] => Seen::Limit { limit, sides: 1 },
             [(Side::Continuous, Some(limit)), (Side::Continuous, Some(other))] => match agree(limit, other) {
                 true => Seen::Limit { limit, sides: 2 },
-                false => Seen::Kink,
+                false if self.is_between(k, limit, other) => Seen::Kink,
+                // The kink may be another input's, and hide a slope that is not the usual one.
+                false => Seen::Jump { as_usual: false },
             },
             _ => Seen::Undecided,
         }
