@@ -177,7 +177,13 @@ fn emit_prints_each_stage() {
 fn the_manual_shows_what_the_command_prints() {
     let binary = std::path::Path::new(env!("CARGO_BIN_EXE_gradlift"));
     let path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let page = std::fs::read_to_string("docs/command-line.md").unwrap().replace("\r\n", "\n");
+    let pages = ["command-line", "fitting", "minimizing", "sampling", "tables"];
+    let page =
+        pages.map(|name| std::fs::read_to_string(format!("docs/{name}.md")).unwrap()).concat().replace("\r\n", "\n");
+    std::fs::create_dir_all(format!("{FOLDER}/examples")).unwrap();
+    for name in ["examples/decay.csv", "examples/schools.gl", "examples/schools.json"] {
+        file(name, std::fs::read(name).unwrap());
+    }
     let blocks = page.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap());
     let transcripts: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
     assert!(!transcripts.is_empty());

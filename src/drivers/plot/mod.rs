@@ -52,7 +52,7 @@ fn chart<'c, 'a>(area: &'c Area<'a>, Axis(x_label, xs): Axis, Axis(y_label, ys):
         .margin(6 * PX)
         .margin_right(24 * PX)
         .x_label_area_size(room(x_label, 22, 42))
-        .y_label_area_size(room(y_label, 66, 74))
+        .y_label_area_size(room(y_label, 66, 74).max(20 * PX))
         .build_cartesian_2d(xs.clone(), ys.clone())?;
     let tick = |label: Option<&str>, range: Range<f64>| {
         let is_shown = label.is_some();
