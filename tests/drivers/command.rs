@@ -75,7 +75,8 @@ fn each_chain_can_have_a_file() {
 /// The search never returns from its second call. A signal that comes too early is tried again, later.
 #[test]
 fn ctrl_c_stops_a_call_and_keeps_the_best_point() {
-    let (folder, source) = (folder("interrupted"), "|x| { let mut y = x; while y != 5 { y = y * y + 6; } x * y }");
+    let (folder, source) =
+        (folder("interrupted"), "|x| { let mut y = x; while y < 4.5 || y > 5.5 { y = y * y + 6; } x * y }");
     let interrupt = |wait| {
         let mut child = command(&folder, &["minimize", "-e", source, "--input", "-", "--json", "--output", "x.json"])
             .spawn()

@@ -48,8 +48,8 @@ pub fn run(density: &mut Density, index: usize, settings: &SampleSettings, monit
     };
     let (faults, mut chain) = (RefCell::default(), Chain::default());
     let shared = density.shared.clone();
-    let is_starting = Cell::new(true);
-    let math = CpuMath::new(Target { density, faults: &faults, is_starting: &is_starting });
+    let in_place_of_zero = Cell::new(1.0);
+    let math = CpuMath::new(Target { density, faults: &faults, in_place_of_zero: &in_place_of_zero });
 
     // The two kinds of chain have statistics of types that share no trait.
     macro_rules! run_with {
@@ -60,10 +60,11 @@ pub fn run(density: &mut Density, index: usize, settings: &SampleSettings, monit
             tuning.adapt_options.step_size_settings.target_accept = settings.target_accept;
             tuning.new_chain(index as u64, math, &mut random).and_then(|mut sampler| {
                 sampler.set_position(&start)?;
-                is_starting.set(false);
+                in_place_of_zero.set(1e-100);
                 for _ in (0..settings.warmup).take_while(|_| !monitor.is_stopped()) {
                     sampler.draw().map(|_| monitor.advance(1))?;
                 }
+                in_place_of_zero.set(0.0);
                 faults.take();
                 for _ in (0..settings.draws).take_while(|_| !monitor.is_stopped()) {
                     let (u, _, stats, progress) = sampler.expanded_draw()?;
@@ -98,7 +99,9 @@ pub fn run(density: &mut Density, index: usize, settings: &SampleSettings, monit
 struct Target<'t, 'a> {
     density: &'t mut Density<'a>,
     faults: &'t RefCell<Faults>,
-    is_starting: &'t Cell<bool>,
+    /// The sampler refuses a slope of zero, as on a plateau, wherever its warm-up seeks a step size anew. From the slopes
+    /// at the start it also takes its first scales.
+    in_place_of_zero: &'t Cell<f64>,
 }
 
 #[derive(Default)]
@@ -144,9 +147,8 @@ impl CpuLogpFunc for Target<'_, '_> {
 
     fn logp(&mut self, u: &[f64], gradient: &mut [f64]) -> Result<f64, Failed> {
         let value = self.density.call(u, gradient);
-        // The sampler takes its first scales from the slopes at the start, and refuses a zero, as on a plateau.
-        if self.is_starting.get() {
-            gradient.iter_mut().filter(|slope| **slope == 0.0).for_each(|slope| *slope = 1.0);
+        if self.in_place_of_zero.get() != 0.0 {
+            gradient.iter_mut().filter(|slope| **slope == 0.0).for_each(|slope| *slope = self.in_place_of_zero.get());
         }
         value.map_err(|error| {
             let (faults, rejects_point) = (&mut *self.faults.borrow_mut(), rejects_point(&error));
