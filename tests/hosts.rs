@@ -30,15 +30,16 @@ const RULED: &str = "
     fn rule(x: real, dx: real) -> real { wave(x + PI / 2) * dx }";
 const BUILT_IN: &str = "fn wave(x: real) -> real { sin(x) }";
 
-const USES: [&str; 8] = [
+const USES: [&str; 9] = [
     "fn main(x: [real]) -> real { sum(map(x, wave)) }",
     "fn main(x: [real]) -> real { sum(map(x, |a| sum(map(x, |b| wave(a * b) * wave(x[0]))))) }",
-    "fn main(x: [real]) -> real { sum(map(x, |a| if a > 1 { wave(a) } else { a * wave(2) })) }",
+    "fn main(x: [real]) -> real { sum(map(x, |a| if a > 1.05 { wave(a) } else { a * wave(2) })) }",
     "fn main(mut x: [real]) -> real { for i in 1..len(x) { x[i] = wave(x[i - 1]) * x[i]; } sum(x) }",
     "fn main(x: [real]) -> real { if len(x) == 0 { 1 } else { wave(x[0] + main(x[1..])) } }",
     "fn main(x: [real]) -> real { fold(x, 0.5, |y, a| checkpoint(wave, y + a)) }",
     "fn main(x: [real]) -> real { fixpoint(|y| x[1] + wave(y * x[2]) / 2, 0.0, 1e-15) }",
     "fn main(x: [real]) -> real { let mut y = x[3]; while y < 5 { y += 1.5 + wave(y); } y }",
+    "fn main(x: [real]) -> real { expect(|| if flip(wave(x[0])) { wave(x[1]) } else { x[2] }) }",
 ];
 
 #[test]
@@ -66,6 +67,17 @@ fn a_rule_serves_jets() {
     let [options, ..] = builds();
     let jet = options.function(&format!("{RULED} |x| jet(wave, x, [1.0, 0.0, 0.0]).1")).unwrap();
     assert_close(&jet.evaluate(&[1.0]).unwrap(), &[1_f64.cos(), -1_f64.sin(), -1_f64.cos()], RULED);
+}
+
+#[test]
+fn check_and_the_rerun_at_a_tie_reach_the_host() {
+    let ([options, ..], mut slope) = (builds(), [0.0]);
+    for wave in [SLOPED, RULED] {
+        assert!(options.grad(&format!("{wave} |x| wave(x)^2")).unwrap().check(&[1.0]).unwrap().is_empty());
+        let f = options.grad(&format!("{wave} |x| if x == 0 {{ 0 }} else {{ x * wave(1) }}")).unwrap();
+        f.call(&[0.0], &mut slope).unwrap();
+        assert_eq!(slope, [1_f64.sin()]);
+    }
 }
 
 #[derive(Serialize, Deserialize)]
