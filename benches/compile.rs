@@ -104,14 +104,19 @@ fn nests(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("nests");
     group.sampling_mode(SamplingMode::Flat).sample_size(10);
     group.warm_up_time(Duration::from_millis(100)).measurement_time(Duration::from_secs(10));
-    group.bench_function("300", |bencher| bencher.iter(|| jit::grad(&source).unwrap()));
+    group.bench_function("300", |bencher| bencher.iter(|| compile(&source)));
+}
+
+/// The general build, which is made at once.
+fn compile(source: &str) -> jit::Grad {
+    jit::Options::new().specialize(false).grad(source).unwrap()
 }
 
 fn small(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("small");
     group.warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
     for (name, source) in SMALL {
-        group.bench_function(name, |bencher| bencher.iter(|| jit::grad(source).unwrap()));
+        group.bench_function(name, |bencher| bencher.iter(|| compile(source)));
     }
 }
 
@@ -123,7 +128,7 @@ fn growth(criterion: &mut Criterion) {
         for operations in [1_000, 10_000, 100_000] {
             let (id, source) = (BenchmarkId::new(shape.name, operations), shape.source(operations));
             group.throughput(Throughput::Elements(operations as u64));
-            group.bench_function(id, |bencher| bencher.iter(|| jit::grad(&source).unwrap()));
+            group.bench_function(id, |bencher| bencher.iter(|| compile(&source)));
         }
     }
 }

@@ -212,7 +212,7 @@ fn builds_by_hand() -> Vec<(&'static str, ByHand)> {
 }
 
 fn options() -> Options {
-    Options::new().threads(1)
+    Options::new().threads(1).keep_data_work(false)
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {

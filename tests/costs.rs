@@ -156,7 +156,7 @@ fn temporaries_take_constant_memory_in_the_value_and_in_forward_mode() {
         fn forward(x: [real], steps: int) -> real { jvp(|y| relax(y, steps), x, x).1 }";
     for entry in ["value", "forward"] {
         let function = Options::new().entry(entry).grad(source).unwrap();
-        let [few, many] = [10, 10_000_000].map(|steps| counted(with_int(&function, "steps", steps), &point(5), false));
+        let [few, many] = [10, 10_000_000].map(|steps| counted(with_int(&function, "steps", steps), &point(17), false));
         assert!(many.pool_allocations >= 10_000_000, "{entry} no longer makes temporaries, so this shows nothing");
         assert_eq!(few.peak_bytes, many.peak_bytes, "{entry}");
     }

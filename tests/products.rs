@@ -54,10 +54,13 @@ fn options(entry: &str) -> Options {
 
 fn assert_agrees(entry: &str, reference: &str) {
     let plain = options(reference).optimize(false).grad(SOURCE).unwrap();
-    let levels = CpuLevel::available().map(|level| options(entry).cpu_level(level));
-    for options in levels.chain([options(entry).eager(true)]) {
+    let general = options(entry).specialize(false);
+    let levels = CpuLevel::available().map(|level| general.clone().cpu_level(level));
+    let builds = levels.chain([general.clone().eager(true)]).map(|options| (options, &SIZES[..]));
+    // A specialised build is compiled for each size.
+    for (options, sizes) in builds.chain([(options(entry), &SIZES[1..4])]) {
         let function = options.grad(SOURCE).unwrap();
-        for size in SIZES {
+        for &size in sizes {
             let [got, wanted] = [&function, &plain].map(|function| Input::new(size).evaluate(function).unwrap());
             for (got, wanted) in got.iter().zip(wanted) {
                 assert!((got - wanted).abs() <= 1e-9 * (1.0 + wanted.abs()), "{size:?}: {got} is not {wanted}");

@@ -42,8 +42,10 @@ pub(super) fn measure(
             let mut context = arguments.bind(function.context())?;
             let x = context.point()?;
             let mut gradient = vec![0.0; x.len()];
+            let (_, first_ns) = timed(|| context.call(&x, &mut gradient))?;
             let value_ns = median_ns(|| context.value(black_box(&x)))?;
             let grad_ns = median_ns(|| context.call(black_box(&x), &mut gradient))?;
+            let compile_ns = compile_ns + first_ns.saturating_sub(grad_ns as u128);
             Ok(Timings { compile_ns, value_ns, derivative: Some(Derivative::GradNs(grad_ns)) })
         }
         // A result that is not one real has a Jacobian in place of a gradient. Any other fault of type comes again.
@@ -51,6 +53,7 @@ pub(super) fn measure(
             let (function, compile_ns) = timed(|| options.jacobian(source))?;
             let mut context = arguments.bind(function.context())?;
             let x = context.point()?;
+            let compile_ns = compile_ns + timed(|| context.compile(&x).map(drop))?.1;
             let mut y = context.evaluate(&x)?;
             let value_ns = median_ns(|| context.value(black_box(&x), &mut y))?;
             let entries = x.len().saturating_mul(y.len());

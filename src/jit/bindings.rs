@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::builds::BuildId;
+use super::builds::{BuildId, Kept, Schedule};
 use super::compiled::Compiled;
 use super::host::{Argument, Datum, Discrete, Image, Reader, array_words, describe, input};
 use crate::error::{Diagnostic, Outcome};
@@ -64,8 +64,13 @@ impl Bindings {
         Ok(())
     }
 
-    /// The build for these bindings and an `x` that fits them. It is compiled if it is new.
-    pub fn build(&self, compiled: &Compiled, x: &[f64]) -> Outcome<BuildId> {
+    /// The build for these bindings and an `x` that fits them, which is compiled if it is new, and what it keeps of the data.
+    pub fn build(
+        &self,
+        compiled: &Compiled,
+        x: &[f64],
+        runtime: &mut gradlift_runtime::Context,
+    ) -> Outcome<(BuildId, Kept)> {
         let settled: usize = self.0.iter().flatten().map(|binding| binding.reals).sum();
         let spare = if x.len() > settled { self.spare_reals(compiled, x)?.len() } else { 0 };
         let leaves = self.of(compiled).flat_map(|(parameter, binding)| {
@@ -73,7 +78,17 @@ impl Bindings {
             (0..compiled.layouts[parameter.layout].leaves.len())
                 .map(move |leaf| binding.map_or(of_template, |binding| binding.lengths[leaf]))
         });
-        compiled.builds.choose(&compiled.options, x.len(), leaves)
+        let key = compiled.builds.key(x.len(), leaves);
+        let choose = |schedule| compiled.builds.choose(&compiled.options, key.as_ref(), schedule);
+        let build = choose(Schedule::Once)?;
+        let Some(work) = compiled.builds.data_work(build) else { return Ok((build, Kept::default())) };
+        let data = self.of(compiled).filter(|(parameter, _)| !parameter.is_differentiated).flat_map(|(_, bound)| bound);
+        let data: Vec<u64> = data.flat_map(|binding| &binding.image.words).copied().collect();
+        // SAFETY: all data is bound, and these are its words.
+        match unsafe { work.run(runtime, &data) }? {
+            Some(kept) => Ok((build, kept)),
+            None => Ok((choose(Schedule::EachCall)?, Kept::default())),
+        }
     }
 
     /// As many reals of `x` as are left for the one `[real]` whose length is not bound, if there is one.

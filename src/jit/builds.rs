@@ -2,6 +2,9 @@
 //!
 //! None is ever replaced, so an input keeps its build, and with it its bits.
 
+mod kept;
+
+use std::iter::repeat_with;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Options;
@@ -11,8 +14,10 @@ use super::stack::run_compiler;
 use crate::deadline;
 use crate::error::{ErrorKind, Outcome};
 use crate::ir::{self, FuncId};
-use crate::lower::{Flat, Goal, Lowered};
-use crate::specialize::{Key, Lengths, Sites, specialize};
+use crate::lower::{Flat, Goal, Lowered, Parameter};
+use crate::specialize::{Key, Lengths, Sites, hoist_data, specialize};
+use kept::DataWork;
+pub use kept::Kept;
 
 /// The most specialised builds.
 const MOST_BUILDS: usize = 40;
@@ -23,95 +28,147 @@ const MOST_OPERATIONS: usize = 60_000;
 #[derive(Clone, Copy, Default)]
 pub struct BuildId(usize);
 
+/// When the work on data alone is done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Schedule {
+    /// If the options allow it.
+    Once,
+    EachCall,
+}
+
 #[derive(Default)]
 pub struct Builds {
-    /// As it was lowered, while a build may yet be made of it.
-    program: ir::Program,
-    roots: Vec<FuncId>,
-    goal: Option<Goal>,
-    /// How the roots take `x`, if they do.
-    x: Option<Flat>,
+    /// Present while a build may yet be made.
+    source: Option<Source>,
+    takes_x: bool,
     sites: Sites,
-    /// The general build comes first. The others are taken in order.
-    slots: Vec<Slot>,
+    /// Taken in order. `None` closes the table.
+    keys: Vec<Lazy<Option<Key>>>,
+    /// One for each [`Schedule`], of the general build and then of each key.
+    made: Vec<Lazy<Outcome<Box<Made>>>>,
     operations: AtomicUsize,
 }
 
-#[derive(Default)]
-struct Slot {
-    /// `None` closes the table.
-    key: Lazy<Option<Key>>,
-    build: Lazy<Outcome<Build>>,
+/// The program as it was lowered.
+#[derive(Clone)]
+struct Source {
+    program: ir::Program,
+    roots: Vec<FuncId>,
+    entry: FuncId,
+    goal: Goal,
+    /// How the roots take `x`, if they do.
+    x: Option<Flat>,
+    /// For each leaf of the parameters.
+    is_data: Vec<bool>,
+}
+
+struct Made {
+    build: Build,
+    /// What gives the values that its roots take after the parameters.
+    data_work: Option<DataWork>,
 }
 
 impl Builds {
-    /// Makes the general build at once if there can be no other. Belongs in a run of the compiler.
+    /// Makes the general build at once if there is no key. Belongs in a run of the compiler.
     pub fn new(lowered: &mut Lowered, goal: Goal, options: &Options) -> Outcome<Builds> {
         let sites = if options.specializes() { Sites::new(lowered) } else { Sites::default() };
-        let (mut program, roots) = (std::mem::take(&mut lowered.program), lowered.roots.all());
-        let slots: Vec<Slot> = (0..=if sites.is_empty() { 0 } else { MOST_BUILDS }).map(|_| Slot::default()).collect();
-        if sites.is_empty() {
-            let build = Build::new(std::mem::take(&mut program), &roots, goal, options)?;
-            slots[0].build.get_or_init(|| Ok(build));
-        } else {
-            crate::ad::check_rules(&program, &roots)?;
+        let keys = if sites.is_empty() { 0 } else { MOST_BUILDS };
+        let is_data = |it: &Parameter| vec![!it.is_differentiated; lowered.layouts[it.layout].leaves.len()];
+        let source = Source {
+            is_data: lowered.parameters.iter().flat_map(is_data).collect(),
+            program: std::mem::take(&mut lowered.program),
+            roots: lowered.roots.all(),
+            entry: lowered.entry,
+            goal,
+            x: (goal != Goal::Run || lowered.has_gradient).then_some(lowered.input),
+        };
+        let mut builds = Builds {
+            source: None,
+            takes_x: source.x.is_some(),
+            sites,
+            keys: repeat_with(Lazy::default).take(keys).collect(),
+            made: repeat_with(Lazy::default).take(2 * (1 + keys)).collect(),
+            operations: AtomicUsize::new(0),
+        };
+        if keys > 0 {
+            crate::ad::check_rules(&source.program, &source.roots)?;
+            return Ok(Builds { source: Some(source), ..builds });
         }
-        let x = (goal != Goal::Run || lowered.has_gradient).then_some(lowered.input);
-        Ok(Builds { program, roots, goal: Some(goal), x, sites, slots, operations: AtomicUsize::new(0) })
+        builds.source = (options.keeps_data_work() && source.is_data.contains(&true)).then(|| source.clone());
+        let made = source.make(options, None, Schedule::Once)?;
+        builds.made[0].get_or_init(|| Ok(made));
+        Ok(builds)
     }
 
     /// Whether the roots take a flat `x` before the parameters.
     pub fn take_x(&self) -> bool {
-        self.x.is_some()
+        self.takes_x
     }
 
-    /// The general build, if it serves every call.
+    /// The general build, if there is no key.
     pub fn only(&self) -> Option<&Build> {
-        (self.slots.len() == 1).then(|| self.get(BuildId::default()))
+        self.keys.is_empty().then(|| self.get(BuildId::default()))
     }
 
     /// A build that has been chosen.
     #[inline(always)]
-    pub fn get(&self, BuildId(slot): BuildId) -> &Build {
-        self.slots[slot].build.get().and_then(|build| build.as_ref().ok()).expect("the build was made")
+    pub fn get(&self, id: BuildId) -> &Build {
+        &self.made(id).build
+    }
+
+    pub fn data_work(&self, id: BuildId) -> Option<&DataWork> {
+        self.made(id).data_work.as_ref()
+    }
+
+    #[inline(always)]
+    fn made(&self, BuildId(place): BuildId) -> &Made {
+        self.made[place].get().and_then(|made| made.as_deref().ok()).expect("the build was made")
     }
 
     /// How many have been made.
     pub fn count(&self) -> usize {
-        self.slots.iter().filter(|slot| slot.build.get().is_some()).count()
+        self.made.iter().filter(|made| made.get().is_some()).count()
     }
 
-    /// Finds or makes the build for an `x` of this length, and parameters whose leaves have these lengths.
-    pub fn choose(&self, options: &Options, x: usize, leaves: impl Iterator<Item = Lengths>) -> Outcome<BuildId> {
-        if let Some(key) = self.sites.key(x, leaves)
-            && let Some(slot) = self.slot_of(&key)
-        {
-            match self.slots[slot].build.get_or_init(|| self.make(options, Some(&key))) {
-                Ok(_) => return Ok(BuildId(slot)),
-                // Copies of functions and loops may pass a limit that the general build keeps.
-                Err(fault) if fault.kind == ErrorKind::Limit => {}
-                Err(fault) => return Err(fault.clone()),
-            }
-        }
-        let general = self.slots[0].build.get_or_init(|| self.make(options, None));
-        general.as_ref().map(|_| BuildId::default()).map_err(Clone::clone)
+    /// The key of an `x` of this length, with parameters whose leaves have these lengths.
+    pub fn key(&self, x: usize, leaves: impl Iterator<Item = Lengths>) -> Option<Key> {
+        self.sites.key(x, leaves)
     }
 
-    fn slot_of(&self, key: &Key) -> Option<usize> {
-        let take = || (self.operations.load(Relaxed) < MOST_OPERATIONS).then(|| key.clone());
-        let mut keys = self.slots[1..].iter().map_while(|slot| slot.key.get_or_init(take).as_ref());
-        keys.position(|own| own == key).map(|position| position + 1)
-    }
-
-    fn make(&self, options: &Options, key: Option<&Key>) -> Outcome<Build> {
+    /// Finds or makes the build for a key.
+    pub fn choose(&self, options: &Options, key: Option<&Key>, schedule: Schedule) -> Outcome<BuildId> {
+        let position = key.and_then(|key| self.position(key));
+        let (key, place) = (position.and(key), 2 * position.map_or(0, |position| position + 1) + schedule as usize);
         let stages = |limits| {
-            let mut program = self.program.clone();
-            let roots = key.map_or(self.roots.clone(), |key| specialize(&mut program, &self.roots, self.x, key));
-            let build =
-                Build::new(program, &roots, self.goal.expect("there is a program"), &options.clone().limits(limits))?;
-            self.operations.fetch_add(build.size(), Relaxed);
-            Ok(build)
+            let source = self.source.clone().expect("a build may yet be made");
+            let made = source.make(&options.clone().limits(limits), key, schedule)?;
+            self.operations.fetch_add(made.build.size(), Relaxed);
+            Ok(made)
         };
-        deadline::within(options.limits.timeout, || run_compiler(&options.limits, stages))
+        let make = || deadline::within(options.limits.timeout, || run_compiler(&options.limits, stages));
+        match self.made[place].get_or_init(make) {
+            Ok(_) => Ok(BuildId(place)),
+            // Copies of functions and loops may pass a limit that the general build keeps.
+            Err(fault) if fault.kind == ErrorKind::Limit && key.is_some() => self.choose(options, None, schedule),
+            Err(fault) => Err(fault.clone()),
+        }
+    }
+
+    fn position(&self, key: &Key) -> Option<usize> {
+        let take = || (self.operations.load(Relaxed) < MOST_OPERATIONS).then(|| key.clone());
+        self.keys.iter().map_while(|own| own.get_or_init(take).as_ref()).position(|own| own == key)
+    }
+}
+
+impl Source {
+    fn make(self, options: &Options, key: Option<&Key>, schedule: Schedule) -> Outcome<Box<Made>> {
+        let Source { mut program, mut roots, mut entry, goal, x, is_data } = self;
+        if let Some(key) = key {
+            (roots, entry) = specialize(&mut program, &roots, entry, x, key);
+        }
+        let hoists = x.is_some() && schedule == Schedule::Once && options.keeps_data_work();
+        let shared = hoists.then(|| hoist_data(&mut program, &roots, entry, &is_data)).flatten();
+        let data_work = shared.map(|shared| DataWork::new(program.clone(), shared, options)).transpose()?;
+        Ok(Box::new(Made { build: Build::new(program, &roots, goal, options)?, data_work }))
     }
 }

@@ -31,6 +31,7 @@ pub struct Options {
     pub(crate) threads: usize,
     pub(crate) limits: Limits,
     specialize: bool,
+    keep_data_work: bool,
     gathers_attributes: bool,
     pub(super) hosts: super::externs::Hosts,
     /// The entry's parameters that count as `data`, though they are not marked so.
@@ -70,7 +71,8 @@ impl Default for Options {
             modules: Vec::new(),
             threads: usize::MAX,
             limits: Limits::default(),
-            specialize: false,
+            specialize: true,
+            keep_data_work: true,
             gathers_attributes: false,
             hosts: Default::default(),
             fixed: Vec::new(),
@@ -116,6 +118,12 @@ impl Options {
     /// compiled by the first call that needs it. Without it, one build is made at once and serves every call.
     pub fn specialize(self, specialize: bool) -> Self {
         Self { specialize, ..self }
+    }
+
+    /// Whether what the entry computes from its data alone is kept from call to call, until the next binding. By default
+    /// it is, unless [`specialize`](Self::specialize) is off.
+    pub fn keep_data_work(self, keep_data_work: bool) -> Self {
+        Self { keep_data_work, ..self }
     }
 
     #[doc(hidden)]
@@ -278,6 +286,10 @@ impl Options {
     fn finish(&self, lowered: &mut Lowered, goal: Goal) -> Outcome<pipeline::Finished> {
         let roots = lowered.roots.all();
         pipeline::run(&mut lowered.program, &roots, pipeline::Destination::of(&roots, goal), &self.settings())
+    }
+
+    pub(super) fn keeps_data_work(&self) -> bool {
+        self.keep_data_work && self.specializes()
     }
 
     pub(super) fn specializes(&self) -> bool {

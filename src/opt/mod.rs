@@ -47,7 +47,7 @@ pub use dce::remove_dead_code;
 pub use destination_passing::{Delivery, deliver};
 pub use edit::{gather, spread};
 pub use outline::cut_long_functions;
-pub use staging::{Halves, Knowledge, halve};
+pub use staging::{DataHalves, Halves, Knowledge, halve, split_data};
 
 use crate::ir::{self, Effects, Func, FuncId, Op, Program};
 use crate::{Limits, deadline};

@@ -16,8 +16,15 @@ use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
-/// Gives the roots that take the place of these for arguments with this key. They take `x` first, if it is flat.
-pub fn specialize(program: &mut Program, roots: &[FuncId], x: Option<Flat>, key: &Key) -> Vec<FuncId> {
+/// Gives what takes the place of the roots, and of the entry that the first calls, for arguments with this key. The roots
+/// take `x` first, if it is flat.
+pub fn specialize(
+    program: &mut Program,
+    roots: &[FuncId],
+    entry: FuncId,
+    x: Option<Flat>,
+    key: &Key,
+) -> (Vec<FuncId>, FuncId) {
     let x = match x {
         Some(Flat::Vector) => vec![[key.x.coarse(), Length::Any, Length::Any]],
         Some(Flat::Scalars(count)) => vec![[Length::Any; LEVELS]; count],
@@ -32,12 +39,16 @@ pub fn specialize(program: &mut Program, roots: &[FuncId], x: Option<Flat>, key:
 
     let mut cloner = Cloner { program, instances: &instances, ids: FxHashMap::default(), queue: Vec::new() };
     let roots = instances.keys().take(roots.len()).map(|root| cloner.id(root, Results::Whole)).collect();
-    let mut clones = Vec::new();
+    let first = instances.values().next().expect("there is a root");
+    let mut called = Vec::new();
+    program.funcs[first.func].body.visit(&mut |inst| called.extend(first.callees(inst)));
+    let own = called.into_iter().find(|&id: &InstanceId| instances[id].func == entry && !instances[id].recurs);
+    let (entry, mut clones) = (own.map_or(entry, |own| cloner.id(own, Results::Whole)), Vec::new());
     while let Some(&(id, results)) = cloner.queue.get(clones.len()) {
         clones.push(cloner.function(&instances[id], results));
     }
     clones.into_iter().for_each(|clone| _ = program.funcs.push(clone));
-    roots
+    (roots, entry)
 }
 
 /// How a copy gives its results.

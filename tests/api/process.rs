@@ -171,13 +171,15 @@ fn deny_executable_memory() {
 #[test]
 fn denied_executable_memory_is_not_called_a_bug() {
     in_own_process(|| {
+        let general = || jit::Options::new().specialize(false).grad(TOUCHY);
         in_child(|| {
             deny_executable_memory();
-            refused(jit::grad(TOUCHY), Limit, "denies executable memory");
+            refused(general(), Limit, "denies executable memory");
         });
-        let f = jit::grad(TOUCHY).unwrap();
+        let f = general().unwrap();
         deny_executable_memory();
-        refused(jit::grad(TOUCHY), Limit, "denies executable memory");
+        refused(jit::grad(TOUCHY).unwrap().value(&[0.5]), Limit, "denies executable memory");
+        refused(general(), Limit, "denies executable memory");
         refused(f.value(&[0.5]), Limit, "denies executable memory");
         assert!(f.call(&[0.5], &mut [0.0]).is_ok());
     });

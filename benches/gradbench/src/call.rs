@@ -24,7 +24,8 @@ impl Compiled {
     pub fn new(file: &str, source: &str, entry: &str, goal: Goal, threads: usize) -> Result<Self> {
         // The largest workloads keep more for the reverse sweep than the default limit allows.
         let limits = Limits { memory_bytes: 16 << 30, ..Limits::default() };
-        let options = Options::new().file(file).entry(entry).threads(threads).limits(limits);
+        // The peers redo all their work in each timed call.
+        let options = Options::new().file(file).entry(entry).threads(threads).limits(limits).keep_data_work(false);
         Ok(match goal {
             Goal::Value => Self::Value(options.function(source)?),
             Goal::Gradient => Self::Gradient(options.grad(source)?.into()),

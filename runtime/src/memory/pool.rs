@@ -105,6 +105,17 @@ impl<'a> Lender<'a> {
     }
 }
 
+impl crate::Context {
+    /// Does `work` with calls that may take no more memory than this, nor more than the budget.
+    pub fn with_memory_limit<T>(&mut self, bytes: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        let budget = self.heap().pool.limit;
+        self.heap().pool.limit = bytes.min(budget);
+        let outcome = work(self);
+        self.heap().pool.limit = budget;
+        outcome
+    }
+}
+
 impl Pool {
     pub(crate) fn new(limit: usize) -> Pool {
         let look = || *TRANSPARENT.get_or_init(|| std::env::var_os("GRADLIFT_TRANSPARENT_POOL").is_some());

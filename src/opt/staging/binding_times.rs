@@ -23,8 +23,14 @@ pub struct BindingTimes {
 }
 
 impl BindingTimes {
-    pub fn in_loop(body: &Block, effects: &Effects) -> BindingTimes {
-        BindingTimes::find(body, &body.params, effects, None)
+    /// `params` are those of the block that vary.
+    pub fn in_block(body: &Block, params: &[Value], effects: &Effects) -> BindingTimes {
+        BindingTimes::find(body, params, effects, None, true)
+    }
+
+    /// For code in which nothing relies on an assertion that stays.
+    pub fn apart_from_assertions(body: &Block, params: &[Value], effects: &Effects) -> BindingTimes {
+        BindingTimes::find(body, params, effects, None, false)
     }
 
     pub fn in_function(
@@ -34,12 +40,12 @@ impl BindingTimes {
         effects: &Effects,
         known: &Knowledge,
     ) -> BindingTimes {
-        BindingTimes::find(&program.funcs[func].body, params, effects, Some(Calls { program, root: func, known }))
+        BindingTimes::find(&program.funcs[func].body, params, effects, Some(Calls { program, root: func, known }), true)
     }
 
-    fn find(body: &Block, params: &[Value], effects: &Effects, calls: Option<Calls>) -> BindingTimes {
+    fn find(body: &Block, params: &[Value], effects: &Effects, calls: Option<Calls>, relies: bool) -> BindingTimes {
         let (varying, (fates, asserting)) = (Varying::new(params), Default::default());
-        let mut walk = Walk { varying, fates, asserting, effects, calls };
+        let mut walk = Walk { varying, fates, asserting, effects, calls, relies };
         walk.solve(|walk| walk.block(body, false, &mut false));
         BindingTimes { varying: walk.varying, tracks: body.any(&mut |inst| inst.op == Op::Track), fates: walk.fates }
     }
@@ -64,6 +70,8 @@ struct Walk<'a> {
     effects: &'a Effects,
     /// Present if calls are followed.
     calls: Option<Calls<'a>>,
+    /// Whether any check may have been dropped on the strength of an assertion.
+    relies: bool,
 }
 
 impl Propagation for Walk<'_> {
@@ -109,7 +117,10 @@ impl Walk<'_> {
     }
 
     fn may_rely_on_assertions(&self) -> bool {
-        self.calls.is_none_or(|calls| !calls.known.unoptimized.contains(&self.varying.scope.unwrap_or(calls.root)))
+        self.relies
+            && self
+                .calls
+                .is_none_or(|calls| !calls.known.unoptimized.contains(&self.varying.scope.unwrap_or(calls.root)))
     }
 
     /// The function to split, unless the call is wholly shared or wholly stays.

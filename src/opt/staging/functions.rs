@@ -4,7 +4,7 @@
 //! box per call. The rest follows the same path without checks, so the rounding of both must be fixed.
 
 use super::binding_times::BindingTimes;
-use super::split::{Parts, Splitter};
+use super::split::{Parts, Sharing, Splitter};
 use crate::analysis::Scope;
 use crate::ir::{Builder, Effects, Func, FuncId, List, Mask, Op, Program, Ty, Value};
 use crate::opt::dce::remove_dead_code;
@@ -114,7 +114,7 @@ fn split(
     let source = &program.funcs[scope.unwrap_or(family.root)];
     let mut b = Builder::over(source.values.clone(), Span::default());
     let Parts { mut shared, mut rest, exports } =
-        Splitter { b: &mut b, times, scope, family: Some(family) }.split(&source.body);
+        Splitter { b: &mut b, times, scope, sharing: Sharing::Directions(family) }.split(&source.body);
     shared.params.retain(|param| !times.varying.has(scope, *param));
     shared.results.retain(|result| !times.varying.has(scope, *result));
     rest.trust();

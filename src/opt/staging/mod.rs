@@ -8,18 +8,21 @@
 //!
 //! The directions of a Jacobian or Hessian share the primal in this way, through every construct (`functions`). Any
 //! other loop shares what its inner loops and branches would repeat, but keeps a value from an inner loop only if that
-//! loop builds arrays anyway, so that memory grows by a constant factor at most.
+//! loop builds arrays anyway, so that memory grows by a constant factor at most. The calls with one binding share the work
+//! on its `data`.
 
 mod binding_times;
+mod data;
 mod functions;
 mod split;
 
+pub use data::{DataHalves, split_data};
 pub use functions::{Halves, Knowledge, halve};
 
 use super::edit::rewrite;
 use crate::ir::{Effects, Func, Inst, Op, Renaming};
 use binding_times::BindingTimes;
-use split::Splitter;
+use split::{Sharing, Splitter};
 
 pub fn stage_loops(func: &mut Func, effects: &Effects) -> bool {
     let mut changed = false;
@@ -28,8 +31,9 @@ pub fn stage_loops(func: &mut Func, effects: &Effects) -> bool {
         if !matches!(inst.op, Op::For(_)) || !inst.body().any(&mut |inner| builds(inner)) {
             return editor.b.push(inst);
         }
-        let times = BindingTimes::in_loop(inst.body(), effects);
-        let parts = Splitter { b: &mut editor.b, times: &times, scope: None, family: None }.split(inst.body());
+        let times = BindingTimes::in_block(inst.body(), &inst.body().params, effects);
+        let parts =
+            Splitter { b: &mut editor.b, times: &times, scope: None, sharing: Sharing::Iterations }.split(inst.body());
         if parts.exports.is_empty() {
             return editor.b.push(inst);
         }

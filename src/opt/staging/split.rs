@@ -3,7 +3,7 @@
 use super::binding_times::{BindingTimes, Fate};
 use super::functions::Family;
 use crate::analysis::{Scope, is_costly};
-use crate::ir::{Block, Builder, FuncId, Inst, List, Op, Order, Renaming, Ty, Value, Yields};
+use crate::ir::{Base, Block, Builder, FuncId, Inst, List, Op, Order, Renaming, Ty, Value, Yields};
 
 pub struct Parts {
     pub shared: Block,
@@ -16,8 +16,18 @@ pub struct Splitter<'a> {
     pub b: &'a mut Builder,
     pub times: &'a BindingTimes,
     pub scope: Scope,
-    /// Present if this is one of some functions that share all they can.
-    pub family: Option<&'a Family<'a>>,
+    pub sharing: Sharing<'a>,
+}
+
+/// The runs that have the shared half in common.
+#[derive(Clone, Copy)]
+pub enum Sharing<'a> {
+    /// Of a loop.
+    Iterations,
+    /// Of a derivative. This is one of some functions that share all they can.
+    Directions(&'a Family<'a>),
+    /// From the host, with the same data.
+    Calls,
 }
 
 /// How often a block runs in the shared half, which decides what is worth keeping from it.
@@ -31,6 +41,10 @@ enum Keeping {
 impl Splitter<'_> {
     pub fn split(&mut self, block: &Block) -> Parts {
         self.block(block, if self.scope.is_none() { Keeping::Once } else { Keeping::Often })
+    }
+
+    fn is_in_loop(&self) -> bool {
+        matches!(self.sharing, Sharing::Iterations)
     }
 
     fn varies(&self, value: Value) -> bool {
@@ -52,7 +66,8 @@ impl Splitter<'_> {
     }
 
     fn call(&mut self, func: FuncId, inst: &Inst, parts: &mut Parts) {
-        let callee = &self.family.expect("only a family has calls to split").callees[&func];
+        let Sharing::Directions(family) = self.sharing else { unreachable!("only a family has calls to split") };
+        let callee = &family.callees[&func];
         let chosen = |values: &[Value], mask: &[bool], wanted| -> List {
             values.iter().zip(mask).filter(|(_, flag)| **flag == wanted).map(|(&value, _)| value).collect()
         };
@@ -70,8 +85,10 @@ impl Splitter<'_> {
     fn inst(&mut self, inst: &Inst, keeping: Keeping, parts: &mut Parts) {
         let (shared, mut rest) =
             if inst.blocks.is_empty() { (inst.clone(), inst.clone()) } else { self.region(inst, keeping, parts) };
-        let is_work = inst.op != Op::If && is_costly(inst) || matches!(inst.op, Op::ArgExtreme { .. });
-        let mut is_needed = !inst.blocks.is_empty() || inst.results.is_empty() && self.family.is_none();
+        let is_work = inst.op != Op::If && is_costly(inst)
+            || matches!(inst.op, Op::ArgExtreme { .. })
+            || matches!((self.sharing, &inst.op), (Sharing::Calls, Op::Sqrt | Op::Host(_)));
+        let mut is_needed = !inst.blocks.is_empty() || inst.results.is_empty() && self.is_in_loop();
         for result in &mut rest.results {
             if is_work && !self.varies(*result) && self.keeps(inst, *result, keeping) {
                 parts.exports.push(std::mem::replace(result, self.b.values.fresh(self.b.ty(*result))));
@@ -86,7 +103,15 @@ impl Splitter<'_> {
     /// Keeping an array that is updated later makes that update copy it, and one that is cheap to make only costs memory.
     fn keeps(&self, inst: &Inst, result: Value, keeping: Keeping) -> bool {
         let ty = self.b.ty(result);
-        let Some(family) = self.family else {
+        if let Sharing::Calls = self.sharing {
+            let is_inexact = |inner: &Inst| {
+                let carries_reals = inner.carries().any(|carry| self.b.ty(carry.param).base == Base::Real);
+                carries_reals || inner.sums().next().is_some() || inner.blocks.is_empty() && is_costly(inner)
+            };
+            let reads = || keeping == Keeping::Once && inst.any(&mut |inner| inner.op == Op::Index);
+            return !ty.is_heap() || inst.any(&mut |inner| is_inexact(inner)) || reads();
+        }
+        let Sharing::Directions(family) = self.sharing else {
             let is_fill = inst.blocks.first().is_some_and(|body| body.insts.is_empty());
             let is_new = ty == Ty::REAL_ARRAY && inst.builds().any(|(_, array)| array == result);
             let may_hold_tracked = self.times.tracks && ty.is_heap() && !is_new;
@@ -108,7 +133,7 @@ impl Splitter<'_> {
         let builds = || keeping != Keeping::Nothing && inst.builds().any(|(_, array)| self.varies(array));
         let inside = match inst.op {
             Op::If => keeping,
-            _ if self.family.is_some() || builds() => Keeping::Often,
+            _ if !self.is_in_loop() || builds() => Keeping::Often,
             _ => Keeping::Nothing,
         };
         let bare = || Inst {
@@ -132,9 +157,9 @@ impl Splitter<'_> {
                 self.pass_through_branch(&mut shared, &mut rest, &kept, parts);
                 return (shared, rest);
             }
-            Op::While if self.family.is_some() => rest = self.counted(&mut shared, rest, parts),
+            Op::While if !self.is_in_loop() => rest = self.counted(&mut shared, rest, parts),
             // The sums that are left to it are those of tangents, and the loop over directions has the threads.
-            Op::For(shape) if self.family.is_some() => (shape.order, shape.block) = (Order::Any, 0),
+            Op::For(shape) if !self.is_in_loop() => (shape.order, shape.block) = (Order::Any, 0),
             _ => {}
         }
         let read = |&value: &Value| {
