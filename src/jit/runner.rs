@@ -7,7 +7,7 @@ use super::bindings::{Binding, Bindings};
 use super::buffer::Buffer;
 use super::build::Build;
 use super::build::careful::{Careful, Findings, Request};
-use super::builds::BuildId;
+use super::builds::{BuildId, Kept};
 use super::compiled::{Compiled, Root};
 use super::host::{Datum, Reader, array_words, elements, input};
 use super::stack::on_large_stack;
@@ -26,12 +26,13 @@ pub struct Runner {
     bindings: Bindings,
     /// If not, nothing can be bound.
     has_context: bool,
-    /// The words of `x`, of the bound parameters, and of a direction or a buffer.
+    /// The words of `x`, of the bound parameters, of what is kept of them, and of a direction or a buffer.
     args: Vec<u64>,
     /// The length of `x` that `args` is laid out for.
     prepared: Option<usize>,
     /// The one that suits `args`.
     build: BuildId,
+    kept: Kept,
     shortcut: Option<Shortcut>,
     results: Vec<u64>,
     /// The root that last needed care.
@@ -66,6 +67,7 @@ impl Runner {
             args: Vec::new(),
             prepared: None,
             build: BuildId::default(),
+            kept: Kept::default(),
             shortcut: None,
             results: vec![0; compiled.returns.iter().map(|returns| returns.words).max().unwrap_or(0)],
             troubled: Root::Value,
@@ -301,8 +303,8 @@ impl Runner {
             Some(_) if !self.has_context => fault.help("make a context with `context()`, bind it there, and call that"),
             _ => fault,
         })?;
-        self.args.extend(std::iter::repeat_n(0, extra_words(compiled)));
-        self.build = self.bindings.build(compiled, x)?;
+        (self.build, self.kept) = self.bindings.build(compiled, x, &mut self.runtime)?;
+        self.args.extend(self.kept.words.iter().copied().chain(std::iter::repeat_n(0, extra_words(compiled))));
         self.prepared = Some(x.len());
         Ok(())
     }
@@ -310,7 +312,7 @@ impl Runner {
     /// For a root that takes the parameters as they are bound, and no `x`.
     fn prepare_whole(&mut self, compiled: &Compiled) -> Outcome<()> {
         self.args = self.bindings.all_words(compiled)?;
-        self.build = self.bindings.build(compiled, &[])?;
+        (self.build, self.kept) = self.bindings.build(compiled, &[], &mut self.runtime)?;
         Ok(())
     }
 
