@@ -87,7 +87,7 @@ def sample(
     seed: int = 1,
     target_accept: float = 0.8,
     max_depth: int = 10,
-    metric: Literal["diagonal", "low-rank"] = "diagonal",
+    metric: Literal["auto", "diagonal", "low-rank"] = "auto",
     **values: Any,
 ) -> Posterior:
     """Samples a program's log density with NUTS, on all cores. One seed always gives the same draws.

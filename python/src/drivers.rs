@@ -185,9 +185,10 @@ pub struct Sampling {
 pub fn sample<'py>(py: Python<'py>, job: Job<'py>, sampling: Sampling) -> Outcome<Answer<'py>> {
     let Sampling { chains, draws, warmup, seed, target_accept, max_depth, metric } = sampling;
     let metric = match metric.as_str() {
+        "auto" => Metric::Auto,
         "diagonal" => Metric::Diagonal,
         "low-rank" => Metric::LowRank,
-        _ => return Err(misuse(r#"`metric` is "diagonal" or "low-rank""#)),
+        _ => return Err(misuse(r#"`metric` is "auto", "diagonal" or "low-rank""#)),
     };
     let settings = SampleSettings { chains, draws, warmup, seed, target_accept, max_depth, metric };
     let (found, signal) = job.run(py, |model, inputs, monitor| drivers::sample(model, inputs, &settings, monitor))?;

@@ -149,7 +149,7 @@ pub struct SampleCommand {
     #[arg(long, value_name = "N", default_value_t = SampleSettings::default().max_depth)]
     max_depth: u64,
     /// What the warm-up learns of the posterior's shape
-    #[arg(long, value_enum, default_value_t = Metric::Diagonal)]
+    #[arg(long, value_enum, default_value_t = Metric::Auto)]
     metric: Metric,
     /// Write the draws in CmdStan's columns; with {chain} in the name, a file for each chain
     #[arg(long, value_name = "FILE.csv")]
@@ -163,6 +163,8 @@ pub struct SampleCommand {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Metric {
+    /// Low-rank for up to 64 coordinates and a warm-up of at least 300, and otherwise diagonal
+    Auto,
     /// The scale of each coordinate
     Diagonal,
     /// Those, and the strongest correlations
@@ -173,6 +175,7 @@ impl SampleCommand {
     pub fn settings(&self) -> SampleSettings {
         let Self { chains, draws, warmup, seed, target_accept, max_depth, .. } = *self;
         let metric = match self.metric {
+            Metric::Auto => drivers::Metric::Auto,
             Metric::Diagonal => drivers::Metric::Diagonal,
             Metric::LowRank => drivers::Metric::LowRank,
         };

@@ -84,9 +84,13 @@ pub fn run(density: &mut Density, index: usize, settings: &SampleSettings, monit
             })
         }};
     }
-    let outcome = match settings.metric {
-        Metric::Diagonal => run_with!(DiagNutsSettings::default()),
-        Metric::LowRank => run_with!(LowRankNutsSettings::default()),
+    let is_low_rank = match settings.metric {
+        Metric::Auto => start.len() <= 64 && settings.warmup >= 300,
+        metric => metric == Metric::LowRank,
+    };
+    let outcome = match is_low_rank {
+        true => run_with!(LowRankNutsSettings::default()),
+        false => run_with!(DiagNutsSettings::default()),
     };
     let Faults { rejection, fatal } = faults.take();
     match (outcome, fatal) {

@@ -35,6 +35,9 @@ pub struct SampleSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Metric {
+    /// Low-rank for up to 64 coordinates and a warm-up of at least 300, where it is cheap and has draws enough to learn
+    /// from. Otherwise diagonal.
+    Auto,
     /// The scale of each coordinate.
     Diagonal,
     /// Those, and the strongest correlations.
@@ -43,15 +46,7 @@ pub enum Metric {
 
 impl Default for SampleSettings {
     fn default() -> Self {
-        Self {
-            chains: 4,
-            draws: 1000,
-            warmup: 1000,
-            seed: 1,
-            target_accept: 0.8,
-            max_depth: 10,
-            metric: Metric::Diagonal,
-        }
+        Self { chains: 4, draws: 1000, warmup: 1000, seed: 1, target_accept: 0.8, max_depth: 10, metric: Metric::Auto }
     }
 }
 
@@ -211,7 +206,7 @@ impl Posterior {
             named(&|it| it.ess.min(it.ess_tail) < least_size)
                 .map(|names| format!("there are fewer than 100 effective draws for each chain of {names}. Take more")),
             (deep * 100 > draws).then(|| {
-                format!("{deep} of {draws} trajectories were cut at the greatest depth. A low-rank metric may help")
+                format!("{deep} of {draws} trajectories were cut at the greatest depth. Raise that, or reparameterise")
             }),
         ];
         doubts.into_iter().flatten().collect()
