@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::source::{Files, Location, Span};
+use crate::source::{Files, Location, Span, quoted};
+
+const MOST_CALLERS: usize = 32;
 
 /// What went wrong, so that a caller can tell a failed `assert` from a bug.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +39,8 @@ pub struct Diagnostic {
     pub kind: ErrorKind,
     pub message: String,
     pub span: Option<Span>,
+    /// The callee of each call that led to the span, from the innermost out.
+    pub callers: Vec<Span>,
     /// How to mend the program.
     pub help: Option<String>,
     pub cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
@@ -46,7 +50,7 @@ pub type Outcome<T> = Result<T, Diagnostic>;
 
 impl Diagnostic {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), span: None, help: None, cause: None }
+        Self { kind, message: message.into(), span: None, callers: Vec::new(), help: None, cause: None }
     }
 
     pub fn at(self, span: Span) -> Self {
@@ -75,6 +79,7 @@ struct Report {
     diagnostic: Diagnostic,
     file: String,
     excerpt: Option<Excerpt>,
+    notes: Vec<String>,
 }
 
 /// The source line of an error, cut short on both sides if it is long.
@@ -117,7 +122,13 @@ impl Error {
         let span = diagnostic.span.filter(|span| !span.in_prelude);
         let (file, source) = files.get(span.map_or(0, |span| span.file));
         let excerpt = span.map(|span| Excerpt::new(source, span));
-        Self(Box::new(Report { diagnostic, file: file.to_owned(), excerpt }))
+        let note = |&call: &Span| {
+            let (file, source) = files.get(call.file);
+            let Location { line, column, .. } = Location::new(source, call.start);
+            format!("in {}, called at {file}:{line}:{column}", quoted(call.text(source)))
+        };
+        let notes = diagnostic.callers.iter().take(MOST_CALLERS).map(note).collect();
+        Self(Box::new(Report { diagnostic, file: file.to_owned(), excerpt, notes }))
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -170,6 +181,7 @@ impl Error {
                     .element(snippet.annotation(AnnotationKind::Primary.span(marked.clone())))
             }
         };
+        let group = group.elements(self.0.notes.iter().map(|note| Level::NOTE.message(note)));
         let group = group.elements(self.help().map(|help| Level::HELP.message(help)));
         Renderer::plain().render(&[group])
     }

@@ -53,6 +53,8 @@ impl<'a> Files<'a> {
 pub struct Span {
     pub start: u32,
     pub end: u32,
+    /// Unless 0, the [inlined calls](crate::ir::CallSites) that this copy of the code came through.
+    pub via: u32,
     pub file: u16,
     pub in_prelude: bool,
 }

@@ -64,6 +64,7 @@ pub struct Failure {
     pub status: Status,
     /// The values that the failed check recorded.
     pub shown: [i64; 3],
+    pub trail: crate::Trail,
     pub interruption: Option<Interruption>,
     pub budget: Budget,
     /// The stack that the call had, which is less than its budget if address space was short.
@@ -312,7 +313,7 @@ impl Context {
         }
         // SAFETY: no call is running.
         let [shown @ .., _, _] = unsafe { *self.state.words.get() };
-        Failure { status, shown, interruption, budget: self.state.budget, stack_bytes: self.stack_bytes }
+        Failure { status, shown, trail: crate::Trail::take(), interruption, budget: self.state.budget, stack_bytes: self.stack_bytes }
     }
 
     /// Gives the system back the memory and the stack that are kept for the next call, as is wise after a call has run

@@ -9,6 +9,7 @@ pub mod math;
 mod memory;
 pub mod probe;
 pub mod split;
+mod trail;
 mod watchdog;
 
 pub use context::{
@@ -18,6 +19,7 @@ pub use memory::pages::prefer_huge_pages;
 pub use memory::pool::{self, Counters};
 pub use memory::stack::{LargeStack, map_stack};
 pub use memory::{Routine, layout};
+pub use trail::Trail;
 
 /// No lock here guards anything that a panic could leave half done.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,7 +1,7 @@
 //! The places where generated code can fail, and their messages.
 
 use crate::error::{Diagnostic, ErrorKind};
-use crate::ir::{Fault, HostCall, IntOp};
+use crate::ir::{CallSites, Fault, HostCall, IntOp};
 use crate::source::Span;
 use gradlift_runtime::{Failure, Interruption, Status};
 use rustc_hash::FxHashMap;
@@ -22,13 +22,21 @@ pub enum Cause {
     Stopped,
 }
 
-#[derive(Default)]
 pub struct Sites {
+    pub calls: CallSites,
     sites: Vec<(Cause, Span)>,
     statuses: FxHashMap<(Cause, Span), Status>,
 }
 
 impl Sites {
+    pub fn new(calls: CallSites) -> Self {
+        Self { calls, sites: Vec::new(), statuses: FxHashMap::default() }
+    }
+
+    fn site(&self, Status(number): Status) -> &(Cause, Span) {
+        &self.sites[(number - Status::FIRST_SITE.0) as usize]
+    }
+
     pub fn status(&mut self, cause: Cause, span: Span) -> Status {
         *self.statuses.entry((cause, span)).or_insert_with_key(|site| {
             self.sites.push(site.clone());
@@ -44,9 +52,10 @@ impl Sites {
                 Some(Diagnostic::new(ErrorKind::Limit, message).help("raise `ulimit -v` or `ulimit -u`"))
             }
             Status::NO_MEMORY => Some(Cause::Memory.describe(failure)),
-            Status(number) => {
-                let (cause, span) = &self.sites[(number - Status::FIRST_SITE.0) as usize];
-                (*cause != Cause::Fault(Fault::Tie)).then(|| cause.describe(failure).at(*span))
+            status => {
+                let (cause, span) = self.site(status);
+                let callers = || self.calls.callers(*span, failure.trail.sites().map(|call| self.site(call).1));
+                (*cause != Cause::Fault(Fault::Tie)).then(|| Diagnostic { callers: callers(), ..cause.describe(failure).at(*span) })
             }
         }
     }
@@ -93,10 +102,10 @@ impl Cause {
             }
             Cause::Fault(Fault::Never | Fault::Tie) => unreachable!("such a check is never an error"),
             Cause::Fault(Fault::Asserted(message)) => {
-                Diagnostic::new(ErrorKind::Assert, format!("assertion failed: {message}"))
+                Diagnostic::new(ErrorKind::Assert, format!("assertion failed: {}", with_numbers(message, shown)))
             }
             Cause::Fault(Fault::Message(message)) => runtime(
-                shown.iter().fold(message.to_string(), |text, value| text.replacen("{}", &value.to_string(), 1)),
+                shown.iter().fold(with_numbers(message, shown), |text, value| text.replacen("{}", &value.to_string(), 1)),
             ),
             Cause::Memory if failure.interruption.is_none() => {
                 limit(format!("out of memory: the limit is {}", show_bytes(budget.memory_bytes)))
@@ -116,6 +125,14 @@ impl Cause {
             },
         }
     }
+}
+
+fn with_numbers(message: &str, shown: [i64; 3]) -> String {
+    Fault::fill(message, |index, kind| match kind {
+        'r' => format!("{:?}", f64::from_bits(shown[index].cast_unsigned())),
+        'b' => (shown[index] != 0).to_string(),
+        _ => shown[index].to_string(),
+    })
 }
 
 fn show_bytes(bytes: usize) -> String {

@@ -103,7 +103,7 @@ pub fn compile(program: &Program, roots: &[FuncId], options: &Options) -> Outcom
         tables: Tables::default(),
         size: sizes.iter().sum(),
         largest: sizes.into_iter().max().unwrap_or(0),
-        sites: Sites::default(),
+        sites: Sites::new(program.call_sites.clone()),
         needs: SecondaryMap::new(),
         symbols: FxHashMap::default(),
         names: FxHashMap::default(),

@@ -8,6 +8,7 @@
 
 mod audit;
 mod builder;
+mod calls;
 mod edit;
 mod effects;
 mod extents;
@@ -23,6 +24,7 @@ mod verify;
 mod views;
 
 pub use audit::{audit_all, audit_unproved};
+pub use calls::CallSites;
 pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
 pub use effects::{Effect, Effects};
 pub use extents::Extent;
@@ -57,6 +59,7 @@ pub type List = SmallVec<[Value; 4]>;
 pub struct Program {
     pub funcs: PrimaryMap<FuncId, Func>,
     pub boxes: Boxes,
+    pub call_sites: CallSites,
     /// The recurrences on Taylor series by name, if the program takes jets.
     pub series: FxHashMap<&'static str, FuncId>,
     /// Whether a loop that fills the lanes is left to do so, unless it reads an array that is written out. Its count

@@ -39,6 +39,8 @@ pub struct Compiled {
     pub returns: Vec<Returns>,
     pub builds: Builds,
     pub direct: Option<Direct>,
+    /// What prints each `dbg`, before every call.
+    pub trace: Option<crate::codegen::Code>,
     pub instrumented: super::check::Builds,
     /// What serves the calls that are made without a context.
     pub runners: ThreadLocal<RefCell<Runner>>,
@@ -64,9 +66,12 @@ impl Returns {
 impl Compiled {
     /// Belongs in a run of the compiler, whose options are `fitted` to its stack.
     pub fn new(mut lowered: Lowered, goal: Goal, fitted: &Options, options: Options, source: &str) -> Outcome<Self> {
+        let compile_trace = |trace| super::tracing::compile(trace, &lowered.layouts, fitted, options.files(source));
+        let trace = lowered.trace.take().map(compile_trace).transpose()?;
         let returns = |root| Returns::new(&lowered.program.funcs[root].result_types());
         let compiled = Self {
-            direct: Direct::new(&lowered),
+            direct: Direct::new(&lowered).filter(|_| trace.is_none()),
+ trace,
             returns: lowered.roots.all().into_iter().map(returns).collect(),
             builds: Builds::new(&mut lowered, goal, fitted)?,
             options,

@@ -59,7 +59,7 @@ macro_rules! host_functions {
 host_functions!(A B C D E F G H);
 
 /// How deep arguments and results may nest. They are converted on the stack of the call.
-const NESTING: usize = 100;
+pub(super) const NESTING: usize = 100;
 
 /// One call of a host's function.
 pub struct Request<'a> {
@@ -161,6 +161,10 @@ impl Hosts {
         }
         for (call, span) in calls {
             match self.0.get(&(call.name.clone(), call.order)) {
+                None if call.name.contains(crate::types::typed::HOLE) => {
+                    let layouts = layouts.get_or_insert_with(|| Arc::new(lowered.layouts.clone())).clone();
+                    super::tracing::link_assertion(&call, layouts, *limits);
+                }
                 None if call.order == 0 => return Err(call.missing().at(span)),
                 None => {}
                 Some(&(Some(arity), _)) if arity != call.parameters.len() => {

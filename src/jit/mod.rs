@@ -37,6 +37,7 @@ mod runner;
 #[cfg(any(feature = "argmin", feature = "levenberg-marquardt", feature = "nlopt", feature = "nuts-rs"))]
 pub mod solvers;
 mod stack;
+mod tracing;
 mod value;
 
 pub use context::Context;

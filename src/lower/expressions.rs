@@ -6,7 +6,7 @@ use super::instances::point;
 use super::jumps::{Flow, RETURN};
 use super::layout::{Kind, LayoutId};
 use crate::error::Outcome;
-use crate::ir::{Compare, Fault, List, Op, Ty, Value};
+use crate::ir::{Compare, List, Op, Ty, Value};
 use crate::types::typed::{Comparison, Expr, ExprKind, LocalId, Type};
 use smallvec::smallvec;
 use std::ops::Range;
@@ -71,12 +71,11 @@ impl<'a> Body<'a, '_> {
             ExprKind::Continue => self.leave(innermost.expect("inside a loop").0, &[]),
             ExprKind::Break => self.break_to(innermost.expect("inside a loop").1),
             ExprKind::Return(value) => self.deliver(value, Destination::new(RETURN)).map(|never| match never {}),
-            ExprKind::Assert { condition, message, is_assumption } => {
+            ExprKind::Assert { condition, message, shown, is_assumption } => {
                 let holds = self.scalar(condition)?;
+                let shown: Vec<_> = shown.iter().map(|local| self.spread(local)).collect::<Flow<_>>()?;
                 self.at(expr.span);
-                let fault = if *is_assumption { Fault::Asserted(message[..].into()) } else { Fault::message(message) };
-                self.b.effect(Op::Assert(fault), &[holds]);
-                Ok(())
+                self.assert(holds, message, &shown, *is_assumption)
             }
             _ => self.dead_end(),
         }

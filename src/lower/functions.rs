@@ -115,6 +115,9 @@ impl<'a> Body<'a, '_> {
         let function = if let ExprKind::Function(_) = callee.kind { None } else { Some(self.spread(callee)?) };
         let arguments: Vec<_> = arguments.iter().map(|argument| self.spread(argument)).collect::<Flow<_>>()?;
         self.at(callee.span);
+        if self.site.is_none() {
+            self.lowering.program.call_sites.write(callee.span);
+        }
         if let Some(Spread { layout, mut leaves }) = function {
             leaves.extend(leaves_of(&arguments));
             return Ok(Ok((self.func_of(layout), leaves)));

@@ -57,6 +57,7 @@ impl Body<'_, '_> {
             ("len", [array]) => Ok(smallvec![self.length(&array.leaves)]),
             ("_each_leaf", [function, whole]) => self.each_leaf(function, whole),
             ("_sum_over", [arguments, term]) => self.sum_over(arguments, term),
+            ("dbg", [value]) => self.dbg(value),
             ("sum", [array]) => self.sum(array),
             ("argmax" | "argmin", [array]) => self.extreme(array.leaves[0], name == "argmax"),
             ("push", [array, element]) => {

@@ -21,6 +21,7 @@ mod budget;
 mod chance;
 mod control;
 mod data;
+mod debugging;
 mod derivatives;
 mod distance;
 mod equality;
@@ -54,6 +55,7 @@ use crate::source::Span;
 use crate::types::typed;
 use budget::Budget;
 use cranelift_entity::PrimaryMap;
+pub use debugging::Trace;
 use functions::{Code, Queued};
 use goals::Entry;
 use gradlift_runtime::pool::LARGEST_BLOCK;
@@ -84,6 +86,8 @@ pub struct Lowered {
     pub entry: FuncId,
     /// Whether it takes a real that is differentiated, and gives one real.
     pub has_gradient: bool,
+    /// If the entry reaches a `dbg`.
+    pub trace: Option<Trace>,
     pub layouts: Layouts,
     pub parameters: Vec<Parameter>,
     pub result: LayoutId,
@@ -164,8 +168,9 @@ fn lower_with_rules(typed: &typed::Program, goal: Goal, limits: &Limits, rule_de
         return lower_with_rules(typed, goal, limits, rule_depth + 1);
     }
     lowering.handle_choices(entry, &parameters)?;
-    let Lowering { program, layouts, .. } = lowering;
-    Ok(Lowered { program, roots, entry, has_gradient, layouts, parameters, result, input, output })
+    let Lowering { mut program, layouts, printers, .. } = lowering;
+    let trace = Trace::split_off(&mut program, roots.value, &printers);
+    Ok(Lowered { program, trace, roots, entry, has_gradient, layouts, parameters, result, input, output })
 }
 
 /// What all the functions being written share.
@@ -190,6 +195,8 @@ struct Lowering<'a> {
     /// What the prelude's `_flat_function` calls.
     flat_function: Option<FuncId>,
     has_derivatives: bool,
+    /// The function of each `dbg`.
+    printers: Vec<FuncId>,
     /// The names of each function's values, if the program makes random choices.
     labels: Option<FxHashMap<FuncId, crate::chance::Labels>>,
     user_rules: FxHashSet<FuncId>,
@@ -215,6 +222,7 @@ impl<'a> Lowering<'a> {
             helpers: FxHashMap::default(),
             flat_function: None,
             has_derivatives: false,
+            printers: Vec::new(),
             labels: None,
             user_rules: FxHashSet::default(),
             past_rule_depth: FxHashSet::default(),

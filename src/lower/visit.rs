@@ -9,7 +9,7 @@ pub fn children<'a>(expr: &'a Expr, visit: &mut impl FnMut(&'a Expr)) {
         Real(_) | Int(_) | Bool(_) | Local(_) | Function(_) | Constant(_) | Closure(_) => {}
         Break | Continue | Unreachable => {}
         Field(inner, _) | Negate(inner) | Not(inner) | Loop(inner) | Return(inner) => visit(inner),
-        Assert { condition, .. } => visit(condition),
+        Assert { condition, shown, .. } => [&**condition].into_iter().chain(shown).for_each(visit),
         Tuple(items) | Variant(_, items) | Array(items) | And(items) | Or(items) => items.iter().for_each(visit),
         Struct(fields) => fields.iter().for_each(|(_, field)| visit(field)),
         Repeat { value: first, count: second }

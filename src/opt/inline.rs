@@ -50,7 +50,9 @@ pub fn inline_calls(optimizer: &mut Optimizer, program: &mut Program, id: FuncId
         if summary.size > limit || summary.depth > 0 && editor.depth + summary.depth > DEEPEST_INLINING {
             return editor.b.push(inst);
         }
+        let start = editor.b.current().insts.len();
         editor.inline_call(&inst, body);
+        program.call_sites.inline(inst.span, &mut editor.b.current().insts[start..]);
         (size, changed) = (size + summary.size, true);
         if summary.size > TINY {
             optimizer.growth.room -= summary.size;

@@ -58,7 +58,7 @@ impl<'source> Parser<'source> {
 
     pub fn span_at(&self, offset: isize) -> Span {
         let Lexeme { start, end, .. } = self.lexeme(offset);
-        Span { start, end, file: self.file, in_prelude: self.in_prelude }
+        Span { start, end, via: 0, file: self.file, in_prelude: self.in_prelude }
     }
 
     pub fn text_at(&self, offset: isize) -> &'source str {

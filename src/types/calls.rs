@@ -347,9 +347,9 @@ impl<'source> Checker<'_, 'source> {
     }
 
     fn assertion(&mut self, mut arguments: Arguments<'_, 'source>, is_assumption: bool) -> Outcome<(ExprKind, Ty)> {
-        let mut message = String::new();
+        let mut message = "";
         if let [rest @ .., ast::Expr { kind: Written::Text(text), .. }] = arguments.others {
-            (arguments.others, message) = (rest, text.clone());
+            (arguments.others, message) = (rest, text);
         }
         let span = arguments.span;
         if arguments.count() != 1 {
@@ -357,10 +357,7 @@ impl<'source> Checker<'_, 'source> {
                 type_error(span, "`assert` takes a condition and a string").help("write `assert(x > 0, \"message\");`")
             );
         }
-        let condition = Box::new(self.arguments(span, &[Ty::BOOL], arguments)?.remove(0));
-        if message.is_empty() {
-            message = self.excerpt(condition.span);
-        }
-        Ok((ExprKind::Assert { condition, message, is_assumption }, Ty::UNIT))
+        let condition = self.arguments(span, &[Ty::BOOL], arguments)?.remove(0);
+        Ok((self.assert(condition, message, is_assumption, span)?, Ty::UNIT))
     }
 }

@@ -4,7 +4,7 @@ use super::checker::{Checker, node, unit};
 use super::constraints::{Constraint, Operand};
 use super::expressions::operand;
 use super::patterns::Site;
-use super::typed::{Access, Arm, Expr, ExprKind, Operator, Place, Sequence, Statement, Target};
+use super::typed::{self, Access, Arm, Expr, ExprKind, Operator, Place, Sequence, Statement, Target};
 use super::unify::{Head, Parts, Ty};
 use super::{advice, suggest, type_error};
 use crate::error::Outcome;
@@ -57,8 +57,20 @@ impl<'source> Checker<'_, 'source> {
             &ast::Statement::Assign { ref target, operator: Some((operator, span)), ref value } => {
                 self.update(target, operator, span, value)?
             }
+            ast::Statement::Expr(expr) if self.is_dbg(expr) => {
+                let value = self.infer(expr)?;
+                let pattern = typed::Pattern { kind: typed::PatternKind::Wildcard, ty: value.ty.clone(), span: value.span };
+                Statement::Let { pattern, value }
+            }
             ast::Statement::Expr(expr) => Statement::Expr(self.discard(expr, block_type)?),
         })
+    }
+
+    /// Its value may be discarded.
+    fn is_dbg(&self, expr: &ast::Expr) -> bool {
+        matches!(&expr.kind, ast::ExprKind::Call(callee, _) if matches!(callee.kind, ast::ExprKind::Name("dbg")))
+            && !self.scope.contains_key("dbg")
+            && !self.globals().is_users("dbg")
     }
 
     fn discard(&mut self, expr: &ast::Expr<'source>, block_type: Option<Ty>) -> Outcome<Expr> {

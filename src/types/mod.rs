@@ -4,6 +4,7 @@
 //! walk that unifies what it can and defers the rest as [`constraints`], and [`settle`]s the result.
 
 mod advice;
+mod assertions;
 mod attributes;
 mod budget;
 mod calls;

@@ -149,7 +149,8 @@ impl Settler<'_> {
                 self.field(index);
                 self.expr(base)
             }
-            Negate(inner) | Not(inner) | Loop(inner) | Return(inner) | Assert { condition: inner, .. } => {
+            Assert { condition, shown, .. } => self.all(shown.iter_mut().chain([&mut **condition])),
+            Negate(inner) | Not(inner) | Loop(inner) | Return(inner) => {
                 self.expr(inner)
             }
             Repeat { value: first, count: second }

@@ -27,6 +27,9 @@ use super::prelude::prelude;
 use crate::source::Span;
 pub use crate::syntax::ast::{AttributeKind, Comparison, Operator};
 
+/// Stands for a value in the message of an assertion.
+pub const HOLE: char = '\0';
+
 /// Names a function or a constant, of the user or of the prelude.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FunctionId(pub u32);
@@ -376,7 +379,9 @@ pub enum ExprKind {
     Unreachable,
     Assert {
         condition: Box<Expr>,
+        /// It has a [`HOLE`] for each of the locals shown.
         message: String,
+        shown: Vec<Expr>,
         /// Whether a failure blames the input, and is not a solver's.
         is_assumption: bool,
     },

@@ -5,6 +5,7 @@ mod buffers;
 mod calls;
 mod cores;
 mod json;
+mod debugging;
 mod limits;
 mod long_lived;
 mod modules;

@@ -4,6 +4,7 @@ use super::pins::Pins;
 use super::shadows::{Private, Shared};
 use super::threads::ThreadPool;
 use super::{SMALLEST_TASK, Split};
+use crate::Trail;
 use crate::context::{Canceller, Context, Failure, Interruption::Cancelled, State, Status};
 use crate::lock;
 use crate::memory::pool::Lender;
@@ -41,7 +42,7 @@ struct Progress {
     /// The sums of each block.
     sums: Vec<u64>,
     /// The earliest, as one thread would have met it.
-    failure: Option<(usize, Status, [i64; 3])>,
+    failure: Option<(usize, Status, ([i64; 3], Trail))>,
 }
 
 struct Job<'a> {
@@ -107,7 +108,8 @@ impl Split<'_> {
         }
 
         let progress = lock(&team.progress);
-        if let Some((_, status, shown)) = progress.failure {
+        if let Some((_, status, (shown, trail))) = progress.failure {
+ trail.resume();
             // SAFETY: every helper has finished. Pins may stay, since a failure drops all memory.
             unsafe { (&mut *state.words.get())[..3].copy_from_slice(&shown) };
             return Some(status);
@@ -151,11 +153,11 @@ impl Job<'_> {
         // only the task whose turn it is merges.
         unsafe {
             context.heap().pool.borrow_from(&self.lender);
-            let out_of_memory = (Status::NO_MEMORY, [0; 3]);
+            let out_of_memory = (Status::NO_MEMORY, Default::default());
             let mut work = || {
                 private.make(&self.team.shared, self.split.plan, args, context.heap()).ok_or(out_of_memory)?;
                 loop {
-                    self.run(task, context, args, sums).map_err(|failure| (failure.status, failure.shown))?;
+                    self.run(task, context, args, sums).map_err(|failure| (failure.status, (failure.shown, failure.trail)))?;
                     if self.team.shared.cells > 0 && self.await_turn(task) {
                         private.merge(context.heap()).ok_or(out_of_memory)?;
                         self.merged.store(task + 1, Ordering::Release);
@@ -211,7 +213,7 @@ impl Job<'_> {
     }
 
     /// One thread would never have begun the later tasks, which may not even end.
-    fn fail(&self, task: usize, status: Status, shown: [i64; 3]) {
+    fn fail(&self, task: usize, status: Status, shown: ([i64; 3], Trail)) {
         let mut progress = lock(&self.team.progress);
         if progress.failure.is_none_or(|(earliest, ..)| task < earliest) {
             progress.failure = Some((task, status, shown));

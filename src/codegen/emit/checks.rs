@@ -9,7 +9,7 @@ use crate::ir::{Fault, Func, Inst, Op, Ty};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I32, I64};
-use gradlift_runtime::{Status, check, layout::WORD, offsets};
+use gradlift_runtime::{Status, Trail, check, layout::WORD, offsets};
 use smallvec::smallvec;
 
 /// How many operations may run between two looks for an interruption, outside loops.
@@ -83,7 +83,15 @@ impl Emitter<'_, '_> {
 
     pub(super) fn pass_on_failure(&mut self, status: Word) {
         let succeeded = self.not(status);
-        self.leave_unless(succeeded, |_| status);
+        self.leave_unless(succeeded, |this| {
+            if !this.unit.sites.calls.is_shown(this.span) {
+                return status;
+            }
+            // Only the span of this site is read.
+            let site = this.unit.sites.status(Cause::Stopped, this.span);
+            let (site, note) = (this.status(site), this.runtime_address("note a call", Trail::address()));
+            this.call_address(this.unit.target.isa.default_call_conv(), note, &[site, status], &[I32])[0]
+        });
     }
 
     pub(super) fn status(&mut self, status: Status) -> Word {

@@ -115,7 +115,7 @@ impl Verifier<'_> {
         const REAL_ARRAY: Ty = Ty::REAL_ARRAY;
         let real = |ty: &Ty| matches!(*ty, REAL | Ty::REAL_LANES);
         let truth = |ty: &Ty| matches!(*ty, BOOL | Ty::BOOL_LANES);
-        let shown = |ints: &[Ty]| ints.len() <= 3 && ints.iter().all(|&ty| ty == INT);
+        let shown = |ints: &[Ty]| ints.len() <= 3 && ints.iter().all(|&ty| ty == INT || ty == REAL);
         let holds = |array: &Ty, item: &Ty| *array == item.array() || (*array, *item) == (REAL_ARRAY, Ty::REAL_LANES);
         let fields = |ty: &Ty| ty.as_box().map_or(&[][..], |id| self.program.boxes.fields(id));
         let lanes = |one: &Ty, all: &Ty| matches!((*one, *all), (REAL, Ty::REAL_LANES) | (BOOL, Ty::BOOL_LANES));
