@@ -313,7 +313,14 @@ impl Context {
         }
         // SAFETY: no call is running.
         let [shown @ .., _, _] = unsafe { *self.state.words.get() };
-        Failure { status, shown, trail: crate::Trail::take(), interruption, budget: self.state.budget, stack_bytes: self.stack_bytes }
+        Failure {
+            status,
+            shown,
+            trail: crate::Trail::take(),
+            interruption,
+            budget: self.state.budget,
+            stack_bytes: self.stack_bytes,
+        }
     }
 
     /// Gives the system back the memory and the stack that are kept for the next call, as is wise after a call has run

@@ -55,7 +55,8 @@ impl Sites {
             status => {
                 let (cause, span) = self.site(status);
                 let callers = || self.calls.callers(*span, failure.trail.sites().map(|call| self.site(call).1));
-                (*cause != Cause::Fault(Fault::Tie)).then(|| Diagnostic { callers: callers(), ..cause.describe(failure).at(*span) })
+                (*cause != Cause::Fault(Fault::Tie))
+                    .then(|| Diagnostic { callers: callers(), ..cause.describe(failure).at(*span) })
             }
         }
     }
@@ -105,7 +106,9 @@ impl Cause {
                 Diagnostic::new(ErrorKind::Assert, format!("assertion failed: {}", with_numbers(message, shown)))
             }
             Cause::Fault(Fault::Message(message)) => runtime(
-                shown.iter().fold(with_numbers(message, shown), |text, value| text.replacen("{}", &value.to_string(), 1)),
+                shown
+                    .iter()
+                    .fold(with_numbers(message, shown), |text, value| text.replacen("{}", &value.to_string(), 1)),
             ),
             Cause::Memory if failure.interruption.is_none() => {
                 limit(format!("out of memory: the limit is {}", show_bytes(budget.memory_bytes)))

@@ -24,8 +24,8 @@ mod verify;
 mod views;
 
 pub use audit::{audit_all, audit_unproved};
-pub use calls::CallSites;
 pub use builder::{Builder, FLUSH_PERIOD, Renaming, Yields};
+pub use calls::CallSites;
 pub use effects::{Effect, Effects};
 pub use extents::Extent;
 pub use host::HostCall;

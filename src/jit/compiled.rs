@@ -71,7 +71,7 @@ impl Compiled {
         let returns = |root| Returns::new(&lowered.program.funcs[root].result_types());
         let compiled = Self {
             direct: Direct::new(&lowered).filter(|_| trace.is_none()),
- trace,
+            trace,
             returns: lowered.roots.all().into_iter().map(returns).collect(),
             builds: Builds::new(&mut lowered, goal, fitted)?,
             options,

@@ -153,7 +153,7 @@ impl Runner {
             // SAFETY: `gradient` is not used again.
             unsafe { results.deliver(compiled.input, "gradient", buffer) }.map(|()| value)
         })?;
-        if compiled.input == Flat::Vector && self.setbacks == 0 {
+        if compiled.input == Flat::Vector && self.setbacks == 0 && compiled.trace.is_none() {
             let clears = self.build(compiled).delivery(Root::First) == Some(Delivery::Accumulates);
             self.shortcut = Some(Shortcut {
                 length: x.len(),
@@ -325,6 +325,9 @@ impl Runner {
         cleared: Option<Buffer>,
         read: impl FnOnce(&mut Results) -> Outcome<T>,
     ) -> Result<T, Error> {
+        if let Some(trace) = &compiled.trace {
+            self.trace(compiled, trace)?;
+        }
         let is_troubled = root == self.troubled;
         if self.careful_calls > 0 && is_troubled {
             self.careful_calls -= 1;
@@ -343,6 +346,14 @@ impl Runner {
             unsafe { self.runtime.release(self.results[reference]) };
         }
         Ok(outcome?)
+    }
+
+    /// Any other error is the call's to report, since it may be in work that the optimiser drops.
+    #[cold]
+    fn trace(&mut self, compiled: &Compiled, trace: &Code) -> Result<(), Error> {
+        let fault = self.enter(trace).err().and_then(|failure| trace.diagnose(&failure));
+        let fault = fault.filter(|fault| matches!(fault.kind, ErrorKind::Limit | ErrorKind::Cancelled));
+        fault.map_or(Ok(()), |fault| Err(self.report(compiled, fault)))
     }
 
     #[inline(always)]

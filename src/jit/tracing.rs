@@ -18,7 +18,12 @@ use crate::source::{Files, Location};
 const LONGEST_SHOWN: usize = 200;
 
 /// Compiles the trace as it is written, so that each `dbg` keeps its place.
-pub fn compile(Trace { mut program, root }: Trace, layouts: &Layouts, options: &Options, files: Files) -> Outcome<Code> {
+pub fn compile(
+    Trace { mut program, root }: Trace,
+    layouts: &Layouts,
+    options: &Options,
+    files: Files,
+) -> Outcome<Code> {
     let layouts = Arc::new(layouts.clone());
     for func in program.funcs.values().filter(|func| func.name == "dbg") {
         for inst in &func.body.insts {
@@ -58,7 +63,12 @@ pub fn link_assertion(call: &HostCall, layouts: Arc<Layouts>, limits: Limits) {
 }
 
 /// Gives a call's arguments to `show` as JSON.
-fn link(call: &HostCall, layouts: Arc<Layouts>, limits: Limits, show: impl Fn(&[String]) -> Outcome<()> + Send + Sync + 'static) {
+fn link(
+    call: &HostCall,
+    layouts: Arc<Layouts>,
+    limits: Limits,
+    show: impl Fn(&[String]) -> Outcome<()> + Send + Sync + 'static,
+) {
     // They are read on the stack of the call.
     let limits = Limits { nesting: limits.nesting.min(super::externs::NESTING), ..limits };
     _ = call.linked.set(Box::new(move |call, words| {
@@ -70,7 +80,11 @@ fn link(call: &HostCall, layouts: Arc<Layouts>, limits: Limits, show: impl Fn(&[
             next = next.wrapping_add(count);
             let mut json = Vec::new();
             let is_whole = datum.is_ok_and(|datum| Typed::new(&layouts, layout, &datum).write_json(&mut json).is_ok());
-            values.push(if is_whole { String::from_utf8_lossy(&json).into_owned() } else { "(too large to show)".into() });
+            values.push(if is_whole {
+                String::from_utf8_lossy(&json).into_owned()
+            } else {
+                "(too large to show)".into()
+            });
         }
         // SAFETY: there is room for the one result, a bool.
         unsafe { words.write(1) };

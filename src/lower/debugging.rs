@@ -52,8 +52,15 @@ impl Body<'_, '_> {
         self.branch(holds, |this, passes| {
             if !passes && fits_in_words {
                 let (never, one, zero) = (this.b.bool(false), this.b.int(1), this.b.int(0));
-                let word = |leaf| if this.b.ty(leaf) == Ty::BOOL { this.b.op(Op::Select, &[leaf, one, zero]) } else { this.constant_leaf(leaf) };
-                let args: List = [never].into_iter().chain(shown.iter().map(|value| value.leaves[0]).map(word)).collect();
+                let word = |leaf| {
+                    if this.b.ty(leaf) == Ty::BOOL {
+                        this.b.op(Op::Select, &[leaf, one, zero])
+                    } else {
+                        this.constant_leaf(leaf)
+                    }
+                };
+                let args: List =
+                    [never].into_iter().chain(shown.iter().map(|value| value.leaves[0]).map(word)).collect();
                 this.b.effect(Op::Assert(fault.clone()), &args);
             } else if !passes {
                 this.show_to_host(&text, &shown);
@@ -82,9 +89,11 @@ impl Body<'_, '_> {
 
     /// The host answers `true` or fails. Asserting its answer keeps the call.
     fn show_to_host(&mut self, name: &str, values: &[Spread]) {
-        let leaves: List = values.iter().flat_map(|value| &value.leaves).map(|&leaf| self.constant_leaf(leaf)).collect();
+        let leaves: List =
+            values.iter().flat_map(|value| &value.leaves).map(|&leaf| self.constant_leaf(leaf)).collect();
         let parameters = values.iter().map(|value| value.layout).collect();
-        let call = HostCall { name: name.into(), order: 0, parameters, result: values[0].layout, linked: Default::default() };
+        let call =
+            HostCall { name: name.into(), order: 0, parameters, result: values[0].layout, linked: Default::default() };
         let answer = self.b.inst(Op::Host(Arc::new(call)), &leaves, Vec::new(), &[Ty::BOOL]);
         self.b.effect(Op::Assert(Fault::message("a value could not be shown")), &answer);
     }
@@ -95,7 +104,9 @@ impl Fault {
     pub fn fill(message: &str, mut value: impl FnMut(usize, char) -> String) -> String {
         let mut pieces = message.split(HOLE);
         let start = pieces.next().unwrap_or_default().to_owned();
-        pieces.enumerate().fold(start, |text, (index, piece)| text + &value(index, piece.as_bytes()[0].into()) + &piece[1..])
+        pieces
+            .enumerate()
+            .fold(start, |text, (index, piece)| text + &value(index, piece.as_bytes()[0].into()) + &piece[1..])
     }
 }
 
@@ -151,7 +162,11 @@ fn shift_callees(op: &mut Op, by: usize) {
         Op::Derive(derivative) => shift(&mut Arc::make_mut(derivative).func),
         Op::Ruled(rule) => {
             let rule = Arc::make_mut(rule);
-            [&mut rule.func, &mut rule.tangent].into_iter().chain(&mut rule.pullback).chain(&mut rule.jet).for_each(shift);
+            [&mut rule.func, &mut rule.tangent]
+                .into_iter()
+                .chain(&mut rule.pullback)
+                .chain(&mut rule.jet)
+                .for_each(shift);
         }
         _ => {}
     }

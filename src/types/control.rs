@@ -59,7 +59,8 @@ impl<'source> Checker<'_, 'source> {
             }
             ast::Statement::Expr(expr) if self.is_dbg(expr) => {
                 let value = self.infer(expr)?;
-                let pattern = typed::Pattern { kind: typed::PatternKind::Wildcard, ty: value.ty.clone(), span: value.span };
+                let pattern =
+                    typed::Pattern { kind: typed::PatternKind::Wildcard, ty: value.ty.clone(), span: value.span };
                 Statement::Let { pattern, value }
             }
             ast::Statement::Expr(expr) => Statement::Expr(self.discard(expr, block_type)?),

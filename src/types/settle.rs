@@ -150,9 +150,7 @@ impl Settler<'_> {
                 self.expr(base)
             }
             Assert { condition, shown, .. } => self.all(shown.iter_mut().chain([&mut **condition])),
-            Negate(inner) | Not(inner) | Loop(inner) | Return(inner) => {
-                self.expr(inner)
-            }
+            Negate(inner) | Not(inner) | Loop(inner) | Return(inner) => self.expr(inner),
             Repeat { value: first, count: second }
             | Index { array: first, index: second }
             | Power { base: first, exponent: second }

@@ -16,9 +16,17 @@ fn failures(source: &str, x: &[f64]) -> Vec<Error> {
 fn messages_show_the_locals_that_they_name() {
     let xs: Vec<f64> = (0..40).map(|k| if k == 21 { -2.5 } else { 1.0 }).collect();
     for (source, x, wanted) in [
-        (r#"|x| { let (n, b) = (3, x > 0); assert(b, "{x} {n} {b} {y} {} {{n}}"); x }"#, &[-1e-9][..], "-1e-9 3 false {y} {} {3}"),
+        (
+            r#"|x| { let (n, b) = (3, x > 0); assert(b, "{x} {n} {b} {y} {} {{n}}"); x }"#,
+            &[-1e-9][..],
+            "-1e-9 3 false {y} {} {3}",
+        ),
         (r#"|xs: [real]| sum(map(xs, |x| { assert(x > 0, "{x} is negative"); log(x) }))"#, &xs, "-2.5 is negative"),
-        (r#"|xs: [real]| { let (p, f) = ((xs * 2, 1), sin); assert(xs[0] > 1, "{p} {f}"); xs[0] }"#, &[1.0], "[[2.0], 1] _"),
+        (
+            r#"|xs: [real]| { let (p, f) = ((xs * 2, 1), sin); assert(xs[0] > 1, "{p} {f}"); xs[0] }"#,
+            &[1.0],
+            "[[2.0], 1] _",
+        ),
         (r#"|x| { assert(x > 1, "{x} {x} {x} {x}"); x }"#, &[1.0], "1.0 1.0 1.0 1.0"),
         ("|s| normal_lpdf([1, 2], 0, s)", &[-1.0], "`normal_lpdf(_, 0.0, -1.0)` needs"),
     ] {
@@ -42,7 +50,12 @@ fn main(xs: [real]) -> real { pair(xs, 1) + sum(build(64, |i|
     for error in failures(source, &[50.0; 40]) {
         let text = error.to_string();
         let notes: Vec<_> = text.lines().filter_map(|line| Some(line.split_once("note: in ")?.1)).collect();
-        let wanted = ["`pick`, called at f.gl:4:5", "`pair`, called at f.gl:6:63", "`down`, called at f.gl:7:9", "`down`, called at f.gl:9:9"];
+        let wanted = [
+            "`pick`, called at f.gl:4:5",
+            "`pair`, called at f.gl:6:63",
+            "`down`, called at f.gl:7:9",
+            "`down`, called at f.gl:9:9",
+        ];
         assert!(error.line() == Some(1) && notes.starts_with(&wanted), "{text}");
     }
 }
@@ -59,10 +72,9 @@ fn dbg_prints_once_each_time_that_it_is_reached() {
         ("run", "{ dbg(x); [x][int(x)] }", "7] 2.0"),
     ] {
         let mut process = std::process::Command::new(env!("CARGO_BIN_EXE_gradlift"));
-let output = process.args([command, "-e", &format!("|x| {body}"), "x=2"]).output().unwrap();
-let messages = String::from_utf8(output.stderr).unwrap();
+        let output = process.args([command, "-e", &format!("|x| {body}"), "x=2"]).output().unwrap();
+        let messages = String::from_utf8(output.stderr).unwrap();
         let lines: Vec<_> = messages.lines().filter_map(|line| line.strip_prefix("[<source>:1:")).collect();
         assert_eq!(lines.join("|"), wanted, "{body}\n{messages}");
     }
 }
-

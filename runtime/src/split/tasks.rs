@@ -109,7 +109,7 @@ impl Split<'_> {
 
         let progress = lock(&team.progress);
         if let Some((_, status, (shown, trail))) = progress.failure {
- trail.resume();
+            trail.resume();
             // SAFETY: every helper has finished. Pins may stay, since a failure drops all memory.
             unsafe { (&mut *state.words.get())[..3].copy_from_slice(&shown) };
             return Some(status);
@@ -157,7 +157,8 @@ impl Job<'_> {
             let mut work = || {
                 private.make(&self.team.shared, self.split.plan, args, context.heap()).ok_or(out_of_memory)?;
                 loop {
-                    self.run(task, context, args, sums).map_err(|failure| (failure.status, (failure.shown, failure.trail)))?;
+                    self.run(task, context, args, sums)
+                        .map_err(|failure| (failure.status, (failure.shown, failure.trail)))?;
                     if self.team.shared.cells > 0 && self.await_turn(task) {
                         private.merge(context.heap()).ok_or(out_of_memory)?;
                         self.merged.store(task + 1, Ordering::Release);
