@@ -1,5 +1,6 @@
 //! Source text, and places in it.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 /// A line ends at either of these, or at both in this order.
@@ -49,7 +50,7 @@ impl<'a> Files<'a> {
 }
 
 /// A range of bytes in one of the user's [`Files`] or in the prelude.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, Eq)]
 pub struct Span {
     pub start: u32,
     pub end: u32,
@@ -59,7 +60,24 @@ pub struct Span {
     pub in_prelude: bool,
 }
 
+/// Copies of one piece of code are at one place, whichever calls they came through.
+impl PartialEq for Span {
+    fn eq(&self, other: &Self) -> bool {
+        self.place() == other.place()
+    }
+}
+
+impl Hash for Span {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.place().hash(state);
+    }
+}
+
 impl Span {
+    fn place(self) -> (u32, u32, u16, bool) {
+        (self.start, self.end, self.file, self.in_prelude)
+    }
+
     /// From the start of this span to the end of a later one.
     pub fn to(self, last: Span) -> Span {
         Span { end: last.end, ..self }

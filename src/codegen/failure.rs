@@ -25,7 +25,7 @@ pub enum Cause {
 pub struct Sites {
     pub calls: CallSites,
     sites: Vec<(Cause, Span)>,
-    statuses: FxHashMap<(Cause, Span), Status>,
+    statuses: FxHashMap<(Cause, Span, u32), Status>,
 }
 
 impl Sites {
@@ -38,8 +38,8 @@ impl Sites {
     }
 
     pub fn status(&mut self, cause: Cause, span: Span) -> Status {
-        *self.statuses.entry((cause, span)).or_insert_with_key(|site| {
-            self.sites.push(site.clone());
+        *self.statuses.entry((cause, span, span.via)).or_insert_with_key(|(cause, ..)| {
+            self.sites.push((cause.clone(), span));
             Status(Status::FIRST_SITE.0 + self.sites.len() as u32 - 1)
         })
     }

@@ -40,13 +40,12 @@ impl CallSites {
     /// The calls that led to `place`, from the innermost out and each once, given those that were not inlined.
     pub fn callers(&self, place: Span, trail: impl DoubleEndedIterator<Item = Span>) -> Vec<Span> {
         let mut pending: Vec<_> = trail.rev().map(|call| (0, Some(call))).chain([(place.via, None)]).collect();
-        let (mut seen, mut callers) = (FxHashSet::from_iter([Span { via: 0, ..place }]), Vec::new());
+        let (mut seen, mut callers) = (FxHashSet::from_iter([place]), Vec::new());
         while let Some(next) = pending.pop() {
             match next {
                 (0, None) => {}
                 (0, Some(call)) => {
-                    let written = Span { via: 0, ..call };
-                    callers.extend(Some(written).filter(|&it| self.written.contains(&it) && seen.insert(it)));
+                    callers.extend(Some(call).filter(|&it| self.written.contains(&it) && seen.insert(it)));
                     pending.push((call.via, None));
                 }
                 (via, _) => {
