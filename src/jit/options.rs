@@ -223,7 +223,7 @@ impl Options {
                 Stage::Loops => {
                     let remarks =
                         pipeline::explain_loops(lowered.program, &lowered.roots.all(), shown[0], &options.settings())?;
-                    return Ok(remarks.show(source, typed.function(typed.entry).span));
+                    return Ok(remarks.show(self.files(source), typed.function(typed.entry).span));
                 }
                 _ => _ = options.finish(&mut lowered, goal)?,
             }

@@ -4,7 +4,7 @@ use super::loops::{Reach, Verdict};
 use super::parallelize::{Parallelizer, Serial};
 use super::vectorize::{Obstacle, Refusal};
 use crate::ir::{Block, FuncId, Inst, Op, Program, Value};
-use crate::source::{Location, Span, quoted};
+use crate::source::{Files, Location, Span, quoted};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// One for each loop that runs, in the order of the source.
@@ -154,20 +154,21 @@ impl Survey<'_> {
 impl Remarks {
     /// Copies of a loop that fare alike are shown once. The loops that unpack the entry's arguments and pack its results
     /// have the entry's own place, and are left out.
-    pub fn show(&self, source: &str, entry: Span) -> String {
+    pub fn show(&self, files: Files, entry: Span) -> String {
         let mut seen = FxHashSet::default();
         let written = self.0.iter().filter(|remark| is_written(remark.span) && remark.span != entry);
-        written.map(|remark| remark.show(source)).filter(|text| seen.insert(text.clone())).collect()
+        written.map(|remark| remark.show(files)).filter(|text| seen.insert(text.clone())).collect()
     }
 }
 
 impl Remark {
-    fn show(&self, source: &str) -> String {
+    fn show(&self, files: Files) -> String {
         let place = |span: Span| {
-            let Location { line, column, .. } = Location::new(source, span.start);
-            format!("{line}:{column}")
+            let Location { line, column, .. } = Location::new(files.get(span.file).1, span.start);
+            let file = if span.file == 0 { String::new() } else { format!("{}:", files.get(span.file).0) };
+            format!("{file}{line}:{column}")
         };
-        let code = |span: Span| format!("{} {}", place(span), quoted(span.text(source)));
+        let code = |span: Span| format!("{} {}", place(span), quoted(files.text(span)));
         let through = |outer| format!("yes, through the loop at {}", place(outer));
         let refused = |reason: &str, fault: Option<Span>| match fault.filter(|&it| it != self.span && is_written(it)) {
             Some(fault) => format!("no, {reason}\n    at {}", code(fault)),
