@@ -4,29 +4,25 @@ use std::cell::Cell;
 
 use crate::Status;
 
-/// The site of each call, from the innermost out. A call that recurs is there once.
+/// The site of each call, from the innermost out. A call that recurs is there once, and 0 fills the rest.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Trail {
-    sites: [u32; 16],
-    length: usize,
-}
+pub struct Trail([u32; 8]);
 
 thread_local! {
-    static TRAIL: Cell<Trail> = const { Cell::new(Trail { sites: [0; 16], length: 0 }) };
+    static TRAIL: Cell<Trail> = const { Cell::new(Trail([0; 8])) };
 }
 
 impl Trail {
     pub fn sites(&self) -> impl DoubleEndedIterator<Item = Status> {
-        self.sites[..self.length].iter().map(|&site| Status(site))
+        self.0.into_iter().filter(|&site| site != 0).map(Status)
     }
 
     /// The address of `extern "C" fn(site, status) -> status`, which notes a call that has failed.
     pub fn address() -> *const u8 {
         extern "C" fn note(site: Status, status: Status) -> Status {
             let mut trail = TRAIL.get();
-            if trail.length < trail.sites.len() && !trail.sites[..trail.length].contains(&site.0) {
-                trail.sites[trail.length] = site.0;
-                trail.length += 1;
+            if let Some(slot) = trail.0.iter_mut().find(|slot| **slot == 0 || **slot == site.0) {
+                *slot = site.0;
                 TRAIL.set(trail);
             }
             status
