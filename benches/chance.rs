@@ -7,7 +7,8 @@ use gradlift::jit::Options;
 use serde_json::json;
 
 const SOURCE: &str = include_str!("chance.gl");
-const ROUNDS: usize = 15;
+/// Each is short, so that some are not interrupted.
+const ROUNDS: usize = 200;
 
 fn main() {
     println!("| model | states | observations | with choices, µs | by hand, µs | ratio |\n|---|--:|--:|--:|--:|--:|");
@@ -21,7 +22,7 @@ fn main() {
                 json!({ "logits": logits, "means": reals(states, 2.3), "ys": reals(count, 0.37) }).to_string();
             let mut contexts = functions.each_ref().map(|function| function.context());
             let x = contexts.each_mut().map(|context| context.bind_json_object(&arguments).unwrap().point().unwrap());
-            let (mut gradients, mut best, calls) = (x.clone(), [Duration::MAX; 2], 1 + 20_000 / count as u32);
+            let (mut gradients, mut best, calls) = (x.clone(), [Duration::MAX; 2], 1 + 1_000 / count as u32);
             for side in (0..2).cycle().take(2 * ROUNDS) {
                 let start = Instant::now();
                 (0..calls).for_each(|_| _ = black_box(contexts[side].call(&x[side], &mut gradients[side]).unwrap()));

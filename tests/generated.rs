@@ -3,6 +3,7 @@
 //! `GENERATED_COUNT` and `GENERATED_SEED` choose how many programs to try, and the seed of the first. A failure prints
 //! its program, shrunk.
 
+mod choices;
 mod generator;
 mod reference;
 

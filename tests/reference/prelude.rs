@@ -209,7 +209,7 @@ impl<'p> Interpreter<'p> {
             ("list_fold", [l, start, f]) => {
                 elements(l).iter().try_rfold(start.clone(), |state, item| call(f, &[item, &state]))?
             }
-            _ => self.derivative(name, arguments)?,
+            _ => self.chance(name, arguments)?,
         })
     }
 }
