@@ -17,7 +17,7 @@ impl Body<'_, '_> {
         let (chance, results) = match (name, arguments) {
             ("_flip", _) => (Chance::Flip, vec![Ty::BOOL]),
             ("_choose", _) => (Chance::Choose, vec![Ty::INT]),
-            ("_weigh", _) => (Chance::Weigh, Vec::new()),
+            ("_weigh_run", _) => (Chance::Weigh, Vec::new()),
             ("observe", _) => (Chance::Observe, Vec::new()),
             ("tick", _) => (Chance::Tick, Vec::new()),
             ("_table", [function, _]) => {
@@ -44,7 +44,7 @@ impl Body<'_, '_> {
 
 impl Lowering<'_> {
     pub(super) fn makes_choices(&self) -> bool {
-        let names = ["_flip", "_choose", "_weigh", "observe", "tick", "_table", "_sample"];
+        let names = ["_flip", "_choose", "_weigh_run", "observe", "tick", "_table", "_sample"];
         let ids = names.map(|name| self.typed.prelude_function(name));
         self.all.instances.values().any(|instance| ids.contains(&Some(instance.of.id)))
     }
