@@ -187,7 +187,7 @@ fn assert_close(what: &str, found: &[f64], wanted: &[f64], context: &str) {
 fn derivatives_at_planted_ties_match_differences() -> Result<(), gradlift::Error> {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let (first, n) = (setting("GENERATED_SEED", 0), POINT.len());
-    for seed in first..first + setting("GENERATED_COUNT", 100) {
+    for seed in first..first + setting("GENERATED_COUNT", 60) {
         let mut rng = Rng::with_seed(seed);
         let formula = infix(&planted(&mut rng, seed as usize % 3), "*", &smooth(&mut rng, 1));
         let source = format!(

@@ -34,6 +34,9 @@ impl Precision {
     }
 
     fn exp(self, x: &Series) -> Series {
+        if let Some(constant) = x.as_not_finite() {
+            return Series::constant(Unary::Exp.eval(constant));
+        }
         let (mut finite, mut power) = (x.clone(), Series::constant(1.0));
         if let Some(&Term { order: order @ ..0, coefficient }) = x.terms.first() {
             if order < LOGARITHM {

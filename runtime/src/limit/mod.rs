@@ -80,7 +80,7 @@ pub enum Doubt {
     None,
     /// Two sides agreed in all their terms, and were taken to be equal.
     Equality,
-    /// Too few terms were left to compare them at all.
+    /// Too few terms were left to compare them at all, or a pole was made a constant.
     Total,
 }
 
@@ -172,7 +172,13 @@ impl Machine {
             Step::Indexed(function) => p.indexed(function, x, int),
             Step::Difference if reals[0].to_bits() == reals[1].to_bits() => return 0.0,
             Step::Difference => return self.difference(x, y),
-            Step::Standard => return self.standard(x),
+            Step::Standard => {
+                // Code that scales by such a constant, as a solver does for its cotangents, would fail or stop short.
+                if series::exponents(x.order()).0 < 0.0 {
+                    self.doubt = Doubt::Total;
+                }
+                return self.standard(x);
+            }
             Step::Hide => {
                 let (earlier, small) = (self.hidden.0.filter(|_| !self.hidden.1), x.small_part());
                 self.hidden = (earlier.into_iter().chain((!small.is_zero()).then(|| small.order())).min(), false);
