@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from time import process_time
 from typing import Any
 
 import casadi
@@ -47,7 +48,7 @@ def robertson(y: Any, p: Any) -> list[Any]:
 
 
 def timed(gradient: Callable[[], Any]) -> Run:
-    return np.ravel(gradient()), min(timeit.repeat(gradient, number=1, repeat=8))
+    return np.ravel(gradient()), min(timeit.repeat(gradient, timer=process_time, number=1, repeat=3))
 
 
 def by_gradlift(command: str, problem: Problem) -> Iterator[Run]:
