@@ -25,9 +25,12 @@ pub fn compile(
     files: Files,
 ) -> Outcome<Code> {
     let layouts = Arc::new(layouts.clone());
-    for func in program.funcs.values().filter(|func| func.name == "dbg") {
-        for inst in &func.body.insts {
-            let Op::Host(call) = &inst.op else { continue };
+    for func in program.funcs.values() {
+        func.body.visit(&mut |inst| {
+            let Op::Host(call) = &inst.op else { return };
+            if call.name != Trace::PRINT {
+                return;
+            }
             let (file, source) = files.get(inst.span.file);
             let Location { line, column, .. } = Location::new(source, inst.span.start);
             let place = format!("{file}:{line}:{column}");
@@ -36,7 +39,7 @@ pub fn compile(
                 _ = std::io::stderr().write_all(format!("[{place}] {}\n", values[0]).as_bytes());
                 Ok(())
             });
-        }
+        });
     }
     pipeline::run(&mut program, &[root], None, &pipeline::Settings { optimize: false, ..options.settings() })?;
     program.funcs.values_mut().for_each(|func| pass_over_ties(&mut func.body));

@@ -72,14 +72,8 @@ impl Body<'_, '_> {
 
     pub fn dbg(&mut self, value: &Spread) -> Flow<List> {
         self.require_no_function(value.layout, "dbg")?;
-        let types = self.b.values.types(&value.leaves);
-        let printer = self.function("dbg", |this| {
-            let leaves = this.b.params(&types);
-            this.show_to_host("dbg", &[Spread { leaves, ..*value }]);
-            Ok(List::new())
-        })?;
-        self.lowering.printers.push(printer);
-        self.call_func(printer, &value.leaves, &[]);
+        self.lowering.prints = true;
+        self.show_to_host(Trace::PRINT, std::slice::from_ref(value));
         Ok(value.leaves.clone())
     }
 
@@ -111,10 +105,20 @@ impl Fault {
 }
 
 impl Trace {
-    /// Takes the printing out of a program, if it has any.
-    pub(super) fn split_off(program: &mut Program, value: FuncId, printers: &[FuncId]) -> Option<Trace> {
-        let mut traced = (!printers.is_empty()).then(|| program.clone())?;
-        printers.iter().for_each(|&printer| program.funcs[printer].body.insts.clear());
+    /// The name of the host call of a `dbg`, which no `extern fn` can have.
+    pub const PRINT: &str = "<dbg>";
+
+    /// Takes the printing out of a program.
+    pub(super) fn split_off(program: &mut Program, value: FuncId) -> Trace {
+        let mut traced = program.clone();
+        for func in program.funcs.values_mut() {
+            let no = func.values.constant(Ty::BOOL, 0);
+            func.body.visit_mut(&mut |inst| {
+                if matches!(&inst.op, Op::Host(call) if call.name == Trace::PRINT) {
+                    (inst.op, inst.args) = (Op::Not, smallvec::smallvec![no]);
+                }
+            });
+        }
         // The silent functions follow those that print, and derivatives are taken of them.
         let count = program.funcs.len();
         let silent = |op: &mut Op| shift_callees(op, count);
@@ -137,7 +141,7 @@ impl Trace {
         let (value_root, mut b) = (&program.funcs[value], Builder::new(Default::default()));
         let args = b.params(&value_root.values.types(&value_root.body.params));
         b.inst(Op::Call(value), &args, Vec::new(), &value_root.result_types());
-        Some(Trace { root: traced.funcs.push(b.finish("trace", &[])), program: traced })
+        Trace { root: traced.funcs.push(b.finish("trace", &[])), program: traced }
     }
 }
 

@@ -168,8 +168,8 @@ fn lower_with_rules(typed: &typed::Program, goal: Goal, limits: &Limits, rule_de
         return lower_with_rules(typed, goal, limits, rule_depth + 1);
     }
     lowering.handle_choices(entry, &parameters)?;
-    let Lowering { mut program, layouts, printers, .. } = lowering;
-    let trace = Trace::split_off(&mut program, roots.value, &printers);
+    let Lowering { mut program, layouts, prints, .. } = lowering;
+    let trace = prints.then(|| Trace::split_off(&mut program, roots.value));
     Ok(Lowered { program, trace, roots, entry, has_gradient, layouts, parameters, result, input, output })
 }
 
@@ -195,8 +195,8 @@ struct Lowering<'a> {
     /// What the prelude's `_flat_function` calls.
     flat_function: Option<FuncId>,
     has_derivatives: bool,
-    /// The function of each `dbg`.
-    printers: Vec<FuncId>,
+    /// Whether there is a `dbg`.
+    prints: bool,
     /// The names of each function's values, if the program makes random choices.
     labels: Option<FxHashMap<FuncId, crate::chance::Labels>>,
     user_rules: FxHashSet<FuncId>,
@@ -222,7 +222,7 @@ impl<'a> Lowering<'a> {
             helpers: FxHashMap::default(),
             flat_function: None,
             has_derivatives: false,
-            printers: Vec::new(),
+            prints: false,
             labels: None,
             user_rules: FxHashSet::default(),
             past_rule_depth: FxHashSet::default(),

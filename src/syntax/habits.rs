@@ -74,7 +74,7 @@ fn symbol(parser: &Parser) -> Option<&'static str> {
         ("assert" | "assert_eq" | "debug_assert" | "panic" | "unreachable" | "todo", "!") => {
             "write `assert(condition, \"message\");`"
         }
-        ("println" | "print" | "dbg", "!") => "a program cannot print: return the value instead",
+        ("println" | "print" | "dbg", "!") => "`dbg(x)` prints a value",
         (_, "!") if after_operand && matches!(next, "(" | "[" | "{") => "there are no macros",
         ("::", "<") => "remove `::<...>`: type arguments are inferred",
         (_, "::") if next == "<" => "remove `::<...>`: type arguments are inferred",

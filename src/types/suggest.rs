@@ -117,7 +117,7 @@ pub fn foreign_name(name: &str) -> Option<&'static str> {
         "T" => "write `transpose(m)`",
         "rand" | "randn" | "random" => "write `uniform(seed, i)` or `normal(seed, i)`",
         "unwrap" | "unwrap_or" | "expect" | "is_some" | "is_none" => "take an `Option` apart with `match`",
-        "print" | "println" | "disp" | "printf" | "fprintf" => "a program cannot print: return the value instead",
+        "print" | "println" | "disp" | "printf" | "fprintf" => "`dbg(x)` prints a value",
         "np" | "numpy" | "jnp" | "jax" | "math" | "torch" | "scipy" | "Math" => {
             "the prelude needs no module: write `exp(x)`, `sum(a)` or `PI` alone"
         }

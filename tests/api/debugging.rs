@@ -69,6 +69,7 @@ fn dbg_prints_once_each_time_that_it_is_reached() {
         ("grad", "sum(build(3, |i| dbg(x) * real(i)))", "22] 2.0|22] 2.0|22] 2.0"),
         ("grad", "dbg(grad(|y| dbg(y)^3, x))", "18] 2.0|5] 12.0"),
         ("grad", "0 * sqrt(dbg(x - 2))", "14] 0.0"),
+        ("grad", "expect(|| dbg(x) * if flip(0.5) { 1 } else { 3 })", "15] 2.0"),
         ("run", "{ dbg(x); [x][int(x)] }", "7] 2.0"),
     ] {
         let mut process = std::process::Command::new(env!("CARGO_BIN_EXE_gradlift"));
