@@ -150,7 +150,8 @@ impl Carer {
 
     fn site(&mut self, program: &mut Program, b: &mut Builder, derivative: &Arc<Derivative>, mut inst: Inst) {
         let rehearsed = renamed(derivative, &self.rehearsed);
-        let alarms = self.twins.alarms(program, b, &rehearsed, [&inst.args, &inst.args]);
+        let none = b.int(0);
+        let alarms = self.twins.alarms(program, b, &rehearsed, [&inst.args, &inst.args], none);
         let zero = b.real(0.0);
         let is_quiet = if self.care == Care::Thorough { b.bool(false) } else { b.compare(Compare::Eq, alarms, zero) };
         if self.care == Care::Sided && can_take_sides(program, &rehearsed) {

@@ -8,22 +8,24 @@ mod ties;
 
 use super::differentiating;
 use super::jitter::{Amount, Jitter};
-use super::motion::{self, Motion};
+use super::motion::{self, HIGHEST_ORDER, Motion};
 use crate::ad::companions::Companions;
 use crate::ad::{picked, real_mask};
 use crate::error::Outcome;
 use crate::ir::{
-    Block, Builder, Certificate, Compare, Derivative, Fault, Func, FuncId, Inst, List, Mask, Op, Program, Ty, Value,
+    Block, Builder, Certificate, Compare, Derivative, Fault, Func, FuncId, Inst, List, Mask, Mode, Op, Program, Ty,
+    Value,
 };
 use crate::source::Span;
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
 use std::collections::BTreeMap;
 
 pub struct Twins {
     motions: BTreeMap<FuncId, Motion>,
     differentiating: EntitySet<FuncId>,
-    /// `(parameters..., twins of those that move...) -> (results..., twins of those that hold reals..., alarms)`
+    /// `(parameters..., twins of those that move..., order) -> (results..., twins of those that hold reals..., alarms)`
     copies: FxHashMap<FuncId, FuncId>,
     pending: Vec<FuncId>,
     jitter: Jitter,
@@ -53,10 +55,12 @@ impl Twins {
         b: &mut Builder,
         of: &Derivative,
         [point, twins]: [&[Value]; 2],
+        outer_order: Value,
     ) -> Value {
         let moved = |(&twin, &wrt)| if wrt { self.jitter.moved(program, b, twin, Amount::Finite) } else { twin };
         let twins: List = twins.iter().zip(&of.wrt).map(moved).collect();
-        self.call(program, b, of.func, [&point[..twins.len()], &twins]).1
+        let order = b.offset(outer_order, if of.mode == Mode::Jet { HIGHEST_ORDER.into() } else { 1 });
+        self.call(program, b, of.func, [&point[..twins.len()], &twins], order).1
     }
 
     /// The function of a derivative, with its ties settled to one side.
@@ -72,7 +76,8 @@ impl Twins {
             false => value,
         };
         let twins: List = point.iter().zip(&of.wrt).map(twin).collect();
-        let (results, alarms) = self.call(program, &mut b, of.func, [&point, &twins]);
+        let order = b.int(1);
+        let (results, alarms) = self.call(program, &mut b, of.func, [&point, &twins], order);
         // The other path may have poles of its own.
         let is_soft = b.compare(Compare::Eq, alarms, alarms);
         b.effect(Op::Assert(Fault::Tie), &[is_soft]);
@@ -98,13 +103,14 @@ impl Twins {
         b: &mut Builder,
         func: FuncId,
         [args, twins]: [&[Value]; 2],
+        order: Value,
     ) -> (List, Value) {
         let copy = *self.copies.entry(func).or_insert_with(|| {
             self.pending.push(func);
             program.reserve()
         });
         let (moving, results) = (self.moving_params(&program.funcs[func], func), program.funcs[func].result_types());
-        let args: List = args.iter().copied().chain(picked(twins, &moving)).collect();
+        let args: List = args.iter().copied().chain(picked(twins, &moving)).chain([order]).collect();
         let reals = real_mask(program, &results);
         let types: Vec<_> = results.iter().copied().chain(picked(&results, &reals)).chain([Ty::REAL]).collect();
         let mut results = b.inst(Op::Call(copy), &args, Vec::new(), &types);
@@ -119,6 +125,8 @@ struct Writer<'a> {
     func: FuncId,
     b: Builder,
     twins: FxHashMap<Value, Value>,
+    /// The derivatives that are taken of this very call. A rule calls its own function with one less, which ends that.
+    order: Value,
     /// Of the block being written.
     alarms: Option<Value>,
     /// Of the blocks just closed.
@@ -192,12 +200,13 @@ impl Writer<'_> {
         let moving = all.moving_params(&program.funcs[func], func);
         let Func { name, values, body, .. } = program.funcs[func].clone();
         let reals = real_mask(program, &values.types(&body.results));
-        let b = Builder::over(values, body.insts.first().map_or(Default::default(), |inst| inst.span)).trusted();
+        let mut b = Builder::over(values, body.insts.first().map_or(Default::default(), |inst| inst.span)).trusted();
         let has_while = body.any(&mut |inst| inst.op == Op::While);
+        let order = b.values.fresh(Ty::INT);
         let (twins, closed, squares) = Default::default();
-        let mut writer = Writer { all, program, func, b, twins, alarms: None, closed, squares, has_while };
+        let mut writer = Writer { all, program, func, b, twins, order, alarms: None, closed, squares, has_while };
         let twins: List = picked(&body.params, &moving).map(|param| writer.declare(param)).collect();
-        writer.b.current().params = body.params.iter().copied().chain(twins).collect();
+        writer.b.current().params = body.params.iter().copied().chain(twins).chain([order]).collect();
         body.insts.into_iter().try_for_each(|inst| writer.mirror(inst))?;
         let mut results = body.results.clone();
         results.extend(picked(&body.results, &reals).map(|result| writer.companion(result)));
@@ -248,7 +257,7 @@ impl Writer<'_> {
 
     fn call(&mut self, func: FuncId, inst: Inst) {
         let twins = self.twins_of(&inst.args);
-        let (results, alarms) = self.all.call(self.program, &mut self.b, func, [&inst.args, &twins]);
+        let (results, alarms) = self.all.call(self.program, &mut self.b, func, [&inst.args, &twins], self.order);
         let (count, reals) = (inst.results.len(), real_mask(self.program, &self.b.values.types(&inst.results)));
         self.b.current().insts.last_mut().expect("it was just written").results[..count].copy_from_slice(&inst.results);
         self.twins.extend(picked(&inst.results, &reals).zip(results[count..].iter().copied()));
@@ -261,18 +270,24 @@ impl Writer<'_> {
         let mut alarms = List::new();
         match &inst.op {
             Op::Derive(derivative) => {
-                alarms.push(self.all.alarms(self.program, &mut self.b, derivative, [&inst.args, &twins]));
+                alarms.push(self.all.alarms(self.program, &mut self.b, derivative, [&inst.args, &twins], self.order));
             }
             Op::Ruled(rule) => {
                 if self.all.differentiating.contains(rule.func) {
-                    alarms.push(self.all.call(self.program, &mut self.b, rule.func, [&inst.args, &inst.args]).1);
+                    let none = self.b.int(0);
+                    alarms.push(self.all.call(self.program, &mut self.b, rule.func, [&inst.args, &inst.args], none).1);
                 }
                 if self.motion().follows_rule(&inst) {
                     // Any tangents will do, and each argument has the shape of one.
                     let reals = real_mask(self.program, &self.b.values.types(&inst.args));
                     let tangents: List = picked(&inst.args, &reals).collect();
                     let [args, twins] = [&inst.args, &twins].map(|point| [&point[..], &tangents].concat());
-                    alarms.push(self.all.call(self.program, &mut self.b, rule.tangent, [&args, &twins]).1);
+                    let (none, lower) = (self.b.int(0), self.b.offset(self.order, -1));
+                    let is_taken = self.b.compare(Compare::Lt, none, self.order);
+                    alarms.extend(self.b.branch(is_taken, |b, is_taken| match is_taken {
+                        true => smallvec![self.all.call(self.program, b, rule.tangent, [&args, &twins], lower).1],
+                        false => smallvec![b.real(0.0)],
+                    }));
                 }
             }
             _ => {}
