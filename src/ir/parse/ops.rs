@@ -121,7 +121,7 @@ pub(super) fn plain_ops() -> Vec<Op> {
         use Op::*;
         vec![
             Add, Sub, Mul, Div, Neg, MulAdd, Scale, ScaleAdd, Flush, Sqrt, Abs, Floor, Ceil, Min, Max,
-            ToReal, ToInt, And, Or, Not, Select, Uniform, Normal, Bound, SameLength,
+            ToReal, ToInt, Bits, And, Or, Not, Select, Uniform, Normal, Bound, SameLength,
             Array, Len, Index, Slice, Set, Take, Push, Pack, IsNull, If, While, Endless,
             StopGradient, Over, Screen, Probe,
             NewShadow, PackShadow, Fork, Rejoin, Extend, SliceShadow, Cells, Collect,
