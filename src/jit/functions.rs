@@ -21,8 +21,8 @@ macro_rules! compiled {
         }
 
         impl $name {
-            pub(super) fn new(compiled: Compiled) -> Self {
-                Self { compiled: Arc::new(compiled), $($field: Default::default(),)? }
+            pub(super) fn new(compiled: Arc<Compiled>) -> Self {
+                Self { compiled, $($field: Default::default(),)? }
             }
 
             /// A new context, with nothing bound.

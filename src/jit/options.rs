@@ -1,5 +1,7 @@
 //! What may be chosen before compiling, and the run of the compiler's stages.
 
+use std::sync::Arc;
+
 use gradlift_runtime::math::Level;
 
 use super::compiled::Compiled;
@@ -255,11 +257,12 @@ impl Options {
         Ok(Some((attributes, Self { gathers_attributes: true, ..self.clone() }.program(source)?)))
     }
 
-    fn compile(&self, source: &str, goal: Goal) -> Result<Compiled, Error> {
+    /// The result is large, so it goes to the heap before it leaves the compiler's stack.
+    fn compile(&self, source: &str, goal: Goal) -> Result<Arc<Compiled>, Error> {
         self.run(source, |options, typed| {
             let lowered = lower(typed, goal, &options.limits)?;
             self.hosts.link(&lowered, &options.limits)?;
-            Compiled::new(lowered, goal, options, self.clone(), source)
+            Compiled::new(lowered, goal, options, self.clone(), source).map(Arc::new)
         })
     }
 
