@@ -15,13 +15,15 @@ const _: () = {
 };
 
 /// The bits of the value and the gradient at the point of this number. One in four fails, and one in eight needs
-/// guarded code.
+/// careful code.
 fn outcome(number: usize, call: impl FnOnce(&[f64], &mut [f64]) -> Result<f64, Error>) -> Result<Vec<u64>, ErrorKind> {
     let mut x: Vec<_> = (0..20 + number % 37).map(|index| ((number * 61 + index) as f64).cos()).collect();
     x[0] = [0.0, -1.0, 1e3, 1.5, 2.5, 3.5, 4.5, 5.5][number % 8];
     let mut gradient = vec![0.0; x.len()];
     let value = call(&x, &mut gradient).map_err(|error| error.kind())?;
-    assert!(gradient.iter().all(|slope| slope.is_finite()));
+    // At 0 the domain ends, and the slope from inside is that of the square root.
+    assert_eq!(gradient[0] == f64::INFINITY, x[0] == 0.0);
+    assert!(gradient[usize::from(x[0] == 0.0)..].iter().all(|slope| slope.is_finite()));
     Ok(gradient.into_iter().chain([value]).map(f64::to_bits).collect())
 }
 
