@@ -14,7 +14,7 @@ use crate::ad::{picked, real_mask};
 use crate::error::Outcome;
 use crate::ir::{
     Block, Builder, Certificate, Compare, Derivative, Fault, Func, FuncId, Inst, List, Mask, Mode, Op, Program, Ty,
-    Value,
+    Value, shape,
 };
 use crate::source::Span;
 use cranelift_entity::EntitySet;
@@ -278,9 +278,11 @@ impl Writer<'_> {
                     alarms.push(self.all.call(self.program, &mut self.b, rule.func, [&inst.args, &inst.args], none).1);
                 }
                 if self.motion().follows_rule(&inst) {
-                    // Any tangents will do, and each argument has the shape of one.
+                    // An argument has the shape of its tangent. One that is still gets zeros, since its slope may be NaN.
                     let reals = real_mask(self.program, &self.b.values.types(&inst.args));
-                    let tangents: List = picked(&inst.args, &reals).collect();
+                    let tangent =
+                        |arg| if self.needs(arg) { arg } else { shape::zero_like(self.program, &mut self.b, arg) };
+                    let tangents: List = picked(&inst.args, &reals).map(tangent).collect();
                     let [args, twins] = [&inst.args, &twins].map(|point| [&point[..], &tangents].concat());
                     let (none, lower) = (self.b.int(0), self.b.offset(self.order, -1));
                     let is_taken = self.b.compare(Compare::Lt, none, self.order);
