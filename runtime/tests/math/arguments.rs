@@ -116,7 +116,7 @@ pub fn sample(function: Function, count: usize) -> (Vec<f64>, Vec<f64>) {
         let x = if has_poles && x <= 0.0 && x.fract() == 0.0 { x.next_down() } else { x };
         let y = match function {
             // Whole groups of lanes share an integer and a half.
-            Function::Binary(Binary::Pow) if i / 8 % 4 == 3 => (i / 32 % 8) as f64 - 3.5,
+            Function::Binary(Binary::Pow) if i / 8 % 4 == 3 => return (x.abs(), (i / 32 % 8) as f64 - 3.5),
             Function::Binary(Binary::Pow) => {
                 let y = draws.from(if i.is_multiple_of(2) { Uniform(-750.0, 750.0) } else { Uniform(-3.0, 3.0) })
                     / x.abs().ln();
