@@ -61,7 +61,7 @@ impl Finding {
         // Prelude code has the span of the name that the user called it by.
         let text = compiled.options.files(&compiled.source).text(*span);
         let (name, is_call) = (quoted(text), text.chars().all(unicode_ident::is_xid_continue));
-        let operands = event.operands[..op.as_ref().filter(|_| text != "relu").map_or(1, arity)].to_vec();
+        let operands = event.operands[..op.as_ref().map_or(1, arity)].to_vec();
         let (step, result) = (formula(op.as_ref(), &operands), show(event.result));
         let whose = if event.echo { format!("the derivative of {name}") } else { name.clone() };
 

@@ -209,9 +209,7 @@ impl Number {
             "sigmoid" => (|x, _| 1.0 / (1.0 + (-x).exp()), |x, y| y * (-x).apply("sigmoid")),
             "softplus" => (|x, _| x.max(0.0) + (-x.abs()).exp().ln_1p(), |x, _| x.apply("sigmoid")),
             "abs" => (|x, _| x.abs(), |x, _| x.apply("sign")),
-            "relu" => {
-                (|x, _| x.max(0.0), |x, _| (if x.value() == 0.0 { 0.5 } else { f64::from(x.value() > 0.0) }).into())
-            }
+            "relu" => (|x, _| x.max(0.0), |x, _| f64::from(x.value() > 0.0).into()),
             "sign" => return Some((f64::from(self.value() > 0.0) - f64::from(self.value() < 0.0)).into()),
             "floor" => return Some(self.value().floor().into()),
             _ => return None,
